@@ -1,0 +1,35 @@
+# A system package first, else a pinned download, else an error that names the package to install.
+
+# Unpacks a pinned git tag and sets <name>_SOURCE_DIR.
+function(stoker_download name repository tag package)
+  find_package(Git QUIET)
+  set(folder "${CMAKE_BINARY_DIR}/_deps/${name}-${tag}")
+  if(GIT_FOUND AND NOT EXISTS "${folder}")
+    message(STATUS "${name} is not installed: downloading ${tag}")
+    execute_process(COMMAND "${GIT_EXECUTABLE}" clone --quiet --depth 1 --branch "${tag}" "${repository}" "${folder}"
+                    OUTPUT_QUIET ERROR_QUIET)
+  endif()
+  if(NOT EXISTS "${folder}/CMakeLists.txt")
+    message(FATAL_ERROR "${name} is not installed and could not be downloaded from ${repository}. "
+                        "Install it (Debian and Ubuntu: apt-get install ${package}) and try again.")
+  endif()
+  set(${name}_SOURCE_DIR "${folder}" PARENT_SCOPE)
+endfunction()
+
+# Only Highway's headers are used, so nothing of it is linked or shipped.
+function(stoker_find_highway)
+  find_path(STOKER_HIGHWAY_INCLUDE_DIR hwy/highway.h)
+  if(NOT STOKER_HIGHWAY_INCLUDE_DIR)
+    stoker_download(highway https://github.com/google/highway.git 1.2.0 libhwy-dev)
+    set(STOKER_HIGHWAY_INCLUDE_DIR "${highway_SOURCE_DIR}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+macro(stoker_find_googletest)
+  find_package(GTest QUIET)
+  if(NOT GTest_FOUND)
+    stoker_download(googletest https://github.com/google/googletest.git v1.14.0 libgtest-dev)
+    set(INSTALL_GTEST OFF)
+    add_subdirectory("${googletest_SOURCE_DIR}" googletest EXCLUDE_FROM_ALL)
+  endif()
+endmacro()

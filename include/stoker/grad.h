@@ -1,0 +1,26 @@
+// Reverse-mode differentiation. Calls may nest, for higher derivatives.
+#pragma once
+
+#include "stoker/program.h"
+#include "stoker/variable.h"
+
+namespace stoker {
+
+struct Differentiated {
+  Arrays outputs;
+  /// For the inputs, then the variables. Empty where the first output does not depend on one.
+  std::vector<std::optional<Array>> gradients;
+};
+
+/// Calls `function` on `inputs` and differentiates its first output, which must be a float scalar.
+Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs, const Variables& variables = {});
+
+struct ValueAndGrad {
+  Array value;
+  Arrays gradients;
+};
+
+/// The common case: one scalar, with zeros for a variable that it does not depend on.
+ValueAndGrad value_and_grad(const std::function<Array()>& loss, const Variables& variables);
+
+}  // namespace stoker

@@ -1,0 +1,36 @@
+// Activations and losses. relu, sigmoid, softplus and tanh are in elementwise.h.
+#pragma once
+
+#include "stoker/array.h"
+
+namespace stoker {
+
+Array relu6(const Array& x);
+Array leaky_relu(const Array& x, double negative_slope = 0.2);
+Array elu(const Array& x, double alpha = 1);
+Array celu(const Array& x, double alpha = 1);
+Array selu(const Array& x);
+Array gelu(const Array& x, bool approximate = true);
+Array silu(const Array& x);
+Array softsign(const Array& x);
+Array log_sigmoid(const Array& x);
+Array hard_sigmoid(const Array& x);
+Array hard_silu(const Array& x);
+
+Array softmax(const Array& x, int axis = -1);
+Array log_softmax(const Array& x, int axis = -1);
+
+/// A label that is out of range gives all zeros.
+Array one_hot(const Array& labels, std::int64_t classes, int axis = -1, DType dtype = DType::Float32);
+
+/// The loss of each row. `labels` has the shape of `logits` without the class axis. A label that is
+/// out of range throws OutOfRangeError, and the step that met it changes no variable.
+Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis = -1);
+
+/// The same for `targets` that are distributions, with the shape of `logits`.
+Array cross_entropy(const Array& logits, const Array& targets, int axis = -1);
+
+/// The loss of each element.
+Array binary_cross_entropy(const Array& logits, const Array& targets);
+
+}  // namespace stoker

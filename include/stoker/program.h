@@ -1,0 +1,42 @@
+// Trace once, run many.
+#pragma once
+
+#include <functional>
+
+#include "stoker/array.h"
+
+namespace stoker {
+
+namespace detail {
+class ProgramState;
+}
+
+using ArrayFunction = std::function<Arrays(const Arrays&)>;
+
+/// A function compiled for inputs of fixed shapes and dtypes. Threads may run it at once.
+class Program {
+ public:
+  /// Calls `function` once, on traced arrays. Variables are read and written when the program runs.
+  Program(const ArrayFunction& function, const std::vector<ArraySpec>& inputs);
+
+  const std::vector<ArraySpec>& input_specs() const;
+  const std::vector<ArraySpec>& output_specs() const;
+
+  /// If it throws, it has changed no variable.
+  Arrays operator()(const Arrays& inputs) const;
+
+  /// The kernels that it runs, a line each. For people: the format may change.
+  std::string describe() const;
+
+ private:
+  friend class detail::ProgramState;
+  std::shared_ptr<detail::ProgramState> state_;
+};
+
+/// `function`, compiled for each set of input shapes and dtypes as it first appears.
+ArrayFunction compile(ArrayFunction function);
+
+/// Whether this thread's operations are being recorded rather than run.
+bool is_tracing();
+
+}  // namespace stoker

@@ -1,0 +1,36 @@
+// Functions that rearrange elements, as NumPy's do. Negative axes count from the end.
+#pragma once
+
+#include <utility>
+
+#include "stoker/array.h"
+
+namespace stoker {
+
+/// One dimension may be -1.
+Array reshape(const Array& x, Shape shape);
+Array expand_dims(const Array& x, const Axes& axis);
+Array squeeze(const Array& x, const std::optional<Axes>& axis = std::nullopt);
+Array broadcast_to(const Array& x, const Shape& shape);
+
+Array transpose(const Array& x, const std::optional<Axes>& axes = std::nullopt);
+Array swapaxes(const Array& x, int axis1, int axis2);
+Array moveaxis(const Array& x, const Axes& source, const Axes& destination);
+
+Array concatenate(const Arrays& arrays, int axis = 0);
+Array stack(const Arrays& arrays, int axis = 0);
+/// Cuts `x` before each of `indices`.
+Arrays split(const Array& x, const std::vector<std::int64_t>& indices, int axis = 0);
+/// Cuts `x` into equal parts.
+Arrays split(const Array& x, std::int64_t sections, int axis = 0);
+Arrays unstack(const Array& x, int axis = 0);
+
+Array tile(const Array& x, Shape repeats);
+Array repeat(const Array& x, std::int64_t repeats, std::optional<int> axis = std::nullopt);
+Array flip(const Array& x, const std::optional<Axes>& axis = std::nullopt);
+Array roll(const Array& x, std::int64_t shift, std::optional<int> axis = std::nullopt);
+
+/// Adds (before, after) elements of `value` on each axis.
+Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, const Operand& value = 0);
+
+}  // namespace stoker

@@ -1,0 +1,21 @@
+// The whole public API.
+#pragma once
+
+#include "stoker/array.h"
+#include "stoker/control.h"
+#include "stoker/creation.h"
+#include "stoker/elementwise.h"
+#include "stoker/error.h"
+#include "stoker/feed.h"
+#include "stoker/grad.h"
+#include "stoker/indexing.h"
+#include "stoker/nn.h"
+#include "stoker/optimizers.h"
+#include "stoker/products.h"
+#include "stoker/program.h"
+#include "stoker/random.h"
+#include "stoker/reductions.h"
+#include "stoker/settings.h"
+#include "stoker/shaping.h"
+#include "stoker/step_loop.h"
+#include "stoker/variable.h"

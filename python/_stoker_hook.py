@@ -1,0 +1,46 @@
+"""Watches for `import keras`, and brings Stoker in if it is the chosen backend.
+
+Every Python process runs this at start-up, so it imports nothing that is not loaded already.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+
+
+def _chosen_backend() -> object:
+    """Keras' own rule: the variable, or else keras.json."""
+    if name := os.environ.get("KERAS_BACKEND"):
+        return name
+    import json
+
+    home = os.path.expanduser("~")
+    default_folder = os.path.join(home if os.access(home, os.W_OK) else "/tmp", ".keras")
+    path = os.path.join(os.environ.get("KERAS_HOME", default_folder), "keras.json")
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8") as file:
+            return json.load(file).get("backend")
+    except (OSError, ValueError, AttributeError):
+        return None
+
+
+class _KerasFinder:
+    is_chosen = False
+
+    def find_spec(
+        self, name: str, path: "Sequence[str] | None" = None, target: object = None
+    ) -> "ModuleSpec | None":
+        if name == "keras":
+            self.is_chosen = _chosen_backend() == "stoker"
+        if not self.is_chosen or name.partition(".")[0] != "keras":
+            return None
+        from stoker import _keras_import
+
+        return _keras_import.find_spec(name, path)
+
+
+sys.meta_path.insert(0, _KerasFinder())

@@ -1,0 +1,92 @@
+"""Makes Keras 3.15 load Stoker. All that depends on how a Keras version picks its backend is here.
+
+That version has no plug-ins: five modules test the backend's name against a fixed list. As those
+load, the names in their last branch are swapped for Stoker's. No file of Keras is changed.
+"""
+
+import re
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+
+SUPPORTED_SERIES = "3.15"
+
+_BACKEND = "stoker.keras_backend"
+_BORROWED = "keras.src.backend.openvino"
+_RENAMES = {
+    "openvino": "stoker",
+    _BORROWED: _BACKEND,
+    f"{_BORROWED}.core": f"{_BACKEND}.core",
+    f"{_BORROWED}.layer": f"{_BACKEND}.layer",
+    f"{_BORROWED}.trainer": f"{_BACKEND}.trainer",
+    f"{_BORROWED}.export": f"{_BACKEND}.export",
+    "OpenvinoLayer": "StokerLayer",
+    "OpenVINOTrainer": "StokerTrainer",
+    "OpenvinoExportArchive": "StokerExportArchive",
+}
+# For each module: whether its functions are renamed too, or only its top level.
+_MODULES = {
+    "keras.src.backend": False,
+    "keras.src.layers.layer": False,
+    "keras.src.models.model": False,
+    "keras.src.export.saved_model": False,
+    "keras.src.utils.backend_utils": True,
+}
+
+
+def _renamed(value: object, in_functions: bool) -> object:
+    if isinstance(value, str):
+        return _RENAMES.get(value, value)
+    if isinstance(value, tuple):
+        return tuple(_renamed(item, in_functions) for item in value)
+    if isinstance(value, CodeType) and in_functions:
+        return _renamed_code(value, in_functions)
+    return value
+
+
+def _renamed_code(code: CodeType, in_functions: bool) -> CodeType:
+    return code.replace(
+        co_consts=tuple(_renamed(value, in_functions) for value in code.co_consts),
+        co_names=tuple(_RENAMES.get(name, name) for name in code.co_names),
+    )
+
+
+class _RenamingLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        # Renamed after get_code, so that Keras' cached bytecode stays Keras' own.
+        code = self.get_code(self.name)
+        assert code is not None
+        exec(_renamed_code(code, _MODULES[self.name]), module.__dict__)
+
+
+def _require_supported(folder: Path) -> None:
+    for file in (folder / "src" / "version.py", folder / "__init__.py"):
+        source = file.read_text(encoding="utf-8") if file.exists() else ""
+        if found := re.search(r"""^__version__ = ["']([^"']+)""", source, re.MULTILINE):
+            break
+    version = found[1] if found else "of an unknown version"
+    if not version.startswith(f"{SUPPORTED_SERIES}."):
+        raise ImportError(
+            f"Stoker supports Keras {SUPPORTED_SERIES}.x, but Keras {version} is installed in {folder}. "
+            f"Run: pip install 'keras=={SUPPORTED_SERIES}.*', or choose another KERAS_BACKEND."
+        )
+
+
+def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    """The spec of a Keras module that needs renaming, or None to leave it to the usual finders."""
+    if name != "keras" and name not in _MODULES:
+        return None
+    spec = PathFinder.find_spec(name, path)
+    if spec is None or spec.origin is None:
+        return None
+    if name == "keras":
+        _require_supported(Path(spec.origin).parent)
+        # keras.config.set_backend imports Keras afresh, and the adapter subclasses its classes.
+        if "keras" not in sys.modules:
+            for stale in [module for module in sys.modules if module.startswith(_BACKEND)]:
+                del sys.modules[stale]
+        return None
+    spec.loader = _RenamingLoader(name, spec.origin)
+    return spec

@@ -1,0 +1,52 @@
+"""A Python function and the programs compiled from it."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from stoker import _core
+from stoker._trees import Structure, flatten_arrays
+
+_KEPT_PROGRAMS = 32
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: _core.Program
+    outputs: Structure
+
+
+class Programs:
+    """Compiles `function(tree)` for each structure, shape and dtype of tree, keeping the most recent."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function = function
+        self._compiled: OrderedDict[Hashable, Compiled] = OrderedDict()
+        self._lock = threading.RLock()
+
+    def get(self, structure: Structure, specs: list[_core.Spec]) -> Compiled:
+        key = (structure, _core.specs_key(specs))
+        with self._lock:
+            if (compiled := self._compiled.get(key)) is not None:
+                self._compiled.move_to_end(key)
+                return compiled
+            compiled = self._compiled[key] = self._compile(structure, specs)
+            if len(self._compiled) > _KEPT_PROGRAMS:
+                self._compiled.popitem(last=False)
+            return compiled
+
+    def run(self, structure: Structure, arrays: list[_core.Array]) -> tuple[list[_core.Array], Structure]:
+        compiled = self.get(structure, _core.specs_of(arrays))
+        return compiled.program(arrays), compiled.outputs
+
+    def _compile(self, structure: Structure, specs: list[_core.Spec]) -> Compiled:
+        returned = []
+
+        def traced(arrays: Any) -> list[_core.Array]:
+            outputs, outputs_structure = flatten_arrays(self._function(structure.unflatten(arrays)))
+            returned.append(outputs_structure)
+            return outputs
+
+        return Compiled(_core.Program(traced, specs), returned[0])

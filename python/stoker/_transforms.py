@@ -1,0 +1,78 @@
+"""Functions that compile and differentiate other functions."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from stoker import _core
+from stoker._programs import Programs
+from stoker._trees import flatten, flatten_arrays
+
+
+def compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Traces `function` once for each set of argument shapes and dtypes, and runs it as one program.
+
+    Arguments and results are arrays or numbers, or tuples, lists and dicts of them. Variables that it
+    reads or assigns are read and assigned at every call.
+    """
+    programs = Programs(lambda call: function(*call[0], **call[1]))
+
+    @functools.wraps(function)
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        if _core.is_tracing():
+            return function(*args, **kwargs)
+        arrays, structure = flatten_arrays((args, kwargs))
+        outputs, outputs_structure = programs.run(structure, arrays)
+        return outputs_structure.unflatten(outputs)
+
+    return compiled
+
+
+def differentiate(
+    function: Callable[[Any], Any], tree: Any, variables: list[_core.Variable]
+) -> tuple[Any, Any, list[_core.Array | None]]:
+    """Differentiates the first leaf of `function(tree)`.
+
+    Returns the function's result, the gradients for `tree`, and those for `variables`, with None
+    for a variable that the result does not depend on.
+    """
+    inputs, structure = flatten_arrays(tree)
+    returned = []
+
+    def flat(arrays: Any) -> list[_core.Array]:
+        outputs, outputs_structure = flatten_arrays(function(structure.unflatten(arrays)))
+        returned.append(outputs_structure)
+        return outputs
+
+    outputs, gradients = _core.differentiate(flat, inputs, variables)
+    of_inputs: list[Any] = [
+        _core.ops.zeros(x.shape, x.dtype) if gradient is None else gradient
+        for x, gradient in zip(inputs, gradients, strict=False)
+    ]
+    return returned[0].unflatten(outputs), structure.unflatten(of_inputs), gradients[len(inputs) :]
+
+
+def value_and_grad(function: Callable[..., Any], has_aux: bool = False) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives the result of `function` and its gradient for the first argument.
+
+    `function` returns a float scalar, or with `has_aux` a pair of that and anything else.
+    """
+
+    def checked(result: Any) -> Any:
+        is_pair = isinstance(result, tuple) and len(result) == 2
+        if has_aux != is_pair or len(flatten(result[0] if has_aux else result)[0]) != 1:
+            raise TypeError("grad: the function must return one scalar, or with has_aux=True (scalar, extras)")
+        return result
+
+    @functools.wraps(function)
+    def differentiated(first: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        result, gradient, _ = differentiate(lambda x: checked(function(x, *args, **kwargs)), first, [])
+        return result, gradient
+
+    return differentiated
+
+
+def grad(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives the gradient of the scalar `function` for its first argument."""
+    both = value_and_grad(function)
+    return functools.wraps(function)(lambda *args, **kwargs: both(*args, **kwargs)[1])

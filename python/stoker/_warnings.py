@@ -1,0 +1,2 @@
+class PerformanceWarning(UserWarning):
+    """Something works, but much more slowly than it could."""

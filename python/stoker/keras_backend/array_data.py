@@ -1,0 +1,127 @@
+"""Inputs, targets and weights that are given as arrays."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from keras.src.backend.config import floatx
+from keras.src.trainers.data_adapters.data_adapter_utils import pack_x_y_sample_weight
+
+from stoker._trees import Structure, flatten
+from stoker.keras_backend.columns import Column, to_column
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether `value` is a number, or lists with nothing else at the bottom."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, Number | np.generic | str | list | tuple)
+
+
+def is_array_data(x: Any) -> bool:
+    """Whether `x` is made of arrays or lists, rather than being a source of batches."""
+    if isinstance(x, Mapping):
+        return all(is_array_data(item) for item in x.values())
+    if isinstance(x, list | tuple):
+        return _is_plain(x) or all(item is None or is_array_data(item) for item in x)
+    return hasattr(x, "__array__")
+
+
+def _to_columns(value: Any, name: str, expected: int | None) -> Any:
+    """`value` with a Column for each array. A list is one array, unless it holds the `expected` several."""
+    if value is None:
+        return None
+    if isinstance(value, Mapping):
+        return {key: _to_columns(item, f"{name}[{key!r}]", None) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        if _is_plain(value):
+            is_several = expected is not None and len(value) == expected > 1
+        else:
+            is_several = expected != 1 or len(value) == 1
+        if is_several:
+            items = [_to_columns(item, f"{name}[{i}]", None) for i, item in enumerate(value)]
+            return items if isinstance(value, list) else tuple(items)
+    return to_column(value, name)
+
+
+def _count(model: Any, attribute: str) -> int | None:
+    """How many inputs or outputs the model has, where it knows."""
+    graph = getattr(model, "_functional", model)
+    tensors = getattr(graph, attribute, None)
+    return len(tensors) if isinstance(tensors, list) else None
+
+
+def _weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
+    if not isinstance(y, Column):
+        raise ValueError("class_weight needs a single array of targets. For several, pass sample_weight.")
+    labels = y.to_numpy()
+    if labels.ndim > 1:
+        labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(-1)
+    classes = np.rint(labels) if labels.dtype.kind == "f" else labels
+    weights = np.ones(classes.shape, floatx())
+    for label, weight in class_weight.items():
+        if not isinstance(label, Number | np.generic):
+            raise TypeError(f"class_weight has the key {label!r}, but its keys must be class numbers.")
+        weights[classes == label] = weight
+    return Column([weights], floatx())
+
+
+@dataclass(frozen=True)
+class ArrayData:
+    """Columns of equal length, and how they nest into (x, y, sample_weight)."""
+
+    columns: list[Column]
+    names: list[str]
+    structure: Structure
+    first_row: int = 0  # within what the user passed, for messages
+
+    @property
+    def rows(self) -> int:
+        return self.columns[0].shape[0]
+
+    def split(self, validation_split: float) -> tuple["ArrayData", "ArrayData"]:
+        cut = math.floor(self.rows * (1 - validation_split))
+        if not 0 < cut < self.rows:
+            raise ValueError(
+                f"validation_split={validation_split} leaves no rows on one side of the {self.rows} given. "
+                "Give more data, or a fraction further from 0 and 1."
+            )
+        return (
+            dataclasses.replace(self, columns=[column[:cut] for column in self.columns]),
+            dataclasses.replace(self, columns=[column[cut:] for column in self.columns], first_row=cut),
+        )
+
+    def ready_for_shuffling(self) -> "ArrayData":
+        columns = [column.ready_for_shuffling(name) for column, name in zip(self.columns, self.names, strict=True)]
+        return dataclasses.replace(self, columns=columns)
+
+
+def to_array_data(model: Any, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None) -> ArrayData:
+    if x is None:
+        raise ValueError("x is None: pass the model's inputs.")
+    x = _to_columns(x, "x", _count(model, "_inputs"))
+    y = _to_columns(y, "y", _count(model, "_outputs"))
+    weights = _to_columns(sample_weight, "sample_weight", len(y) if isinstance(y, list | tuple) else 1)
+    if class_weight is not None:
+        if weights is not None:
+            raise ValueError("Both sample_weight and class_weight were given. Multiply them into sample_weight.")
+        weights = _weights_by_class(y, class_weight)
+    if y is None and weights is not None:
+        raise ValueError("sample_weight was given without y. Pass targets too, or make the weights part of x.")
+    if isinstance(weights, Column) and not isinstance(y, Column):
+        targets, nesting = flatten(y)
+        weights = nesting.unflatten([weights] * len(targets))
+
+    columns, structure = flatten(pack_x_y_sample_weight(x, y, weights))
+    names = [name for name, tree in (("x", x), ("y", y), ("sample_weight", weights)) for _ in flatten(tree)[0]]
+    lengths = [column.shape[0] for column in columns]
+    if len(set(lengths)) > 1:
+        found = ", ".join(f"{name} has {length}" for name, length in zip(names, lengths, strict=True))
+        raise ValueError(f"The arrays differ in their number of rows: {found}. Give each one row per sample.")
+    if not any(lengths):
+        raise ValueError("The data has no rows. Give at least one sample.")
+    return ArrayData(columns, names, structure)

@@ -1,0 +1,96 @@
+"""A user's array, in whatever form, as something that the engine can read in place."""
+
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from keras.src.backend.config import floatx
+
+from stoker._core import Array, ops
+from stoker._warnings import PerformanceWarning
+
+# Up to this size, an array whose rows are scattered is copied once so that they are not.
+_LARGEST_COPY_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Column:
+    """One array of a data set: a NumPy array, or a data frame's fields side by side."""
+
+    parts: list[np.ndarray]
+    dtype: str
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        first = self.parts[0].shape
+        return first if len(self.parts) == 1 else (first[0], sum(part.shape[1] for part in self.parts))
+
+    def __getitem__(self, rows: slice) -> "Column":
+        return Column([part[rows] for part in self.parts], self.dtype)
+
+    def to_array(self) -> Array:
+        parts = [Array(part, self.dtype) for part in self.parts]
+        return parts[0] if len(parts) == 1 else ops.concatenate(parts, 1)
+
+    def to_numpy(self) -> np.ndarray:
+        return self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts, 1)
+
+    def ready_for_shuffling(self, name: str) -> "Column":
+        """Shuffled rows are read one by one, which is slow if each is spread over the whole array."""
+        first = self.parts[0]
+        inner_strides = [abs(s) for s, extent in zip(first.strides[1:], first.shape[1:], strict=True) if extent > 1]
+        if len(self.parts) == 1 and min(inner_strides, default=0) <= max(abs(first.strides[0]), first.itemsize):
+            return self
+        if sum(part.nbytes for part in self.parts) <= _LARGEST_COPY_BYTES:
+            return Column([np.ascontiguousarray(self.to_numpy(), self.dtype)], self.dtype)
+        warnings.warn(
+            f"{name} is stored column by column, as data frames and Fortran arrays are, and is too large to "
+            f"copy unasked, so shuffled rows are slow to read. If memory allows, pass "
+            f"np.ascontiguousarray({name}, dtype='{self.dtype}').",
+            PerformanceWarning,
+            stacklevel=2,
+        )
+        return self
+
+
+def _numeric(values: Any, name: str) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill them first, with .filled(value), or drop their rows.")
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths. Pad them to one length.") from error
+    if array.dtype.kind in "biu" or ("float" in array.dtype.name and array.itemsize <= 8) or array.dtype.kind == "c":
+        return array
+    problem = TypeError(f"{name} must hold numbers, but holds {array.dtype}. Encode it as numbers first.")
+    if array.dtype.kind not in "Of" or any(isinstance(item, str | bytes | None) for item in array.flat):
+        raise problem
+    try:
+        return array.astype(floatx())
+    except (TypeError, ValueError) as error:
+        raise problem from error
+
+
+def _field(series: Any, name: str) -> np.ndarray:
+    if not isinstance(series.dtype, np.dtype) and series.hasnans:
+        raise ValueError(f"{name} has missing values. Fill them, or drop their rows.")
+    return _numeric(series.to_numpy(), name)[:, None]
+
+
+def to_column(values: Any, name: str) -> Column:
+    """Floats are read as Keras' default float type, and other dtypes as they are."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(values, pandas.DataFrame):
+        parts = [_field(values.iloc[:, i], f"{name}[{label!r}]") for i, label in enumerate(values.columns)]
+        if not parts:
+            raise ValueError(f"{name} is a data frame with no columns.")
+    elif pandas and isinstance(values, pandas.Series):
+        parts = [_field(values, name)]
+    else:
+        parts = [_numeric(values, name)]
+    if parts[0].ndim == 0:
+        raise ValueError(f"{name} is a single value, but must have a row for each sample.")
+    dtype = np.result_type(*parts).name if len(parts) > 1 else parts[0].dtype.name
+    return Column(parts, floatx() if "float" in dtype else dtype)

@@ -1,0 +1,112 @@
+"""Keras' control flow on nested arrays, over the engine's on flat lists."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+
+from stoker import _core
+from stoker._core import Array, ops
+from stoker._trees import Structure, flatten_arrays
+from stoker.keras_backend._unsupported import refuse
+
+
+def _region(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls a branch or a loop body."""
+    scope = get_stateless_scope()
+    if scope is None:
+        return function(*args)
+    # A stateless scope keeps assignments in Python, where the engine cannot carry them out of a region.
+    before = dict(scope.state_mapping)
+    result = function(*args)
+    if any(before.get(key) is not value for key, value in scope.state_mapping.items()):
+        if not in_symbolic_scope():
+            refuse("assigning variables in traced control flow under a StatelessScope")
+        scope.state_mapping = before
+    return result
+
+
+def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    index = Array(index, "int32")
+    if not index.is_traced:
+        return branches[min(max(int(index), 0), len(branches) - 1)](*operands)
+    structures: list[Structure] = []
+
+    def flat(branch: Callable[..., Any]) -> Callable[[], list[Array]]:
+        def run() -> list[Array]:
+            arrays, structure = flatten_arrays(_region(branch, *operands))
+            structures.append(structure)
+            if structure != structures[0]:
+                raise TypeError(f"cond: one branch returns {structures[0]} and another {structure}. They must agree.")
+            return arrays
+
+        return run
+
+    results = _core.switch_case(index, [flat(branch) for branch in branches])
+    return structures[0].unflatten(results)
+
+
+def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    return switch(Array(pred, "bool"), [false_fn, true_fn])
+
+
+def while_loop(
+    cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, maximum_iterations: Any = None
+) -> Any:
+    is_sequence = isinstance(loop_vars, tuple | list)
+    start, structure = flatten_arrays(tuple(loop_vars) if is_sequence else (loop_vars,))
+
+    def goes_on(state: Any) -> Array:
+        wanted = Array(cond(*structure.unflatten(state[1:])))
+        return wanted if maximum_iterations is None else ops.logical_and(wanted, state[0] < maximum_iterations)
+
+    def step(state: Any) -> list[Array]:
+        return [state[0] + 1, *flatten_arrays(_region(body, *structure.unflatten(state[1:])))[0]]
+
+    state = [Array(0), *start]
+    if _core.is_tracing():
+        state = _core.while_loop(goes_on, step, state)
+    else:
+        # In Python, so that Ctrl-C can end it and the body can look at its values.
+        while goes_on(state):
+            state = step(state)
+    result: Any = structure.unflatten(state[1:])
+    return result if is_sequence else result[0]
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int = 1,
+) -> tuple[Any, Any]:
+    carry, carry_structure = flatten_arrays(init)
+    stacks, stacks_structure = flatten_arrays(xs)
+    returned: list[Structure] = []
+
+    def step(state: Any, x: Any) -> tuple[list[Array], list[Array]]:
+        state, y = _region(f, carry_structure.unflatten(state), stacks_structure.unflatten(x))
+        outputs, structure = flatten_arrays(y)
+        returned.append(structure)
+        return flatten_arrays(state)[0], outputs
+
+    carry, outputs = _core.scan(step, carry, stacks, length, reverse)
+    return carry_structure.unflatten(carry), returned[0].unflatten(outputs)
+
+
+def map(f: Callable[[Any], Any], xs: Any) -> Any:
+    return scan(lambda nothing, x: (nothing, f(x)), (), xs)[1]
+
+
+def fori_loop(lower: Any, upper: Any, body_fun: Callable[[Any, Any], Any], init_val: Any) -> Any:
+    def step(i: Any, value: Any) -> tuple[Any, Any]:
+        return i + 1, body_fun(i, value)
+
+    count = Array(upper) - lower
+    if count.is_traced:
+        return while_loop(lambda i, _: i < upper, step, (lower, init_val))[1]
+    # A known length makes it a scan, which has a gradient.
+    return scan(lambda state, _: (step(*state), None), (lower, init_val), length=max(int(count), 0))[0][1]

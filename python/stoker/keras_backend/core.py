@@ -1,0 +1,166 @@
+"""Variables, conversions and shape inference."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from keras.src.backend.common import KerasVariable, standardize_dtype
+from keras.src.backend.common.keras_tensor import KerasTensor
+from keras.src.backend.common.stateless_scope import StatelessScope
+from keras.src.backend.common.symbolic_scope import SymbolicScope
+
+from stoker import _core
+from stoker._core import Array, ops
+from stoker._trees import flatten
+from stoker.keras_backend._unsupported import refuse, unsupported
+from stoker.keras_backend.control_flow import cond as cond
+from stoker.keras_backend.control_flow import fori_loop as fori_loop
+from stoker.keras_backend.control_flow import map as map
+from stoker.keras_backend.control_flow import scan as scan
+from stoker.keras_backend.control_flow import switch as switch
+from stoker.keras_backend.control_flow import while_loop as while_loop
+
+__getattr__ = unsupported
+
+stop_gradient = ops.stop_gradient
+
+
+class Variable(KerasVariable):
+    __array_priority__ = Array.__array_priority__
+    # The engine's variable. None while Keras defers the initialisation.
+    cell: _core.Variable | None = None
+
+    @property
+    def _value(self) -> Array | None:
+        return None if self.cell is None else self.cell.read()
+
+    @_value.setter
+    def _value(self, value: Array | None) -> None:
+        self.cell = None if value is None else _core.Variable(value)
+
+    def _initialize(self, value: Array) -> None:
+        self._value = convert_to_tensor(value, self._dtype)
+
+    def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
+        # Once, now, even if the variable is created while a step is being traced.
+        self._value = _core.call_untraced(lambda: Array(initializer(self._shape, dtype=self._dtype), self._dtype))
+
+    def _direct_assign(self, value: Array) -> None:
+        if self.cell is None:
+            self._value = value
+        else:
+            self.cell.assign(value)
+
+    def _convert_to_tensor(self, value: Any, dtype: Any = None) -> Array:
+        return convert_to_tensor(value, dtype)
+
+    def __stoker_array__(self) -> Array:
+        return convert_to_tensor(self.value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.value, dtype, copy=copy)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        # The engine's variable is stored as its value.
+        state = {name: value for name, value in vars(self).items() if name != "cell"}
+        return object.__new__, (type(self),), (state, {"_value": self._value})
+
+
+def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None) -> Array:
+    if sparse or ragged:
+        refuse("sparse or ragged tensors")
+    if dtype is not None:
+        dtype = standardize_dtype(dtype)
+    # The same object, so that its mask and its logits go with it.
+    if type(x) is Array and (dtype is None or x.dtype == dtype):
+        return x
+    return Array(x, dtype)
+
+
+def cast(x: Any, dtype: Any) -> Array:
+    return convert_to_tensor(x, standardize_dtype(dtype))
+
+
+def convert_to_numpy(x: Any) -> np.ndarray:
+    return np.asarray(x)
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, Array)
+
+
+def shape(x: Any) -> tuple[int, ...]:
+    return tuple(x.shape if hasattr(x, "shape") else Array(x).shape)
+
+
+def random_seed_dtype() -> str:
+    return "uint32"
+
+
+@contextlib.contextmanager
+def device_scope(device_name: str) -> Iterator[None]:
+    if str(device_name).lower() not in ("cpu", "cpu:0"):
+        raise ValueError(f"There is no device {device_name!r}. Choose from: {', '.join(_core.devices())}.")
+    yield
+
+
+def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: int) -> Any:
+    """`function(tree)`, with a traced array for each symbolic tensor."""
+    leaves, structure = flatten(tree)
+    specs = [
+        _core.Spec([unknown_extent if extent is None else extent for extent in leaf.shape], leaf.dtype)
+        for leaf in leaves
+        if isinstance(leaf, KerasTensor)
+    ]
+    results = []
+
+    def call(arrays: Any) -> None:
+        traced = iter(arrays)
+        given = [next(traced) if isinstance(leaf, KerasTensor) else leaf for leaf in leaves]
+        results.append(function(structure.unflatten(given)))
+
+    _core.trace_shapes(call, specs)
+    return results[0]
+
+
+def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Traces `fn` with two sizes for the unknown dimensions. Those that then differ are unknown too."""
+    call = (args, kwargs)
+    has_unknown = any(isinstance(leaf, KerasTensor) and None in leaf.shape for leaf in flatten(call)[0])
+    with StatelessScope(), SymbolicScope():
+        results = [
+            flatten(_traced_result(lambda given: fn(*given[0], **given[1]), call, extent))
+            for extent in ((97, 101) if has_unknown else (97,))
+        ]
+
+    def symbolic(first: Any, second: Any) -> Any:
+        if not isinstance(first, Array | Variable):
+            return first
+        extents = [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
+        return KerasTensor(extents, standardize_dtype(first.dtype))
+
+    (firsts, structure), (seconds, _) = results[0], results[-1]
+    return structure.unflatten([symbolic(a, b) for a, b in zip(firsts, seconds, strict=True)])
+
+
+def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Array]:
+    return ops.unstack(x, axis)
+
+
+def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Array:
+    return ops.scatter_update(inputs, indices, updates, reduction)
+
+
+def scatter(indices: Any, values: Any, shape: Any) -> Array:
+    return ops.scatter_update(ops.zeros(shape, Array(values).dtype), indices, values, "add")
+
+
+def slice(inputs: Any, start_indices: Any, shape: Any) -> Array:
+    x = Array(inputs)
+    extents = [x.shape[axis] - int(start_indices[axis]) if size == -1 else size for axis, size in enumerate(shape)]
+    return ops.dynamic_slice(x, start_indices, extents)
+
+
+def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Array:
+    return ops.dynamic_update(inputs, start_indices, updates)

@@ -1,0 +1,53 @@
+"""keras.random. A drawn seed is the engine's key."""
+
+from typing import Any
+
+from keras.src.backend.common import standardize_dtype
+from keras.src.random.seed_generator import SeedGenerator as SeedGenerator
+from keras.src.random.seed_generator import draw_seed as draw_seed
+from keras.src.random.seed_generator import make_default_seed as make_default_seed
+
+from stoker._core import Array, random
+from stoker.keras_backend._unsupported import unsupported
+
+__getattr__ = unsupported
+
+
+def _key(seed: Any) -> Any:
+    return seed if isinstance(seed, Array) else draw_seed(seed)
+
+
+def _scaled(values: Array, factor: Any, offset: Any) -> Array:
+    return (values * factor + offset).astype(values.dtype)
+
+
+def uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:
+    return _scaled(random.uniform(_key(seed), shape, standardize_dtype(dtype)), maxval - minval, minval)
+
+
+def normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:
+    return _scaled(random.normal(_key(seed), shape, standardize_dtype(dtype)), stddev, mean)
+
+
+def truncated_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:
+    return _scaled(random.truncated_normal(_key(seed), shape, standardize_dtype(dtype)), stddev, mean)
+
+
+def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Array:
+    return random.randint(_key(seed), shape, minval, maxval, standardize_dtype(dtype))
+
+
+def categorical(logits: Any, num_samples: int, dtype: Any = "int32", seed: Any = None) -> Array:
+    return random.categorical(_key(seed), logits, num_samples).astype(standardize_dtype(dtype))
+
+
+def shuffle(x: Any, axis: int = 0, seed: Any = None) -> Array:
+    return random.shuffle(_key(seed), x, axis)
+
+
+def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -> Array:
+    x = Array(inputs)
+    if noise_shape is not None:
+        first = x.ndim - len(noise_shape)
+        noise_shape = [x.shape[first + i] if extent is None else extent for i, extent in enumerate(noise_shape)]
+    return random.dropout(_key(seed), x, rate, noise_shape)

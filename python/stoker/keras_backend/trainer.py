@@ -1,0 +1,279 @@
+"""fit, evaluate and predict. Keras' own layers, losses, metrics and optimizers are traced into a step."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from keras.src import backend, optimizers
+from keras.src.backend import config
+from keras.src.callbacks import CallbackList
+from keras.src.random.seed_generator import make_default_seed
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+from keras.src.trainers.trainer import Trainer
+from keras.src.utils.python_utils import pythonify_logs
+from keras.src.utils.traceback_utils import filter_traceback
+
+from stoker import _core
+from stoker._programs import Programs
+from stoker._transforms import differentiate
+from stoker._trees import flatten
+from stoker.keras_backend.array_data import is_array_data, to_array_data
+from stoker.keras_backend.batches import ArrayBatches, Batches, StreamedBatches
+from stoker.keras_backend.epochs import run_epoch
+
+
+class Step:
+    """A step function, compiled for the loop and for single batches."""
+
+    def __init__(self, model: Any, function: Callable[[Any], Any]) -> None:
+        def from_fresh_metrics(data: Any) -> Any:
+            model.reset_metrics()
+            return function(data)
+
+        self.in_loop = Programs(function)
+        self.alone = Programs(from_fresh_metrics)
+        self.depends_on = _step_dependencies(model)
+
+
+def _step_dependencies(model: Any) -> list[int]:
+    """What a traced step has built in, and a user may change between calls without compiling."""
+    return [id(getattr(model, "optimizer", None)), *map(id, model.trainable_weights), 0, *map(id, model.weights)]
+
+
+class StokerTrainer(Trainer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.train_function: Step | None = None
+        self.test_function: Step | None = None
+        self.predict_function: Step | None = None
+        self._shuffle_seed = make_default_seed()
+        self._epochs_begun = 0
+
+    # The steps, which a subclass may override.
+
+    def train_step(self, data: Any) -> Any:
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        weights = self.trainable_weights
+        predictions = []
+
+        def objective(_: None) -> Any:
+            predictions.append(self._forward(x, training=True))
+            return self.optimizer.scale_loss(self._tracked_loss(x, y, predictions[0], sample_weight, training=True))
+
+        if weights:
+            _, _, gradients = differentiate(lambda _: _core.ops.sum(objective(None)), None, [w.cell for w in weights])
+            self.optimizer.apply(gradients, weights)
+        else:
+            warnings.warn("The model has no trainable weights, so fit changes none.", stacklevel=2)
+            objective(None)
+        return self.compute_metrics(x, y, predictions[0], sample_weight=sample_weight)
+
+    def test_step(self, data: Any) -> Any:
+        x, y, sample_weight = unpack_x_y_sample_weight(data)
+        prediction = self._forward(x, training=False)
+        self._tracked_loss(x, y, prediction, sample_weight, training=False)
+        return self.compute_metrics(x, y, prediction, sample_weight=sample_weight)
+
+    def predict_step(self, data: Any) -> Any:
+        return self._forward(unpack_x_y_sample_weight(data)[0], training=False)
+
+    def _forward(self, x: Any, training: bool) -> Any:
+        return self(x, training=training) if self._call_has_training_arg else self(x)
+
+    def _tracked_loss(self, x: Any, y: Any, prediction: Any, sample_weight: Any, training: bool) -> Any:
+        loss = self._compute_loss(x=x, y=y, y_pred=prediction, sample_weight=sample_weight, training=training)
+        self._loss_tracker.update_state(loss, sample_weight=flatten(x)[0][0].shape[0])
+        return loss
+
+    def _make_step(self, current: Step | None, function: Callable[[Any], Any], force: bool) -> Step:
+        if current is not None and not force and current.depends_on == _step_dependencies(self):
+            return current
+        if self.run_eagerly:
+            warnings.warn("Stoker does not support run_eagerly=True yet, and compiles the step anyway.", stacklevel=2)
+
+        def traced(data: Any) -> Any:
+            try:
+                return function(data)
+            finally:
+                self._clear_losses()  # traced arrays, which must not outlive the trace
+
+        return Step(self, traced)
+
+    def make_train_function(self, force: bool = False) -> Step:
+        self.train_function = self._make_step(self.train_function, self.train_step, force)
+        return self.train_function
+
+    def make_test_function(self, force: bool = False) -> Step:
+        self.test_function = self._make_step(self.test_function, self.test_step, force)
+        return self.test_function
+
+    def make_predict_function(self, force: bool = False) -> Step:
+        self.predict_function = self._make_step(self.predict_function, self.predict_step, force)
+        return self.predict_function
+
+    # Loops
+
+    @filter_traceback
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: Any = True,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        validation_batch_size: int | None = None,
+        validation_freq: Any = 1,
+    ) -> Any:
+        self._assert_compile_called("fit")
+        if (most := config.max_epochs()) and most < epochs:
+            warnings.warn(f"KERAS_MAX_EPOCHS limits fit to {most} epochs.", stacklevel=2)
+            epochs = most
+
+        validation: Batches | None = None
+        validation_batch_size = validation_batch_size or batch_size
+        if validation_data is not None:
+            validation = self._batches(*unpack_x_y_sample_weight(validation_data), validation_batch_size, validation_steps)
+        training: Batches
+        if is_array_data(x):
+            data = to_array_data(self, x, y, sample_weight, class_weight)
+            if validation_split and validation is None:
+                data = data.split(validation_split)[0]
+                # Class weights are for training only.
+                held_out = to_array_data(self, x, y, sample_weight).split(validation_split)[1]
+                validation = ArrayBatches(held_out, validation_batch_size, validation_steps)
+            training = ArrayBatches(data, batch_size, steps_per_epoch, shuffle, self._shuffle_seed)
+        elif validation_split and validation is None:
+            raise ValueError(f"validation_split needs arrays, but x is a {type(x).__name__}. Pass validation_data.")
+        else:
+            training = self._batches(x, y, sample_weight, batch_size, steps_per_epoch, shuffle=shuffle, class_weight=class_weight)
+        self._symbolic_build(data_batch=training.example())
+
+        callbacks = self._callback_list(callbacks, verbose, epochs, training, add_history=True)
+        self.stop_training = False
+        logs: dict[str, Any] = {}
+        self.make_train_function()
+        callbacks.on_train_begin()
+        for epoch in range(self._initial_epoch or initial_epoch, epochs):
+            self.reset_metrics()
+            callbacks.on_epoch_begin(epoch)
+            # Counted over the model's life, so that repeated calls to fit do not repeat an order.
+            self._epochs_begun = max(self._epochs_begun, epoch) + 1
+            training.start_epoch((self.train_function or self.make_train_function()).in_loop, self._epochs_begun)
+            last = run_epoch(training, callbacks, "train", self.steps_per_execution, lambda: self.stop_training)
+            logs = dict(self._get_metrics_result_or_logs(last))
+            if validation is not None and self._should_eval(epoch, validation_freq):
+                logs.update({f"val_{name}": value for name, value in self._validate(validation, callbacks).items()})
+            callbacks.on_epoch_end(epoch, logs)
+            if self.stop_training:
+                break
+        if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
+            self.optimizer.finalize_variable_values(self.trainable_weights)
+        callbacks.on_train_end(logs=logs)
+        return self.history
+
+    def _validate(self, batches: Batches, callbacks: Any) -> Any:
+        try:
+            # Through evaluate, which a subclass may override.
+            return self.evaluate(batches, callbacks=callbacks, return_dict=True)
+        except ValueError as error:
+            error.add_note("This happened on the validation data.")
+            raise
+
+    @filter_traceback
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        callbacks: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
+        self._assert_compile_called("evaluate")
+        batches = x if isinstance(x, Batches) else self._batches(x, y, sample_weight, batch_size, steps)
+        batches.rewind()
+        self._symbolic_build(data_batch=batches.example())
+        callbacks = self._callback_list(callbacks, verbose, 1, batches)
+        self.stop_evaluating = False
+        callbacks.on_test_begin()
+        self.reset_metrics()
+        batches.start_epoch(self.make_test_function().in_loop)
+        last = run_epoch(batches, callbacks, "test", self.steps_per_execution, lambda: self.stop_evaluating)
+        logs = pythonify_logs(self._get_metrics_result_or_logs(last))
+        callbacks.on_test_end(logs)
+        return logs if return_dict else self._flatten_metrics_in_order(logs)
+
+    @filter_traceback
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: Any = "auto", steps: int | None = None, callbacks: Any = None
+    ) -> Any:
+        batches = self._batches(x, None, None, batch_size, steps)
+        if not self.built:
+            self._build_for_prediction(batches.example())
+        callbacks = self._callback_list(callbacks, verbose, 1, batches)
+        self.stop_predicting = False
+        callbacks.on_predict_begin()
+        batches.start_epoch(self.make_predict_function().in_loop)
+        batches.keep_outputs()
+        run_epoch(batches, callbacks, "predict", self.steps_per_execution, lambda: self.stop_predicting)
+        callbacks.on_predict_end()
+        return batches.joined_outputs()
+
+    def _build_for_prediction(self, batch: Any) -> None:
+        leaves, structure = flatten(batch)
+        symbolic = structure.unflatten([backend.KerasTensor(leaf.shape, leaf.dtype) for leaf in leaves])
+        backend.compute_output_spec(self.predict_step, symbolic)
+
+    def _batches(self, x: Any, y: Any, sample_weight: Any, batch_size: Any, steps: Any, **for_training: Any) -> Batches:
+        if x is None or is_array_data(x):
+            return ArrayBatches(to_array_data(self, x, y, sample_weight), batch_size, steps)
+        return StreamedBatches(x=x, y=y, sample_weight=sample_weight, batch_size=batch_size, steps_per_epoch=steps, **for_training)
+
+    def _callback_list(self, callbacks: Any, verbose: Any, epochs: int, batches: Batches, **options: Any) -> Any:
+        if isinstance(callbacks, CallbackList):
+            return callbacks
+        return CallbackList(
+            callbacks, add_progbar=verbose != 0, verbose=verbose, epochs=epochs, steps=batches.steps_per_epoch, model=self, **options
+        )
+
+    # Single batches
+
+    @filter_traceback
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, return_dict: bool = False
+    ) -> Any:
+        self._assert_compile_called("train_on_batch")
+        return self._logs_on_batch(self.make_train_function, (x, y, sample_weight, class_weight), return_dict)
+
+    @filter_traceback
+    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
+        self._assert_compile_called("test_on_batch")
+        return self._logs_on_batch(self.make_test_function, (x, y, sample_weight), return_dict)
+
+    @filter_traceback
+    def predict_on_batch(self, x: Any) -> Any:
+        data = to_array_data(self, x)
+        if not self.built:
+            self._build_for_prediction(data.structure.unflatten(data.columns))
+        arrays = [column.to_array() for column in data.columns]
+        outputs, structure = self.make_predict_function().in_loop.run(data.structure, arrays)
+        return structure.unflatten([output.numpy() for output in outputs])
+
+    def _logs_on_batch(self, make_step: Callable[[], Step], batch: tuple[Any, ...], return_dict: bool) -> Any:
+        data = to_array_data(self, *batch)
+        self._symbolic_build(data_batch=data.structure.unflatten(data.columns))
+        arrays = [column.to_array() for column in data.columns]
+        outputs, structure = make_step().alone.run(data.structure, arrays)
+        logs = pythonify_logs(structure.unflatten(_core.to_log_values(outputs)))
+        return logs if return_dict else self._flatten_metrics_in_order(logs)

@@ -1,0 +1,93 @@
+#include "array/apply.h"
+
+#include <algorithm>
+
+#include "array/embedder.h"
+#include "array/program_state.h"
+#include "backends/registry.h"
+#include "runtime/lru_cache.h"
+
+namespace stoker::detail {
+namespace {
+
+constexpr std::size_t kCachedPlans = 2048;
+constexpr std::int64_t kLongWorkElements = 1 << 15;
+
+bool has_regions_or_calls(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) { return ir::has_results(node.op); });
+}
+
+std::int64_t largest_size(const ir::Graph& graph, const std::vector<ir::NodeId>& ids) {
+  std::int64_t largest = 0;
+  for (const ir::NodeId id : ids) largest = std::max(largest, graph[id].spec.size());
+  return largest;
+}
+
+/// Inside a trace, arithmetic on known arrays is done at once, so that shapes can be computed with it.
+/// What would grow, such as a broadcast, is cheaper left in the graph.
+bool is_worth_folding(const ir::Graph& graph) {
+  constexpr std::int64_t kAlwaysSmall = 16;
+  return !has_regions_or_calls(graph) && largest_size(graph, graph.outputs) <= std::max(kAlwaysSmall, largest_size(graph, graph.parameters));
+}
+
+std::shared_ptr<const runtime::Executable> executable_for(const ir::Graph& graph, runtime::Backend& backend) {
+  static auto* cache = new LruCache<const runtime::Executable>(kCachedPlans);
+  const auto load = [&]() -> std::shared_ptr<const runtime::Executable> { return backend.load(compile_for(backend, graph, {})); };
+  // A cached plan would keep the user's host functions alive.
+  if (has_regions_or_calls(graph)) return load();
+  return cache->find_or_make(ir::structural_key(graph) + std::to_string(runtime::settings_version()), load);
+}
+
+/// The input whose buffer holds the graph's only output already, or null.
+const Array* find_reshaped_input(const ir::Graph& graph, const Arrays& inputs) {
+  if (graph.outputs.size() != 1) return nullptr;
+  ir::NodeId id = graph.outputs[0];
+  while (graph[id].op == ir::Op::Reshape || graph[id].op == ir::Op::StopGradient) id = graph[id].inputs[0];
+  return graph[id].op == ir::Op::Parameter ? &inputs[id] : nullptr;
+}
+
+Arrays run_now(const ir::Graph& graph, const Arrays& inputs) {
+  runtime::Backend& backend = runtime::current_backend();
+  if (const Array* same = find_reshaped_input(graph, inputs)) {
+    return {ArrayState::wrap({graph[graph.outputs[0]].spec, &backend, buffer_of(*same)})};
+  }
+  std::vector<void*> bindings;
+  for (const Array& input : inputs) bindings.push_back(buffer_of(input)->address());
+  Arrays outputs;
+  for (const ir::NodeId id : graph.outputs) {
+    outputs.push_back(allocate_array(backend, graph[id].spec));
+    bindings.push_back(buffer_of(outputs.back())->address());
+  }
+  const auto executable = executable_for(graph, backend);
+  const auto workspace = backend.allocate(executable->workspace_bytes());
+  bindings.push_back(workspace->address());
+  const PauseTracing for_host_calls;
+  const LongWork work(has_regions_or_calls(graph) || largest_size(graph, graph.parameters) + largest_size(graph, graph.outputs) > kLongWorkElements);
+  executable->run(bindings, {});
+  return outputs;
+}
+
+Arrays record_in(Trace& trace, GraphBuilder build, const Arrays& inputs) {
+  ir::Graph& graph = trace.graph();
+  ir::Values values;
+  for (const Array& input : inputs) values.push_back(trace.resolve(input));
+  Arrays outputs;
+  for (const ir::Value output : build(graph, values)) outputs.push_back(trace.wrap(output));
+  return outputs;
+}
+
+}  // namespace
+
+Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
+  Trace* trace = Trace::current();
+  if (trace != nullptr && std::ranges::any_of(inputs, &Array::is_traced)) return record_in(*trace, build, inputs);
+
+  ir::Graph graph;
+  ir::Values parameters;
+  for (const Array& input : inputs) parameters.push_back(ir::parameter(graph, input.spec()));
+  graph.outputs = ir::ids_of(build(graph, parameters));
+  if (trace == nullptr || trace->kind() == TraceKind::ShapesOnly || is_worth_folding(graph)) return run_now(graph, inputs);
+  return record_in(*trace, build, inputs);
+}
+
+}  // namespace stoker::detail

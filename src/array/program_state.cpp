@@ -1,0 +1,79 @@
+#include "array/program_state.h"
+
+#include <algorithm>
+
+#include "backends/registry.h"
+#include "compile/compile.h"
+
+namespace stoker::detail {
+
+compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph, const std::vector<int>& updated) {
+  return compiler::compile(graph, updated, {.claims = [&](const ir::Node& node) { return backend.claims(node); }});
+}
+
+Array allocate_array(runtime::Backend& backend, const ArraySpec& spec) {
+  return ArrayState::wrap({spec, &backend, backend.allocate(spec.bytes())});
+}
+
+ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
+    : backend_(&runtime::current_backend()), inputs_(std::move(inputs)), captures_(std::move(recording.captures)) {
+  for (std::size_t i = 0; i < recording.own_outputs(); ++i) outputs_.push_back(recording.graph[recording.graph.outputs[i]].spec);
+  const int first_capture = static_cast<int>(inputs_.size());
+  std::vector<int> updated;
+  std::vector<bool> is_written(captures_.size());
+  for (const int capture : recording.written) {
+    updated.push_back(first_capture + capture);
+    is_written[capture] = true;
+  }
+  for (int i = 0; i < std::ssize(captures_); ++i) {
+    if (const auto* variable = std::get_if<Variable>(&captures_[i])) variables_.push_back({&VariableState::of(*variable), first_capture + i, is_written[i]});
+  }
+  std::ranges::sort(variables_, {}, &BoundVariable::variable);
+  plan_ = compile_for(*backend_, recording.graph, updated);
+}
+
+ProgramState::Loaded ProgramState::borrow() {
+  const std::lock_guard lock(mutex_);
+  if (const std::uint64_t version = runtime::settings_version(); loaded_.settings_version != version) {
+    loaded_ = {version, backend_->load(plan_)};
+  }
+  Loaded borrowed{loaded_.settings_version, loaded_.executable, std::move(loaded_.workspace)};
+  if (!borrowed.workspace) borrowed.workspace = backend_->allocate(borrowed.executable->workspace_bytes());
+  return borrowed;
+}
+
+void ProgramState::give_back(Loaded loaded) {
+  const std::lock_guard lock(mutex_);
+  if (loaded.executable == loaded_.executable) loaded_.workspace = std::move(loaded.workspace);
+}
+
+BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs) : program_(program), loaded_(program.borrow()) {
+  bindings_.reserve(program.plan_.arena_binding + 1);
+  for (const Array& input : inputs) bindings_.push_back(buffer_of(input)->address());
+  for (const Capture& capture : program.captures_) {
+    const auto* array = std::get_if<Array>(&capture);
+    bindings_.push_back(array != nullptr ? buffer_of(*array)->address() : nullptr);
+  }
+  for (const Array& output : outputs) bindings_.push_back(buffer_of(output)->address());
+  bindings_.push_back(loaded_.workspace->address());
+
+  locks_.reserve(program.variables_.size());
+  for (const auto& [variable, binding, is_written] : program.variables_) {
+    locks_.push_back(variable->lock());
+    if (is_written && variable->buffer.use_count() > 1) variable->buffer = copy_buffer(*variable->backend, *variable->buffer, variable->spec.bytes());
+    // Also keeps the buffer alive if a host call assigns the variable meanwhile.
+    snapshots_.push_back(variable->buffer);
+    bindings_[binding] = variable->buffer->address();
+  }
+  // Released only now, so that what is read comes from between two steps of any other thread.
+  for (std::size_t i = 0; i < locks_.size(); ++i) {
+    if (!program.variables_[i].is_written) locks_[i].unlock();
+  }
+}
+
+BoundProgram::~BoundProgram() {
+  snapshots_.clear();
+  program_.give_back(std::move(loaded_));
+}
+
+}  // namespace stoker::detail

@@ -1,0 +1,71 @@
+// A compiled function, and the binding of its variables for a run.
+#pragma once
+
+#include "array/trace.h"
+
+namespace stoker::detail {
+
+compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph, const std::vector<int>& updated);
+
+Array allocate_array(runtime::Backend& backend, const ArraySpec& spec);
+
+class ProgramState {
+ public:
+  ProgramState(Recording recording, std::vector<ArraySpec> inputs);
+
+  static ProgramState& of(const Program& program) { return *program.state_; }
+
+  runtime::Backend& backend() const { return *backend_; }
+  const compiler::Plan& plan() const { return plan_; }
+  const std::vector<ArraySpec>& inputs() const { return inputs_; }
+  const std::vector<ArraySpec>& outputs() const { return outputs_; }
+
+ private:
+  friend class BoundProgram;
+
+  struct BoundVariable {
+    VariableState* variable;
+    int binding;
+    bool is_written;
+  };
+
+  /// What a run needs to itself. The program keeps one between runs.
+  struct Loaded {
+    std::uint64_t settings_version = 0;
+    std::shared_ptr<const runtime::Executable> executable;
+    std::shared_ptr<runtime::Buffer> workspace;
+  };
+
+  Loaded borrow();
+  void give_back(Loaded loaded);
+
+  runtime::Backend* backend_;
+  std::vector<ArraySpec> inputs_;
+  std::vector<ArraySpec> outputs_;
+  std::vector<Capture> captures_;
+  std::vector<BoundVariable> variables_;  // by address, the order in which all threads lock them
+  compiler::Plan plan_;
+  std::mutex mutex_;
+  Loaded loaded_;
+};
+
+/// Holds a program's variables for any number of runs: those that it writes are locked and unshared.
+class BoundProgram {
+ public:
+  BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs);
+  ~BoundProgram();
+  BoundProgram(const BoundProgram&) = delete;
+  BoundProgram& operator=(const BoundProgram&) = delete;
+
+  void run(runtime::Prologue prologue = {}) const { loaded_.executable->run(bindings_, prologue); }
+
+ private:
+  PauseTracing for_host_calls_;
+  ProgramState& program_;
+  ProgramState::Loaded loaded_;
+  std::vector<void*> bindings_;
+  std::vector<std::shared_ptr<runtime::Buffer>> snapshots_;
+  std::vector<std::unique_lock<std::recursive_mutex>> locks_;
+};
+
+}  // namespace stoker::detail

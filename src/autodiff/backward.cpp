@@ -1,0 +1,76 @@
+#include "autodiff/backward.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "autodiff/rules.h"
+
+namespace stoker::ir {
+namespace {
+
+/// Marks the nodes that vary smoothly with a source.
+std::vector<bool> find_active(const Graph& graph, const Values& sources, NodeId first) {
+  std::vector<bool> active(graph.size());
+  for (const Value source : sources) active[source.id] = is_inexact(source.dtype());
+  for (NodeId id = first; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.op == Op::StopGradient || !(has_results(node.op) || is_inexact(node.spec.dtype))) continue;
+    if (std::ranges::any_of(node.inputs, [&](NodeId input) { return active[input]; })) active[id] = true;
+  }
+  return active;
+}
+
+void accumulate(Value& total, Value part) {
+  if (part) total = total ? total + part : part;
+}
+
+std::shared_ptr<const Origin> backward_origin(const Node& node) {
+  Origin origin = node.origin ? *node.origin : Origin{};
+  origin.backward = true;
+  return std::make_shared<const Origin>(std::move(origin));
+}
+
+}  // namespace
+
+Values backward(const Values& outputs, const Values& seeds, const Values& sources) {
+  if (outputs.empty() || sources.empty()) return Values(sources.size());
+  Graph& graph = *outputs.front().graph;
+  const NodeId end = graph.size();
+  const NodeId first = std::ranges::min(sources, {}, &Value::id).id;
+  const std::vector<bool> active = find_active(graph, sources, first);
+  const auto outer_origin = graph.current_origin;
+
+  Values gradients(end);
+  std::unordered_map<NodeId, Values> result_gradients;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (active[outputs[i].id]) accumulate(gradients[outputs[i].id], seeds[i]);
+  }
+
+  for (NodeId id = end - 1; id > first; --id) {
+    const Node& node = graph[id];
+    if (!gradients[id] && !result_gradients.contains(id)) continue;
+    graph.current_origin = backward_origin(node);
+    std::vector<bool> wanted;
+    for (const NodeId input : node.inputs) wanted.push_back(active[input]);
+
+    if (node.op == Op::Result) {
+      Values& of_parent = result_gradients[node.inputs[0]];
+      of_parent.resize(graph[node.inputs[0]].results.size());
+      accumulate(of_parent[node.attributes[0]], gradients[id]);
+    } else if (has_results(node.op)) {
+      const Values parts = region_gradients({&graph, id}, result_gradients[id], wanted);
+      for (std::size_t i = 0; i < parts.size(); ++i) accumulate(gradients[node.inputs[i]], parts[i]);
+    } else {
+      for (std::size_t i = 0; i < wanted.size(); ++i) {
+        if (wanted[i]) accumulate(gradients[node.inputs[i]], input_gradient({&graph, id}, gradients[id], i));
+      }
+    }
+  }
+  graph.current_origin = outer_origin;
+
+  Values result;
+  for (const Value source : sources) result.push_back(gradients[source.id]);
+  return result;
+}
+
+}  // namespace stoker::ir

@@ -1,0 +1,162 @@
+// Gradients through control flow. A backward region recomputes the forward values that it needs.
+#include "autodiff/backward.h"
+#include "autodiff/rules.h"
+#include "graph/shapes.h"
+#include "graph/text.h"
+#include "stoker/error.h"
+
+namespace stoker::ir {
+namespace {
+
+using Positions = std::vector<std::int64_t>;
+
+/// The positions in [begin, end) that satisfy `keep`.
+Positions positions_where(std::int64_t begin, std::int64_t end, const auto& keep) {
+  Positions positions;
+  for (std::int64_t i = begin; i < end; ++i) {
+    if (keep(i)) positions.push_back(i);
+  }
+  return positions;
+}
+
+Values pick(const Values& values, const Positions& positions) {
+  Values picked;
+  for (const std::int64_t i : positions) picked.push_back(values[i]);
+  return picked;
+}
+
+Values part(const Values& values, std::int64_t begin, std::int64_t end) {
+  return {values.begin() + begin, values.begin() + end};
+}
+
+Values joined(std::initializer_list<Values> lists) {
+  Values all;
+  for (const Values& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+/// Moves the next values of `from` to `positions` of `to`.
+void place(Values& to, const Positions& positions, Values::const_iterator& from) {
+  for (const std::int64_t i : positions) to[i] = *from++;
+}
+
+Values inputs_of(Value node) {
+  Values inputs;
+  for (std::size_t i = 0; i < node.node().inputs.size(); ++i) inputs.push_back(node.input(i));
+  return inputs;
+}
+
+Values parameters_like(Graph& graph, const Values& values, bool one_slice = false) {
+  Values parameters;
+  for (const Value v : values) {
+    parameters.push_back(parameter(graph, {v.dtype(), one_slice ? without_axis(v.shape(), 0) : v.shape()}));
+  }
+  return parameters;
+}
+
+/// Runs `region` on `arguments` and carries `seeds` back to the arguments at `positions`.
+Values pull_back(Graph& graph, const Graph& region, const Values& arguments, const Values& seeds, const Positions& positions) {
+  const Values sources = pick(arguments, positions);
+  Values gradients = backward(inline_graph(graph, region, arguments), seeds, sources);
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i]) gradients[i] = full(graph, sources[i].spec(), 0);
+  }
+  return gradients;
+}
+
+Values cond_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted) {
+  const Values inputs = inputs_of(node);
+  const Values operands = part(inputs, 1, std::ssize(inputs));
+  const Positions seeded = positions_where(0, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
+  const Positions sources = positions_where(0, std::ssize(operands), [&](auto i) { return wanted[i + 1]; });
+
+  Node reverse{.op = Op::Cond};
+  for (const Value source : pick(operands, sources)) reverse.results.push_back(source.spec());
+  for (const auto& branch : node.node().regions) {
+    auto region = std::make_shared<Graph>();
+    const Values arguments = parameters_like(*region, operands);
+    Values seeds(result_gradients.size());
+    for (const std::int64_t i : seeded) seeds[i] = parameter(*region, result_gradients[i].spec());
+    region->outputs = ids_of(pull_back(*region, *branch, arguments, seeds, sources));
+    reverse.regions.push_back(std::move(region));
+  }
+  const Values results = add_with_results(*node.graph, std::move(reverse), joined({inputs, pick(result_gradients, seeded)}));
+  Values gradients(inputs.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) gradients[sources[i] + 1] = results[i];
+  return gradients;
+}
+
+/// Runs the scan again, stacking the carried values that enter each iteration.
+Values carried_history(Value scan) {
+  const ScanLayout layout = ScanLayout::of(scan.node());
+  auto body = std::make_shared<Graph>(*scan.node().regions[0]);
+  body->outputs.resize(layout.carried);
+  Node again{.op = Op::Scan, .attributes = scan.node().attributes, .results = scan.node().results};
+  again.results.resize(layout.carried);
+  for (std::int64_t i = 0; i < layout.carried; ++i) {
+    body->outputs.push_back(body->parameters[i]);
+    again.results.push_back({again.results[i].dtype, with_new_axis(again.results[i].shape, 0, layout.length)});
+  }
+  again.regions = {std::move(body)};
+  return part(add_with_results(*scan.graph, std::move(again), inputs_of(scan)), layout.carried, 2 * layout.carried);
+}
+
+Values scan_gradients(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
+  Graph& graph = *scan.graph;
+  const ScanLayout layout = ScanLayout::of(scan.node());
+  const Values inputs = inputs_of(scan);
+  const std::int64_t first_fixed = layout.carried + layout.sliced;
+  const auto is_wanted = [&](auto i) { return wanted[i]; };
+  const Positions carried = positions_where(0, layout.carried, [&](auto i) { return is_inexact(inputs[i].dtype()); });
+  const Positions sliced = positions_where(layout.carried, first_fixed, is_wanted);
+  const Positions fixed = positions_where(first_fixed, std::ssize(inputs), is_wanted);
+  const Positions seeded = positions_where(layout.carried, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
+
+  // The reverse scan carries the gradients of what was carried, and running sums for what was fixed.
+  Values start;
+  for (const std::int64_t i : carried) start.push_back(result_gradients[i] ? result_gradients[i] : full(graph, inputs[i].spec(), 0));
+  for (const std::int64_t i : fixed) start.push_back(full(graph, inputs[i].spec(), 0));
+  const Values stacks = joined({carried_history(scan), part(inputs, layout.carried, first_fixed), pick(result_gradients, seeded)});
+  const Values constants = part(inputs, first_fixed, std::ssize(inputs));
+
+  auto body = std::make_shared<Graph>();
+  const Values state = parameters_like(*body, start);
+  const Values slices = parameters_like(*body, stacks, true);
+  const Values arguments = joined({part(slices, 0, first_fixed), parameters_like(*body, constants)});
+  Values seeds(result_gradients.size());
+  auto next_state = state.begin();
+  auto next_seed = slices.begin() + first_fixed;
+  place(seeds, carried, next_state);
+  place(seeds, seeded, next_seed);
+
+  Positions sources = carried;
+  sources.insert(sources.end(), fixed.begin(), fixed.end());
+  sources.insert(sources.end(), sliced.begin(), sliced.end());
+  Values outputs = pull_back(*body, *scan.node().regions[0], arguments, seeds, sources);
+  for (std::size_t i = carried.size(); i < state.size(); ++i) outputs[i] = state[i] + outputs[i];
+  body->outputs = ids_of(outputs);
+
+  Node reverse{.op = Op::Scan, .attributes = {std::ssize(start), std::ssize(stacks), layout.length, layout.reverse ? 0 : 1}};
+  for (const Value source : pick(inputs, sources)) reverse.results.push_back(source.spec());
+  reverse.regions = {std::move(body)};
+  const Values results = add_with_results(graph, std::move(reverse), joined({start, stacks, constants}));
+  Values gradients(inputs.size());
+  auto next_result = results.begin();
+  place(gradients, sources, next_result);
+  return gradients;
+}
+
+}  // namespace
+
+Values region_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted) {
+  switch (node.node().op) {
+    case Op::Cond: return cond_gradients(node, result_gradients, wanted);
+    case Op::Scan: return scan_gradients(node, result_gradients, wanted);
+    case Op::While:
+      throw NotImplementedError("grad: while_loop has no gradient, because its length is not known in advance. Use scan, or wrap it in stop_gradient.");
+    default:
+      throw NotImplementedError(text("grad: '", node.node().label, "' runs on the host and has no gradient. Wrap its inputs in stop_gradient."));
+  }
+}
+
+}  // namespace stoker::ir

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+
+#include "backends/cpu/simd/kernels.h"
+#include "runtime/backend.h"
+
+namespace stoker::cpu {
+
+/// Work runs on the caller's thread and the pool's, and is done when `run` returns: handing a small
+/// operation to another thread would cost more than doing it.
+class Backend final : public runtime::Backend {
+ public:
+  /// Applies to plans loaded from now on.
+  void configure(int threads, std::string_view simd);
+
+  std::string name() const override { return "cpu"; }
+  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes) override;
+  void upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) override;
+  void download(const runtime::Buffer& from, std::size_t bytes, void* to) override;
+  bool claims(const ir::Node& composite) const override;
+  std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
+
+ private:
+  std::atomic<int> threads_{1};
+  std::atomic<const SimdKernels*> simd_{nullptr};
+};
+
+}  // namespace stoker::cpu

@@ -1,0 +1,138 @@
+// Kernels that run plans of their own, or the user's code.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/executable.h"
+#include "backends/cpu/memory.h"
+#include "compile/memory.h"
+#include "graph/shapes.h"
+
+namespace stoker::cpu {
+namespace {
+
+using ir::Op;
+
+/// A list of pointers, on the stack unless it is long.
+class Pointers {
+ public:
+  explicit Pointers(std::size_t most) : many_(most > kFew ? most : 0) {}
+
+  void add(void* pointer) { data()[size_++] = pointer; }
+  void add(Bindings pointers) { std::ranges::for_each(pointers, [this](void* p) { add(p); }); }
+  void add(std::span<const Address> addresses, Bindings bindings) {
+    for (const Address& address : addresses) add(address.in(bindings));
+  }
+  void*& operator[](std::size_t i) { return data()[i]; }
+  Bindings all() { return {data(), size_}; }
+
+ private:
+  static constexpr std::size_t kFew = 256;
+  void** data() { return many_.empty() ? few_.data() : many_.data(); }
+
+  std::array<void*, kFew> few_{};
+  std::vector<void*> many_;
+  std::size_t size_ = 0;
+};
+
+class Control {
+ public:
+  Control(const compiler::Kernel& kernel, JobContext& context)
+      : node_(*kernel.node), inputs_(context.addresses_of(kernel.inputs)), results_(context.addresses_of(kernel.outputs)) {
+    for (const compiler::View& input : kernel.inputs) input_bytes_.push_back(input.spec.bytes());
+    std::int64_t bytes = 0;
+    for (const compiler::Plan& region : kernel.regions) {
+      regions_.push_back(make_executable(region, context.machine()));
+      bytes = std::max(bytes, static_cast<std::int64_t>(regions_.back()->workspace_bytes()));
+    }
+    // A loop's carried values alternate between its results and these spares.
+    const std::int64_t carried = node_.op == Op::While || node_.op == Op::Scan ? node_.attributes[0] : 0;
+    std::vector<std::int64_t> spare_offsets;
+    for (std::int64_t i = 0; i < carried; ++i) {
+      spare_offsets.push_back(round_up(bytes, compiler::kArenaAlignment));
+      bytes = spare_offsets.back() + static_cast<std::int64_t>(input_bytes_[i]);
+    }
+    const compiler::Storage borrowed = context.borrow_workspace(bytes);
+    workspace_ = {borrowed.binding, borrowed.offset};
+    for (const std::int64_t offset : spare_offsets) spares_.push_back({borrowed.binding, borrowed.offset + offset});
+  }
+
+  void run(Bindings bindings) const {
+    // Laid out as a region is bound: inputs, results, workspace.
+    Pointers pointers(inputs_.size() + results_.size() + 1);
+    pointers.add(inputs_, bindings);
+    pointers.add(results_, bindings);
+    pointers.add(workspace_.in(bindings));
+    const Bindings all = pointers.all();
+    switch (node_.op) {
+      case Op::Cond: {
+        const auto branch = std::clamp<std::int64_t>(*inputs_[0].in<std::int32_t>(bindings), 0, std::ssize(regions_) - 1);
+        return regions_[branch]->run(all.subspan(1), {});
+      }
+      case Op::While: return run_while(pointers, bindings);
+      case Op::Scan: return run_scan(pointers, bindings);
+      default: return node_.call->run_on_host(all.first(inputs_.size()), all.subspan(inputs_.size(), results_.size()));
+    }
+  }
+
+ private:
+  void run_body(Pointers& pointers, Bindings bindings, std::int64_t iteration) const {
+    const std::vector<Address>& next = iteration % 2 == 0 ? results_ : spares_;
+    for (std::size_t i = 0; i < spares_.size(); ++i) pointers[inputs_.size() + i] = next[i].in(bindings);
+    regions_.back()->run(pointers.all(), {});
+    for (std::size_t i = 0; i < spares_.size(); ++i) pointers[i] = next[i].in(bindings);
+  }
+
+  void deliver_carried(Pointers& pointers, Bindings bindings) const {
+    for (std::size_t i = 0; i < spares_.size(); ++i) {
+      void* result = results_[i].in(bindings);
+      if (pointers[i] != result) std::memcpy(result, pointers[i], input_bytes_[i]);
+    }
+  }
+
+  void run_while(Pointers& pointers, Bindings bindings) const {
+    std::uint8_t goes_on = 0;
+    Pointers condition(inputs_.size() + 2);
+    condition.add(inputs_, bindings);
+    condition.add(&goes_on);
+    condition.add(workspace_.in(bindings));
+    for (std::int64_t iteration = 0;; ++iteration) {
+      for (std::size_t i = 0; i < spares_.size(); ++i) condition[i] = pointers[i];
+      regions_[0]->run(condition.all(), {});
+      if (goes_on == 0) break;
+      run_body(pointers, bindings, iteration);
+    }
+    deliver_carried(pointers, bindings);
+  }
+
+  void run_scan(Pointers& pointers, Bindings bindings) const {
+    const auto [carried, sliced, length, reverse] = ir::ScanLayout::of(node_);
+    for (std::int64_t iteration = 0; iteration < length; ++iteration) {
+      const std::int64_t slice = reverse ? length - 1 - iteration : iteration;
+      for (std::int64_t i = carried; i < carried + sliced; ++i) pointers[i] = inputs_[i].in(bindings) + input_bytes_[i] / length * slice;
+      for (std::size_t i = carried; i < results_.size(); ++i) {
+        pointers[inputs_.size() + i] = results_[i].in(bindings) + node_.results[i].bytes() / length * slice;
+      }
+      run_body(pointers, bindings, iteration);
+    }
+    deliver_carried(pointers, bindings);
+  }
+
+  ir::Node node_;
+  std::vector<Address> inputs_;
+  std::vector<Address> results_;
+  std::vector<Address> spares_;
+  std::vector<std::size_t> input_bytes_;
+  Address workspace_;
+  std::vector<std::unique_ptr<runtime::Executable>> regions_;
+};
+
+}  // namespace
+
+Job control_job(const compiler::Kernel& kernel, JobContext& context) {
+  Job job = context.job_for(kernel);
+  job.runs_alone = true;
+  job.run = [control = std::make_shared<const Control>(kernel, context)](Bindings bindings, std::int64_t, std::int64_t) { control->run(bindings); };
+  return job;
+}
+
+}  // namespace stoker::cpu

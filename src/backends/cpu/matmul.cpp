@@ -1,0 +1,200 @@
+// Cuts a batched matrix product into blocks for the threads, and runs its epilogue on each.
+#include <algorithm>
+
+#include "backends/cpu/lane_program.h"
+#include "backends/cpu/memory.h"
+#include "graph/elements.h"
+#include "graph/shapes.h"
+
+namespace stoker::cpu {
+namespace {
+
+using compiler::View;
+
+struct Operand {
+  Address address;
+  Strides batch_strides;
+  std::int64_t row_stride, column_stride;
+
+  Operand(const View& view, const JobContext& context)
+      : address(context.address_of(view)),
+        batch_strides(view.strides.begin(), view.strides.end() - 2),
+        row_stride(view.strides.end()[-2]),
+        column_stride(view.strides.back()) {}
+
+  template <class T>
+  Matrix<const T> matrix(Bindings bindings, const Shape& batch_shape, std::int64_t batch) const {
+    const T* data = address.in<const T>(bindings);
+    for (int axis = rank_of(batch_shape) - 1; axis >= 0; batch /= batch_shape[axis--]) {
+      data += batch % batch_shape[axis] * batch_strides[axis];
+    }
+    return {data, row_stride, column_stride};
+  }
+};
+
+/// Cuts `extent` into at least `parts` equal pieces of whole `units`, none longer than `most`.
+struct Cut {
+  std::int64_t length = 1, count = 1;
+
+  Cut() = default;
+  Cut(std::int64_t extent, std::int64_t parts, std::int64_t unit, std::int64_t most)
+      : length(std::min(most, round_up(ceil_div(extent, round_up(ceil_div(extent, most), parts)), unit))), count(ceil_div(extent, length)) {}
+};
+
+struct Product {
+  Operand a, b;
+  Shape batch_shape;
+  std::int64_t rows, columns, depth;
+  std::int64_t batches = 1;
+  std::int64_t depth_parts = 1;
+  Cut row_cut, column_cut;
+  Address result;  // unless there is an epilogue
+  std::shared_ptr<const LaneProgram> epilogue;
+  const GemmKernels* kernels = nullptr;
+
+  std::int64_t size() const { return batches * rows * columns; }
+};
+
+/// A deep product with few rows is cut along its depth, and the parts are summed afterwards. That
+/// way a thread reads the same contiguous rows of a layer's weights as it updates. The shape alone
+/// decides, so that the sum is the same for any number of threads.
+std::int64_t choose_depth_parts(const Product& p) {
+  constexpr std::int64_t kMostParts = 16;
+  constexpr std::int64_t kLeastWork = std::int64_t{1} << 20;
+  const std::int64_t shortest = std::max<std::int64_t>(128, 4 * p.rows);
+  std::int64_t parts = 1;
+  if (p.batches > 1 || p.size() < kLeastWork / std::max<std::int64_t>(p.depth, 1)) return parts;
+  while (parts < kMostParts && p.depth / (2 * parts) >= shortest) parts *= 2;
+  return parts;
+}
+
+void cut_into_blocks(Product& p, int threads) {
+  constexpr std::int64_t kColumnUnit = 64;
+  const std::int64_t parts = ceil_div(threads, p.batches * p.depth_parts);
+  const bool cuts_columns = p.columns > p.rows && p.columns >= parts * kColumnUnit;
+  const bool holds_rows = ceil_div(p.depth, p.depth_parts) > kGemmDepth;
+  p.column_cut = Cut(p.columns, cuts_columns ? parts : 1, kColumnUnit, kGemmColumns);
+  p.row_cut = Cut(p.rows, cuts_columns ? 1 : parts, 1, holds_rows ? kGemmRows : p.rows);
+}
+
+/// Integer and complex products.
+template <class T>
+void multiply_plainly(const GemmBlock<T>& block) {
+  for (std::int64_t i = 0; i < block.rows; ++i) {
+    T* row = block.epilogue ? reinterpret_cast<T*>(thread_scratch(Scratch::Tile, block.columns * sizeof(T))) : block.c.at(i, 0);
+    std::fill_n(row, block.columns, T(0));
+    for (std::int64_t k = 0; k < block.depth; ++k) {
+      const T left = *block.a.at(i, k);
+      for (std::int64_t j = 0; j < block.columns; ++j) row[j] += left * *block.b.at(k, j);
+    }
+    if (block.epilogue) block.epilogue(i, 1, row);
+  }
+}
+
+template <class T>
+void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, std::int64_t last) {
+  std::optional<LaneRunner> epilogue;
+  if (p.epilogue) epilogue.emplace(*p.epilogue, bindings);
+  for (std::int64_t task = first; task < last; ++task) {
+    const std::int64_t column = task % p.column_cut.count * p.column_cut.length;
+    const std::int64_t row = task / p.column_cut.count % p.row_cut.count * p.row_cut.length;
+    const std::int64_t layer = task / (p.column_cut.count * p.row_cut.count);  // a batch, or a part of the depth
+    const std::int64_t batch = layer / p.depth_parts;
+    const std::int64_t part = layer % p.depth_parts;
+    const std::int64_t k = p.depth * part / p.depth_parts;
+    const std::int64_t corner = (layer * p.rows + row) * p.columns + column;
+    GemmBlock<T> block{
+        .rows = std::min(p.row_cut.length, p.rows - row),
+        .columns = std::min(p.column_cut.length, p.columns - column),
+        .depth = p.depth * (part + 1) / p.depth_parts - k,
+        .a = p.a.matrix<T>(bindings, p.batch_shape, batch).from(row, k),
+        .b = p.b.matrix<T>(bindings, p.batch_shape, batch).from(k, column),
+    };
+    const auto finish_rows = [&](std::int64_t first_row, std::int64_t rows, const T* values) {
+      if (block.columns == p.columns) return epilogue->run(corner + first_row * p.columns, rows * p.columns, values);
+      for (std::int64_t i = 0; i < rows; ++i) epilogue->run(corner + (first_row + i) * p.columns, block.columns, values + i * block.columns);
+    };
+    if (epilogue) {
+      block.epilogue = finish_rows;
+    } else {
+      block.c = {p.result.in<T>(bindings) + corner, p.columns, 1};
+    }
+    if constexpr (std::same_as<T, float>) {
+      p.kernels->f32(block);
+    } else if constexpr (std::same_as<T, double>) {
+      p.kernels->f64(block);
+    } else {
+      multiply_plainly(block);
+    }
+  }
+}
+
+/// Sums the parts of a product that was cut along its depth, and finishes it.
+Job sum_parts_job(const Product& p, const compiler::Storage& parts, Job job, const RowKernels* kernels) {
+  constexpr std::int64_t kRun = 4 * kMostTilePositions;
+  const std::int64_t size = p.size();
+  job.reads.push_back(parts);
+  job.tasks = ceil_div(size, kRun);
+  job.nanoseconds = static_cast<double>(size) * (0.05 * static_cast<double>(p.depth_parts) + (p.epilogue ? p.epilogue->nanoseconds_per_position : 0));
+  job.run = [=, from = Address{parts.binding, parts.offset}](Bindings bindings, std::int64_t first, std::int64_t last) {
+    std::optional<LaneRunner> epilogue;
+    if (p.epilogue) epilogue.emplace(*p.epilogue, bindings);
+    alignas(64) std::array<float, kRun> held;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    for (std::int64_t begin = first * kRun; begin < std::min(size, last * kRun); begin += kRun) {
+      const std::int64_t count = std::min(kRun, size - begin);
+      float* sums = epilogue ? held.data() : p.result.in<float>(bindings) + begin;
+      kernels->sum_each_column(from.in<float>(bindings) + begin, p.depth_parts, size, count, sums);
+      if (epilogue) epilogue->run(begin, count, sums);
+    }
+  };
+  return job;
+}
+
+Product describe_product(const compiler::Kernel& kernel, const JobContext& context) {
+  const Shape& shape = kernel.node->spec.shape;
+  Product p{{kernel.inputs[0], context}, {kernel.inputs[1], context}, {shape.begin(), shape.end() - 2}, shape.end()[-2], shape.back(), kernel.inputs[0].spec.shape.back()};
+  p.batches = element_count(p.batch_shape);
+  p.kernels = context.simd().gemm;
+  if (kernel.program) {
+    p.epilogue = translate(*kernel.program, context);
+  } else {
+    p.result = context.address_of(kernel.outputs[0]);
+  }
+  if (kernel.node->spec.dtype == DType::Float32) p.depth_parts = choose_depth_parts(p);
+  if (p.columns == 1) {
+    // A column would fill one lane of each vector. Its transpose is the same in memory.
+    std::swap(p.a, p.b);
+    std::swap(p.rows, p.columns);
+    std::swap(p.a.row_stride, p.a.column_stride);
+    std::swap(p.b.row_stride, p.b.column_stride);
+  }
+  return p;
+}
+
+}  // namespace
+
+std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context) {
+  Product p = describe_product(kernel, context);
+  std::vector<Job> jobs{context.job_for(kernel)};
+  if (p.depth_parts > 1) {
+    const compiler::Storage parts = context.borrow_workspace(p.depth_parts * p.size() * static_cast<std::int64_t>(sizeof(float)));
+    jobs.push_back(sum_parts_job(p, parts, jobs[0], context.simd().rows));
+    jobs[0].writes = {parts};
+    p.epilogue = nullptr;
+    p.result = {parts.binding, parts.offset};
+  }
+
+  constexpr double kNanosecondsPerMultiplyAdd = 0.012;
+  constexpr std::int64_t kRowsThatHideLoads = 4;
+  Job& job = jobs[0];
+  job.nanoseconds = kNanosecondsPerMultiplyAdd * static_cast<double>(p.batches * std::max(p.rows, kRowsThatHideLoads)) * static_cast<double>(round_up(p.columns, 16)) * static_cast<double>(p.depth);
+  if (p.epilogue) job.nanoseconds += p.epilogue->nanoseconds_per_position * static_cast<double>(p.size());
+  cut_into_blocks(p, threads_worth(job.nanoseconds, context.machine().threads));
+  job.tasks = p.batches * p.depth_parts * p.row_cut.count * p.column_cut.count;
+  visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
+    job.run = [p](Bindings bindings, std::int64_t first, std::int64_t last) { multiply_blocks<T>(p, bindings, first, last); };
+  });
+  return jobs;
+}
+
+}  // namespace stoker::cpu

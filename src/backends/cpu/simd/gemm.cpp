@@ -1,0 +1,245 @@
+// One thread's block of a matrix product.
+//
+// The register tile broadcasts from `a` and loads vectors from `b`. So `a` may have any strides, and
+// `b` is packed only when its rows are not whole, nearby vectors: small layers copy nothing.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cpp"
+#include <hwy/foreach_target.h>
+
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#include "backends/cpu/memory.h"
+#include "backends/cpu/simd/vectors-inl.h"
+#include "graph/shapes.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class T>
+constexpr std::int64_t kLanes = kLanesOf<hn::ScalableTag<T>>;
+
+/// The register tile: with 32 registers 6 x 4 vectors, with 16 registers 6 x 2.
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kTileRows = 6;
+/// A tile half as wide takes more rows, to keep the multipliers busy.
+constexpr int kNarrowTileRows = 8;
+
+template <class T>
+constexpr std::int64_t kPanelColumns = kTileVectors * kLanes<T>;
+
+template <class T>
+struct Tile {
+  Matrix<const T> a;
+  const T* b;
+  std::int64_t b_stride;
+  T* c;
+  std::int64_t c_stride;
+  std::int64_t depth;
+  std::int64_t tail;  // the lanes of the last vector that belong to c
+  bool resume;
+};
+
+template <class T, int kRows, int kVectors>
+void multiply_tile(const Tile<T>& tile) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  constexpr std::int64_t kWidth = kLanes<T>;
+  T* const c = tile.c;
+  const std::int64_t c_stride = tile.c_stride;
+  const std::int64_t tail = tile.tail;
+
+  V sums[kRows][kVectors];
+  STOKER_UNROLL for (int r = 0; r < kRows; ++r) {
+    STOKER_UNROLL for (int v = 0; v < kVectors; ++v) {
+      sums[r][v] = tile.resume ? load_first(d, c + r * c_stride + v * kWidth, v + 1 < kVectors ? kWidth : tail) : hn::Zero(d);
+    }
+  }
+  const T* a = tile.a.data;
+  const T* b = tile.b;
+  const std::int64_t a_row_stride = tile.a.row_stride;
+  for (std::int64_t k = tile.depth; k > 0; --k, a += tile.a.column_stride, b += tile.b_stride) {
+    V right[kVectors];
+    STOKER_UNROLL for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + v * kWidth);
+    STOKER_UNROLL for (int r = 0; r < kRows; ++r) {
+      const V left = hn::Set(d, a[r * a_row_stride]);
+      STOKER_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
+    }
+  }
+  STOKER_UNROLL for (int r = 0; r < kRows; ++r) {
+    STOKER_UNROLL for (int v = 0; v < kVectors; ++v) {
+      store_first(sums[r][v], d, c + r * c_stride + v * kWidth, v + 1 < kVectors ? kWidth : tail);
+    }
+  }
+}
+
+template <class T>
+using Multiplier = void (*)(const Tile<T>&);
+
+template <class T, int kRows, int kVectors>
+constexpr Multiplier<T> multiplier_for() {
+  if constexpr (kRows <= kTileRows || 2 * kVectors <= kTileVectors) return multiply_tile<T, kRows, kVectors>;
+  return nullptr;
+}
+
+/// Indexed by (rows - 1) * kTileVectors + vectors - 1.
+template <class T>
+constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+  return std::array{multiplier_for<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>()...};
+}(std::make_integer_sequence<int, kNarrowTileRows * kTileVectors>());
+
+/// Packs four adjacent columns of `from`, whose columns are contiguous. Returns the rows it did.
+template <class T>
+std::int64_t transpose_four_columns([[maybe_unused]] Matrix<const T> from, [[maybe_unused]] std::int64_t depth, [[maybe_unused]] T* to, [[maybe_unused]] std::int64_t width) {
+  std::int64_t k = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) {
+    const hn::Full128<T> d;
+    const hn::Repartition<std::uint64_t, decltype(d)> pairs;
+    for (; k + 4 <= depth; k += 4) {
+      const auto c0 = hn::LoadU(d, from.at(k, 0));
+      const auto c1 = hn::LoadU(d, from.at(k, 1));
+      const auto c2 = hn::LoadU(d, from.at(k, 2));
+      const auto c3 = hn::LoadU(d, from.at(k, 3));
+      const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, c0, c1));
+      const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, c2, c3));
+      const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, c0, c1));
+      const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, c2, c3));
+      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to + k * width);
+      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + (k + 1) * width);
+      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + (k + 2) * width);
+      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + (k + 3) * width);
+    }
+  }
+#endif
+  return k;
+}
+
+/// Copies `depth` x `columns` into dense rows of whole vectors, padded with zeros.
+template <class T>
+void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to) {
+  const hn::ScalableTag<T> d;
+  const std::int64_t width = round_up(columns, kLanes<T>);
+  if (from.column_stride == 1 || columns == 1) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      for (std::int64_t j = 0; j < width; j += kLanes<T>) hn::StoreU(load_first(d, from.at(k, j), columns - j), d, to + k * width + j);
+    }
+    return;
+  }
+  if (width != columns) {
+    for (std::int64_t k = 1; k <= depth; ++k) hn::StoreU(hn::Zero(d), d, to + k * width - kLanes<T>);
+  }
+  for (std::int64_t j = 0; j < columns; j += 4) {
+    const std::int64_t group = std::min<std::int64_t>(4, columns - j);
+    std::int64_t k = group == 4 && from.row_stride == 1 ? transpose_four_columns(from.from(0, j), depth, to + j, width) : 0;
+    for (; k < depth; ++k) {
+      for (std::int64_t i = j; i < j + group; ++i) to[k * width + i] = *from.at(k, i);
+    }
+  }
+}
+
+template <class T>
+class BlockProduct {
+ public:
+  explicit BlockProduct(const GemmBlock<T>& block)
+      : block_(block), most_rows_(2 * block.columns <= kPanelColumns<T> ? kNarrowTileRows : kTileRows) {
+    // Rows further apart than this crowd into a few sets of the cache.
+    constexpr auto kNearby = static_cast<std::int64_t>(1024 / sizeof(T));
+    const bool is_reread = block.rows > 2 * most_rows_;
+    packs_b_ = block.b.column_stride != 1 || block.columns % kLanes<T> != 0 || (is_reread && std::abs(block.b.row_stride) > kNearby);
+    packs_a_ = block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 && block.columns > kPanelColumns<T>;
+    if (packs_a_ || packs_b_) {
+      const std::int64_t depth = std::min(block.depth, kGemmDepth);
+      const std::int64_t b_elements = depth * round_up(block.columns, kLanes<T>);
+      packed_b_ = scratch(Scratch::Packing, b_elements + depth * round_up(most_rows_, kLanes<T>));
+      packed_a_ = packed_b_ + b_elements;
+    }
+    c_ = block.c;
+    if (block.epilogue) {
+      const std::int64_t held = block.depth > kGemmDepth ? block.rows * block.columns : kEpilogueElements + most_rows_ * block.columns;
+      c_ = {scratch(Scratch::Tile, held), block.columns, 1};
+    }
+  }
+
+  void run() const {
+    const std::int64_t passes = std::max<std::int64_t>(1, ceil_div(block_.depth, kGemmDepth));
+    const std::int64_t step = ceil_div(block_.depth, passes);
+    for (std::int64_t pass = 0; pass < passes; ++pass) {
+      run_pass(pass * step, std::min(step, block_.depth - pass * step), pass + 1 == passes);
+    }
+  }
+
+ private:
+  /// An epilogue is given at least this much at a time, to spread the cost of starting it.
+  static constexpr std::int64_t kEpilogueElements = 1536;
+
+  static T* scratch(Scratch use, std::int64_t elements) { return reinterpret_cast<T*>(thread_scratch(use, elements * sizeof(T))); }
+
+  void run_pass(std::int64_t first_k, std::int64_t depth, bool is_last) const {
+    for (std::int64_t j = 0; packs_b_ && j < block_.columns; j += kPanelColumns<T>) {
+      pack(block_.b.from(first_k, j), depth, std::min(kPanelColumns<T>, block_.columns - j), packed_b_ + j * depth);
+    }
+    const bool finishes = is_last && block_.epilogue;
+    const bool reuses_rows = finishes && first_k == 0;
+    std::int64_t unfinished = 0;
+    for (std::int64_t row = 0; row < block_.rows;) {
+      // The last two strips share their rows evenly: a thin one would leave multipliers idle.
+      const std::int64_t left = block_.rows - row;
+      const std::int64_t rows = left <= most_rows_ ? left : left < 2 * most_rows_ ? (left + 1) / 2 : most_rows_;
+      multiply_strip(row, rows, first_k, depth, c_.at(reuses_rows ? row - unfinished : row, 0));
+      row += rows;
+      if (finishes && (row == block_.rows || (row - unfinished) * block_.columns >= kEpilogueElements)) {
+        block_.epilogue(unfinished, row - unfinished, c_.at(reuses_rows ? 0 : unfinished, 0));
+        unfinished = row;
+      }
+    }
+  }
+
+  void multiply_strip(std::int64_t row, std::int64_t rows, std::int64_t first_k, std::int64_t depth, T* c) const {
+    Matrix<const T> a = block_.a.from(row, first_k);
+    if (packs_a_) {
+      pack<T>({a.data, a.column_stride, 1}, depth, rows, packed_a_);
+      a = {packed_a_, 1, round_up(rows, kLanes<T>)};
+    }
+    for (std::int64_t j = 0; j < block_.columns; j += kPanelColumns<T>) {
+      const std::int64_t columns = std::min(kPanelColumns<T>, block_.columns - j);
+      const std::int64_t vectors = ceil_div(columns, kLanes<T>);
+      kMultipliers<T>[(rows - 1) * kTileVectors + vectors - 1]({
+          .a = a,
+          .b = packs_b_ ? packed_b_ + j * depth : block_.b.at(first_k, j),
+          .b_stride = packs_b_ ? vectors * kLanes<T> : block_.b.row_stride,
+          .c = c + j,
+          .c_stride = c_.row_stride,
+          .depth = depth,
+          .tail = columns - (vectors - 1) * kLanes<T>,
+          .resume = first_k > 0,
+      });
+    }
+  }
+
+  const GemmBlock<T>& block_;
+  std::int64_t most_rows_;
+  bool packs_a_ = false;
+  bool packs_b_ = false;
+  T* packed_a_ = nullptr;
+  T* packed_b_ = nullptr;
+  Matrix<T> c_{};
+};
+
+template <class T>
+void multiply_block(const GemmBlock<T>& block) {
+  BlockProduct<T>(block).run();
+}
+
+}  // namespace
+
+constexpr GemmKernels kGemmKernels{multiply_block<float>, multiply_block<double>};
+
+}  // namespace stoker::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+const stoker::cpu::GemmKernels* stoker::cpu::gemm_kernels(SimdTarget target) { return STOKER_FOR_TARGET(target, kGemmKernels); }
+#endif

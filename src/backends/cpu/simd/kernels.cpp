@@ -1,0 +1,31 @@
+// Detects the processor here, so that Highway is needed as headers only and no library ships with it.
+#include "backends/cpu/simd/kernels.h"
+
+#include <vector>
+
+namespace stoker::cpu {
+
+std::span<const SimdKernels> available_simd_kernels() {
+  static const auto* const available = [] {
+    auto* list = new std::vector<SimdKernels>;
+    const auto add = [&](std::string_view name, SimdTarget target) {
+      if (gemm_kernels(target) == nullptr) return;
+      list->push_back({name, gemm_kernels(target), lane_kernels(target), math_kernels(target), row_kernels(target)});
+    };
+#if defined(__x86_64__)
+    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    if (has_avx2 && has_avx512) add("avx512", SimdTarget::Avx512);
+    if (has_avx2) add("avx2", SimdTarget::Avx2);
+#endif
+#if defined(__aarch64__)
+    add("neon", SimdTarget::Baseline);
+#else
+    add("portable", SimdTarget::Baseline);
+#endif
+    return list;
+  }();
+  return *available;
+}
+
+}  // namespace stoker::cpu

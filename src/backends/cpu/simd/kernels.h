@@ -1,0 +1,78 @@
+// The SIMD kernels, compiled once per instruction set and chosen at run time.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "backends/cpu/simd/lane_code.h"
+#include "graph/op.h"
+#include "runtime/function_ref.h"
+
+namespace stoker::cpu {
+
+template <class T>
+struct Matrix {
+  T* data;
+  std::int64_t row_stride, column_stride;
+
+  T* at(std::int64_t row, std::int64_t column) const { return data + row * row_stride + column * column_stride; }
+  Matrix from(std::int64_t row, std::int64_t column) const { return {at(row, column), row_stride, column_stride}; }
+};
+
+/// The most columns in a GemmBlock, and the most rows once its depth exceeds kGemmDepth.
+inline constexpr std::int64_t kGemmColumns = 256;
+inline constexpr std::int64_t kGemmRows = 288;
+inline constexpr std::int64_t kGemmDepth = 256;
+
+/// c = a b. Every element is one chain of multiply-adds in order of depth, however it is blocked.
+template <class T>
+struct GemmBlock {
+  std::int64_t rows, columns, depth;
+  Matrix<const T> a, b;
+  Matrix<T> c;
+  /// If set, takes dense groups of finished rows while they are in L1, in place of `c`.
+  FunctionRef<void(std::int64_t first_row, std::int64_t rows, const T* values)> epilogue;
+};
+
+struct GemmKernels {
+  void (*f32)(const GemmBlock<float>&);
+  void (*f64)(const GemmBlock<double>&);
+};
+
+struct LaneKernels {
+  void (*run)(const LaneMachine& machine, std::int64_t first, std::int64_t count);
+};
+
+struct MathKernels {
+  /// The SIMD form of `op` on 32-bit elements, if it has one.
+  TileFunction (*find)(ir::Op op);
+};
+
+/// On dense float32 rows. Sums are pairwise, in an order that the lengths alone decide.
+struct RowKernels {
+  void (*sum_each_row)(const float* x, std::int64_t rows, std::int64_t length, float* sums);
+  void (*sum_each_column)(const float* x, std::int64_t rows, std::int64_t row_stride, std::int64_t columns, float* sums);
+  void (*subtract_row_max)(const float* x, std::int64_t rows, std::int64_t length, float* out);
+  void (*divide_by_row_sum)(float* x, std::int64_t rows, std::int64_t length);
+};
+
+struct SimdKernels {
+  std::string_view name;
+  const GemmKernels* gemm;
+  const LaneKernels* lanes;
+  const MathKernels* math;
+  const RowKernels* rows;
+};
+
+/// Those that this processor can run, widest first.
+std::span<const SimdKernels> available_simd_kernels();
+
+enum class SimdTarget : std::uint8_t { Avx512, Avx2, Baseline };
+
+// Null for a target that was not compiled.
+const GemmKernels* gemm_kernels(SimdTarget target);
+const LaneKernels* lane_kernels(SimdTarget target);
+const MathKernels* math_kernels(SimdTarget target);
+const RowKernels* row_kernels(SimdTarget target);
+
+}  // namespace stoker::cpu

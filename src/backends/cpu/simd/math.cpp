@@ -1,0 +1,138 @@
+// Transcendental functions and random bits over arrays. Highway's approximations hold on part of
+// the number line only, so each is extended to infinities, NaN and the ends of its domain.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/math.cpp"
+#include <hwy/foreach_target.h>
+// Only after foreach_target.h.
+#include <hwy/contrib/math/math-inl.h>
+
+#include <cmath>
+
+#include "backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::cpu::HWY_NAMESPACE {
+namespace {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+constexpr D d;
+
+HWY_INLINE V all(float x) { return hn::Set(d, x); }
+HWY_INLINE V or_nan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+HWY_INLINE V clamp(V x, float bound) { return hn::Max(hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), all(bound)), all(-bound)); }
+
+/// Horner's rule, from the highest power.
+template <class... Rest>
+HWY_INLINE V polynomial(V x, float highest, Rest... rest) {
+  V sum = all(highest);
+  ((sum = hn::MulAdd(sum, x, all(rest))), ...);
+  return sum;
+}
+
+/// `result` above `pole` and below infinity, and a logarithm's limits elsewhere.
+HWY_INLINE V within_log_domain(V x, float pole, V result) {
+  result = hn::IfThenElse(hn::Eq(x, all(INFINITY)), x, result);
+  return hn::IfThenElse(hn::Gt(x, all(pole)), result, hn::IfThenElse(hn::Eq(x, all(pole)), all(-INFINITY), all(NAN)));
+}
+
+HWY_INLINE V exp(V x) { return or_nan(x, hn::Exp(d, clamp(x, 100))); }
+HWY_INLINE V expm1(V x) { return hn::IfThenElse(hn::Gt(x, all(20)), exp(x), or_nan(x, hn::Expm1(d, clamp(x, 20)))); }
+HWY_INLINE V log(V x) { return within_log_domain(x, 0, hn::Log(d, x)); }
+HWY_INLINE V log1p(V x) { return hn::IfThenElse(hn::Gt(x, all(1e10F)), log(x), within_log_domain(x, -1, hn::Log1p(d, x))); }
+HWY_INLINE V tanh(V x) { return or_nan(x, hn::Tanh(d, clamp(x, 20))); }
+HWY_INLINE V sigmoid(V x) { return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x)))); }
+HWY_INLINE V softplus(V x) { return or_nan(x, hn::Add(hn::Max(x, all(0)), hn::Log1p(d, exp(hn::Neg(hn::Abs(x)))))); }
+
+/// Below 1, a Chebyshev fit of erf(x) / x in x squared. From 1 to 4, a weighted least-squares fit
+/// of log(erfc(x)) in x - 1. Beyond, erf rounds to 1.
+HWY_INLINE V erf(V x) {
+  const V size = hn::Abs(clamp(x, 4));
+  const V near = hn::Mul(size, polynomial(hn::Mul(size, size), 7.87587511e-05F, -8.0168643e-04F, 5.18908743e-03F, -2.6854212e-02F, 0.112835947F, -0.376126267F, 1.12837917F));
+  const V far = hn::Sub(all(1), hn::Exp(d, polynomial(hn::Sub(size, all(1)), 1.6537711e-04F, -1.74313289e-03F, 9.76836058e-03F, -4.14206469e-02F, -0.84314133F, -2.63896435F, -1.84960558F)));
+  return or_nan(x, hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x));
+}
+
+/// Highway reduces the argument exactly only this far. Libm takes the rare lanes beyond.
+HWY_INLINE V periodic(V x, V within_range, float (*exact)(float)) {
+  constexpr float kRange = 100;
+  if (hn::AllTrue(d, hn::Le(hn::Abs(x), all(kRange)))) return within_range;
+  float arguments[kLanesOf<D>];
+  float results[kLanesOf<D>];
+  hn::StoreU(x, d, arguments);
+  hn::StoreU(within_range, d, results);
+  for (std::int64_t i = 0; i < kLanesOf<D>; ++i) {
+    if (!(std::fabs(arguments[i]) <= kRange)) results[i] = exact(arguments[i]);
+  }
+  return hn::LoadU(d, results);
+}
+
+HWY_INLINE V sin(V x) { return periodic(x, hn::Sin(d, clamp(x, 100)), ::sinf); }
+HWY_INLINE V cos(V x) { return periodic(x, hn::Cos(d, clamp(x, 100)), ::cosf); }
+HWY_INLINE V floor(V x) { return hn::Floor(x); }
+
+template <V (*kFunction)(V)>
+void map(void* out, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; i += kLanesOf<D>) {
+    store_first(kFunction(load_first(d, static_cast<const float*>(a) + i, count - i)), d, static_cast<float*>(out) + i, count - i);
+  }
+}
+
+using Words = hn::ScalableTag<std::uint32_t>;
+using W = hn::Vec<Words>;
+
+template <int... kRotations>
+HWY_INLINE void mix(W& x0, W& x1) {
+  ((x0 = hn::Add(x0, x1), x1 = hn::Xor(x0, hn::RotateRight<32 - kRotations>(x1))), ...);
+}
+
+/// Threefry-2x32 with 20 rounds (Salmon et al., 2011) of the block (counter, 0), its halves xored.
+void threefry(void* out, const void* key0, const void* key1, const void* counter, std::int64_t count) {
+  const Words w;
+  for (std::int64_t i = 0; i < count; i += kLanesOf<Words>) {
+    const W k0 = load_first(w, static_cast<const std::uint32_t*>(key0) + i, count - i);
+    const W k1 = load_first(w, static_cast<const std::uint32_t*>(key1) + i, count - i);
+    const W keys[3] = {k0, k1, hn::Xor(hn::Xor(k0, k1), hn::Set(w, 0x1BD11BDAU))};
+    W x0 = hn::Add(load_first(w, static_cast<const std::uint32_t*>(counter) + i, count - i), k0);
+    W x1 = k1;
+    STOKER_UNROLL for (std::uint32_t injection = 1; injection <= 5; ++injection) {
+      if (injection % 2 == 1) {
+        mix<13, 15, 26, 6>(x0, x1);
+      } else {
+        mix<17, 29, 16, 24>(x0, x1);
+      }
+      x0 = hn::Add(x0, keys[injection % 3]);
+      x1 = hn::Add(x1, hn::Add(keys[(injection + 1) % 3], hn::Set(w, injection)));
+    }
+    store_first(hn::Xor(x0, x1), w, static_cast<std::uint32_t*>(out) + i, count - i);
+  }
+}
+
+TileFunction find(ir::Op op) {
+  switch (op) {
+    case ir::Op::Exp: return map<exp>;
+    case ir::Op::Expm1: return map<expm1>;
+    case ir::Op::Log: return map<log>;
+    case ir::Op::Log1p: return map<log1p>;
+    case ir::Op::Tanh: return map<tanh>;
+    case ir::Op::Sigmoid: return map<sigmoid>;
+    case ir::Op::Softplus: return map<softplus>;
+    case ir::Op::Erf: return map<erf>;
+    case ir::Op::Sin: return map<sin>;
+    case ir::Op::Cos: return map<cos>;
+    case ir::Op::Floor: return map<floor>;
+    case ir::Op::Threefry: return threefry;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+constexpr MathKernels kMathKernels{find};
+
+}  // namespace stoker::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+const stoker::cpu::MathKernels* stoker::cpu::math_kernels(SimdTarget target) { return STOKER_FOR_TARGET(target, kMathKernels); }
+#endif

@@ -1,0 +1,23 @@
+// Deals jobs out to threads, with as few meetings between them as their memory allows.
+//
+// The deal is fixed, so a thread meets the same rows of the same weights at every step, and they
+// stay in its cache.
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/job.h"
+
+namespace stoker::cpu {
+
+struct Share {
+  const Job* job;
+  std::int64_t first_task, last_task;
+};
+
+/// For each thread, what it runs before the next meeting.
+using Stage = std::vector<std::vector<Share>>;
+
+std::vector<Stage> deal_jobs(std::span<const Job> jobs, int threads);
+
+}  // namespace stoker::cpu

@@ -1,0 +1,19 @@
+// Graph to plan: simplify, lay out, cluster, schedule, emit, plan memory. No pass changes rounding.
+#pragma once
+
+#include "compile/plan.h"
+
+namespace stoker::compiler {
+
+struct Options {
+  /// Off, every node is a kernel with storage of its own: the reference for the passes.
+  bool optimize = true;
+  /// Whether the backend has a kernel for this composite. If not, it is decomposed.
+  std::function<bool(const ir::Node&)> claims;
+};
+
+/// The last `updated.size()` outputs of `graph` overwrite the parameters at those indices.
+/// None is overwritten until every node that can fail has run.
+Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Options& options);
+
+}  // namespace stoker::compiler

@@ -1,0 +1,117 @@
+#include "compile/layout.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/shapes.h"
+
+namespace stoker::compiler {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+using ir::Op;
+
+bool is_whole_root(const Layout& layout, NodeId id) {
+  const Access& access = layout.accesses[id];
+  const ArraySpec& spec = layout.graph[id].spec;
+  return access.offset == 0 && spec.size() == layout.graph[access.root].spec.size() && is_row_major(spec.shape, access.strides);
+}
+
+class LayoutBuilder {
+ public:
+  NodeId add(Node node) {
+    if (ir::is_view(node.op)) return add_view(std::move(node));
+    if (!ir::is_elementwise(node.op) && node.op != Op::Result) {
+      for (NodeId& input : node.inputs) {
+        const bool strides_do = node.op == Op::Matmul || is_row_major(layout_.graph[input].spec.shape, layout_.accesses[input].strides);
+        if (!strides_do || root_op(input) == Op::Constant) input = shared_copy(input);
+      }
+    }
+    layout_.accesses.push_back({layout_.graph.size(), 0, row_major_strides(node.spec.shape)});
+    return layout_.graph.add(std::move(node));
+  }
+
+  /// A root that can be written straight into the storage of one output.
+  NodeId root_for_output(NodeId id, bool in_place) {
+    const Op op = root_op(id);
+    const bool fits = in_place ? ir::is_elementwise(op) : op != Op::Parameter && op != Op::Constant;
+    const NodeId root = layout_.accesses[id].root;
+    return fits && is_whole_root(layout_, id) && output_roots_.insert(root).second ? root : copy(id);
+  }
+
+  Layout& layout() { return layout_; }
+
+ private:
+  Op root_op(NodeId id) const { return layout_.graph[layout_.accesses[id].root].op; }
+
+  NodeId copy(NodeId id) {
+    const Node& source = layout_.graph[id];
+    return add({.op = Op::Copy, .spec = source.spec, .inputs = {id}, .origin = source.origin});
+  }
+
+  NodeId shared_copy(NodeId id) {
+    const auto [entry, is_new] = copies_.try_emplace(id);
+    if (is_new) entry->second = copy(id);
+    return entry->second;
+  }
+
+  NodeId add_view(Node node) {
+    const Shape& from = layout_.graph[node.inputs[0]].spec.shape;
+    Access access = layout_.accesses[node.inputs[0]];
+    if (node.op == Op::Reshape) {
+      std::optional<Strides> strides = reshaped_strides(from, access.strides, node.spec.shape);
+      if (!strides) {
+        node.inputs[0] = shared_copy(node.inputs[0]);
+        return add_view(std::move(node));
+      }
+      access.strides = std::move(*strides);
+    } else if (node.op == Op::Transpose) {
+      const Strides before = access.strides;
+      for (std::size_t axis = 0; axis < before.size(); ++axis) access.strides[axis] = before[node.attributes[axis]];
+    } else if (node.op == Op::Broadcast) {
+      access.strides = broadcast_strides(from, access.strides, node.spec.shape);
+    } else {
+      access.offset += node.attributes[1] * access.strides[node.axis()];
+      access.strides[node.axis()] *= node.attributes[2];
+    }
+    layout_.accesses.push_back(std::move(access));
+    return layout_.graph.add(std::move(node));
+  }
+
+  Layout layout_;
+  std::unordered_map<NodeId, NodeId> copies_;
+  std::unordered_set<NodeId> output_roots_;
+};
+
+}  // namespace
+
+bool Layout::reads_in_step(NodeId consumer, NodeId input) const {
+  return ir::is_elementwise(graph[consumer].op) && graph[consumer].spec.size() == graph[input].spec.size() && is_whole_root(*this, input);
+}
+
+Layout lay_out(const ir::Graph& graph, const std::vector<int>& updated) {
+  LayoutBuilder builder;
+  std::vector<NodeId> copies;
+  for (Node node : graph.nodes) {
+    for (NodeId& input : node.inputs) input = copies[input];
+    copies.push_back(builder.add(std::move(node)));
+  }
+
+  Layout& layout = builder.layout();
+  const std::size_t fresh = graph.outputs.size() - updated.size();
+  std::vector<std::pair<NodeId, NodeId>> overwrites;
+  for (std::size_t i = 0; i < updated.size(); ++i) {
+    const NodeId value = copies[graph.outputs[fresh + i]];
+    const NodeId parameter = layout.graph.parameters[updated[i]];
+    if (value != parameter) overwrites.emplace_back(builder.root_for_output(value, true), parameter);
+  }
+  for (std::size_t i = 0; i < fresh; ++i) {
+    layout.fresh_outputs.push_back(builder.root_for_output(copies[graph.outputs[i]], false));
+  }
+  layout.overwrites.assign(layout.graph.size(), ir::kNoNode);
+  for (const auto& [root, parameter] : overwrites) layout.overwrites[root] = parameter;
+  return std::move(layout);
+}
+
+}  // namespace stoker::compiler

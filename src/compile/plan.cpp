@@ -1,0 +1,58 @@
+#include "compile/plan.h"
+
+#include "graph/shapes.h"
+#include "graph/text.h"
+
+namespace stoker::compiler {
+namespace {
+
+std::string describe_operations(const Kernel& kernel) {
+  std::string line;
+  if (kernel.node) line = text(ir::name_of(kernel.node->op), " ");
+  if (kernel.program) {
+    std::string names;
+    for (const Instruction& instruction : kernel.program->code) {
+      if (ir::is_elementwise(instruction.op)) names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
+    }
+    line += text("[", names, "] ");
+  }
+  return line;
+}
+
+void describe_into(std::string& lines, const Plan& plan, const std::string& indent) {
+  for (const Kernel& kernel : plan.kernels) {
+    lines += indent + describe_operations(kernel) + "->";
+    for (const View& view : kernel.writes()) lines += text(" ", view.spec);
+    for (const ir::Origin& origin : kernel.origins) {
+      lines += text(" | ", origin.layer, origin.backward ? " (backward)" : "", origin.source.empty() ? "" : " ", origin.source);
+    }
+    lines += '\n';
+    for (const Plan& region : kernel.regions) describe_into(lines, region, indent + "  ");
+  }
+}
+
+}  // namespace
+
+bool View::is_dense() const { return is_row_major(spec.shape, strides); }
+
+std::vector<View> Kernel::reads() const {
+  std::vector<View> views = inputs;
+  if (program) views.insert(views.end(), program->inputs.begin(), program->inputs.end());
+  return views;
+}
+
+std::vector<View> Kernel::writes() const {
+  std::vector<View> views = outputs;
+  if (program) {
+    for (const auto& output : program->outputs) views.push_back(output.view);
+  }
+  return views;
+}
+
+std::string describe(const Plan& plan) {
+  std::string lines;
+  describe_into(lines, plan, "");
+  return lines;
+}
+
+}  // namespace stoker::compiler

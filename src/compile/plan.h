@@ -1,0 +1,80 @@
+// What a backend receives: kernels in the order they run, and where every array lives.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace stoker::compiler {
+
+/// A run is given one pointer per binding: the parameters, the fresh outputs, then the arena.
+struct Storage {
+  int binding = 0;
+  std::int64_t offset = 0;  // bytes
+  std::int64_t bytes = 0;
+};
+
+struct View {
+  int storage = 0;
+  ArraySpec spec;
+  Strides strides;          // elements
+  std::int64_t offset = 0;  // elements
+
+  bool is_dense() const;
+  bool operator==(const View&) const = default;
+};
+
+/// One step of an element program: an elementwise op on earlier steps, or a leaf.
+///   Parameter  reads `inputs[operands[0]]`
+///   Constant   is `bits`
+///   Result     is the element that the kernel's main node has just produced
+struct Instruction {
+  ir::Op op = ir::Op::Constant;
+  DType dtype = DType::Float32;
+  std::vector<int> operands;
+  std::array<std::int64_t, 2> bits{};
+};
+
+/// Scalar code that runs once for each of `size` positions. Every view has `size` elements, in a
+/// shape of its own, and is addressed by row-major position.
+///
+/// An output may share its storage with an input. Inputs are then read as they were on entry.
+struct ElementProgram {
+  struct Output {
+    int instruction;
+    View view;
+  };
+
+  std::int64_t size = 0;
+  std::vector<Instruction> code;
+  std::vector<View> inputs;
+  std::vector<Output> outputs;
+};
+
+struct Plan;
+
+/// A main node, an element program, or a matmul with a program as its epilogue.
+struct Kernel {
+  std::optional<ir::Node> node;
+  std::vector<View> inputs;   // the node's: dense, except for a matmul
+  std::vector<View> outputs;  // the node's: dense, and none if there is an epilogue
+  std::optional<ElementProgram> program;
+  std::vector<Plan> regions;
+  std::vector<ir::Origin> origins;
+
+  std::vector<View> reads() const;
+  std::vector<View> writes() const;
+};
+
+struct Plan {
+  std::vector<Kernel> kernels;
+  std::vector<Storage> storages;
+  int arena_binding = 0;
+  std::int64_t arena_bytes = 0;
+};
+
+/// A line per kernel: its operations, its result and the layers that it came from.
+std::string describe(const Plan& plan);
+
+}  // namespace stoker::compiler

@@ -1,0 +1,186 @@
+#include "compile/schedule.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace stoker::compiler {
+namespace {
+
+using ir::kNoNode;
+using ir::NodeId;
+using ir::Op;
+
+/// Up to this size a kernel costs more to start than to run, so unrelated ones are merged too.
+constexpr std::int64_t kSmallKernel = 256;
+
+bool can_fail(const ir::Node& node) {
+  return node.op == Op::CheckIndex || node.op == Op::Opaque ||
+         std::ranges::any_of(node.regions, [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
+}
+
+/// A list scheduler. A cluster is *ready* once its inputs exist, and *free* once it may also
+/// overwrite its parameters: their other readers have run, and so has all that can fail.
+class Scheduler {
+ public:
+  Scheduler(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse)
+      : layout_(layout), clusters_(clusters), fuse_(fuse), states_(clusters.size()), is_late_(layout.graph.size()) {
+    link_clusters();
+    for (int i = 0; i < std::ssize(states_); ++i) enqueue(i);
+  }
+
+  Schedule run() {
+    while (!ready_.empty()) {
+      if (free_.empty()) give_up_in_place(*ready_.begin());
+      add_kernel(*free_.begin());
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  struct State {
+    std::set<int> consumers;
+    std::set<int> blocked_writers;
+    std::set<int> strided_sources;  // producers that it does not read position for position
+    int missing_inputs = 0;
+    int blockers = 0;
+    int kernel = -1;
+  };
+
+  void link_clusters() {
+    const ir::Graph& graph = layout_.graph;
+    std::vector<int> home(graph.size(), -1);
+    std::vector<NodeId> update_of(graph.size(), kNoNode);
+    std::set<int> writers;
+    for (int i = 0; i < std::ssize(clusters_); ++i) {
+      for (const NodeId id : clusters_[i].nodes()) {
+        home[id] = i;
+        if (layout_.overwrites[id] == kNoNode) continue;
+        update_of[layout_.overwrites[id]] = id;
+        writers.insert(i);
+      }
+    }
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const int reader = home[id];
+      if (graph[id].op == Op::Result) home[id] = home[graph[id].inputs[0]];
+      if (reader < 0) continue;
+      if (can_fail(graph[id])) {
+        for (const int writer : writers) block(reader, writer);
+      }
+      for (const NodeId input : graph[id].inputs) {
+        const NodeId root = layout_.accesses[input].root;
+        const bool in_step = layout_.reads_in_step(id, input);
+        if (const int source = home[root]; source >= 0 && source != reader) {
+          if (states_[source].consumers.insert(reader).second) ++states_[reader].missing_inputs;
+          if (!in_step) states_[reader].strided_sources.insert(source);
+        }
+        if (const NodeId update = update_of[root]; update != kNoNode) {
+          if (home[update] != reader) {
+            block(reader, home[update]);
+          } else if (!in_step) {
+            make_late(update);
+          }
+        }
+      }
+    }
+  }
+
+  void block(int blocker, int writer) {
+    if (states_[blocker].blocked_writers.insert(writer).second) ++states_[writer].blockers;
+  }
+
+  void make_late(NodeId update) {
+    if (!is_late_[update]) schedule_.late_updates.push_back(update);
+    is_late_[update] = true;
+  }
+
+  void give_up_in_place(int cluster) {
+    for (const NodeId id : clusters_[cluster].elementwise) {
+      if (layout_.overwrites[id] != kNoNode) make_late(id);
+    }
+    states_[cluster].blockers = 0;
+    enqueue(cluster);
+  }
+
+  std::int64_t size_of(int cluster) const {
+    const Cluster& c = clusters_[cluster];
+    return layout_.graph[c.main != kNoNode ? c.main : c.elementwise[0]].spec.size();
+  }
+
+  void enqueue(int cluster) {
+    const State& state = states_[cluster];
+    if (state.kernel >= 0 || state.missing_inputs > 0) return;
+    ready_.insert(cluster);
+    if (state.blockers > 0) return;
+    free_.insert(cluster);
+    if (clusters_[cluster].main == kNoNode) free_by_size_[size_of(cluster)].insert(cluster);
+  }
+
+  void take(int cluster, Cluster& kernel) {
+    const auto& nodes = clusters_[cluster].elementwise;
+    kernel.elementwise.insert(kernel.elementwise.end(), nodes.begin(), nodes.end());
+    states_[cluster].kernel = current_kernel();
+    ready_.erase(cluster);
+    free_.erase(cluster);
+    free_by_size_[size_of(cluster)].erase(cluster);
+    for (const int consumer : states_[cluster].consumers) {
+      --states_[consumer].missing_inputs;
+      enqueue(consumer);
+    }
+  }
+
+  /// A free cluster that can be appended to the program of the open kernel, or -1.
+  int find_follower(const Cluster& kernel, const std::vector<int>& members) {
+    const std::int64_t size = size_of(members[0]);
+    const std::set<int>& candidates = free_by_size_[size];
+    const auto fits = [&](int cluster) {
+      return kernel.elementwise.size() + clusters_[cluster].elementwise.size() <= kMostFusedNodes &&
+             std::ranges::none_of(states_[cluster].strided_sources, [&](int source) { return states_[source].kernel == current_kernel(); });
+    };
+    for (const int member : members) {
+      for (const int consumer : states_[member].consumers) {
+        if (candidates.contains(consumer) && fits(consumer)) return consumer;
+      }
+    }
+    const bool takes_strangers = kernel.main == kNoNode && size <= kSmallKernel;
+    return takes_strangers && !candidates.empty() && fits(*candidates.begin()) ? *candidates.begin() : -1;
+  }
+
+  void add_kernel(int first) {
+    Cluster kernel{.main = clusters_[first].main};
+    const bool takes_followers = fuse_ && (kernel.main == kNoNode || layout_.graph[kernel.main].op == Op::Matmul);
+    std::vector<int> members;
+    for (int next = first; next >= 0; next = takes_followers ? find_follower(kernel, members) : -1) {
+      members.push_back(next);
+      take(next, kernel);
+    }
+    schedule_.kernels.push_back(std::move(kernel));
+    // Only now, so that no kernel overwrites a parameter that it also reads out of step.
+    for (const int member : members) {
+      for (const int writer : states_[member].blocked_writers) {
+        --states_[writer].blockers;
+        enqueue(writer);
+      }
+    }
+  }
+
+  int current_kernel() const { return static_cast<int>(schedule_.kernels.size()); }
+
+  const Layout& layout_;
+  const std::vector<Cluster>& clusters_;
+  bool fuse_;
+  std::vector<State> states_;
+  std::vector<bool> is_late_;
+  std::set<int> ready_;
+  std::set<int> free_;
+  std::map<std::int64_t, std::set<int>> free_by_size_;  // those with no main node
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse) {
+  return Scheduler(layout, clusters, fuse).run();
+}
+
+}  // namespace stoker::compiler

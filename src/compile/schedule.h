@@ -1,0 +1,16 @@
+// Orders clusters, fuses those that can follow one another, and decides which updates go in place.
+#pragma once
+
+#include "compile/cluster.h"
+
+namespace stoker::compiler {
+
+struct Schedule {
+  std::vector<Cluster> kernels;
+  /// Updates that cannot be written in place. They are copied over their parameters at the end.
+  std::vector<ir::NodeId> late_updates;
+};
+
+Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse);
+
+}  // namespace stoker::compiler

@@ -1,0 +1,78 @@
+// The operations of the IR. Each comment gives (inputs) and {attributes}.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "stoker/dtype.h"
+
+namespace stoker::ir {
+
+enum class Op : std::uint8_t {
+// Elementwise. Operands broadcast as in NumPy and share one dtype.
+#define STOKER_UNARY(Name, ...) Name,
+#define STOKER_BINARY(Name, ...) Name,
+#include "stoker/elementwise.def"
+  Copy,          // (x)
+  StopGradient,  // (x)
+  Cast,          // (x)
+  Select,        // (condition, if true, if false)
+  Threefry,      // (key 0, key 1, counter): 32 random bits
+  Iota,          // (): each element's row-major position
+
+  // Views. They move no data unless a consumer needs it dense.
+  Reshape,    // (x)
+  Transpose,  // (x) {the source of each axis...}
+  Broadcast,  // (x)
+  Slice,      // (x) {axis, start, step}
+
+  Parameter,  // ()
+  Constant,   // () {the bits of its one element, in two words}
+
+  Concatenate,  // (parts...) {axis}
+  Reduce,       // (x) {axis, Combine}: the axis stays, with extent 1
+  ArgReduce,    // (x) {axis, Combine}: likewise; the first extreme wins
+  Cumulate,     // (x) {axis, Combine}
+  ArgSort,      // (x) {axis}: ascending and stable, with NaN last
+  Matmul,       // (a[batch..., m, k], b[batch..., k, n])
+  Gather,       // (x[outer, n, inner], indices[outer or 1, m, inner or 1]): indices are clamped
+  Scatter,      // (x, indices as for Gather, updates[outer, m, inner]) {Combine}: in index order
+  CheckIndex,   // (x) {low, high}: x as int32; fails the run unless low <= x < high
+
+  // Composites. graph/composites.h gives each in primitives.
+  Softmax,             // (x), over the last axis
+  LogSoftmax,          // (x), over the last axis
+  SparseCrossEntropy,  // (logits[..., classes], labels[...])
+
+  // These have several results, each picked out by a Result.
+  Cond,    // (branch index, operands...), a region per branch; the index is clamped
+  While,   // (carried..., constant...) {carried}, regions: condition and body
+  Scan,    // (carried..., sliced..., constant...) {carried, sliced, length, reverse}, region: body
+  Opaque,  // (operands...)
+  Result,  // (node) {index}
+};
+
+/// How two elements become one in a reduction or a scatter.
+enum class Combine : std::uint8_t { Sum, Product, Max, Min, Replace };
+
+/// The dtypes that a row of the elementwise table accepts.
+enum class Domain : std::uint8_t { Any, Number, Real, Inexact, RealFloat, Integer };
+
+constexpr bool is_tabled(Op op) { return op < Op::Copy; }
+constexpr bool is_elementwise(Op op) { return op <= Op::Iota; }
+constexpr bool is_view(Op op) { return op >= Op::Reshape && op <= Op::Slice; }
+constexpr bool is_composite(Op op) { return op >= Op::Softmax && op <= Op::SparseCrossEntropy; }
+constexpr bool has_results(Op op) { return op >= Op::Cond && op <= Op::Opaque; }
+
+struct TableRow {
+  std::string_view name;
+  int arity;
+  Domain domain;
+  bool gives_bool;
+};
+
+const TableRow& table_row(Op op);
+bool accepts(Domain domain, DType dtype);
+std::string_view name_of(Op op);
+
+}  // namespace stoker::ir

@@ -1,0 +1,214 @@
+#include "graph/value.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <numeric>
+
+#include "graph/convert.h"
+#include "graph/shapes.h"
+#include "graph/text.h"
+#include "stoker/error.h"
+
+namespace stoker::ir {
+namespace {
+
+Shape joint_shape(Op op, const Values& operands) {
+  Shape shape;
+  for (const Value operand : operands) {
+    std::optional<Shape> joint = broadcast_shapes(shape, operand.shape());
+    if (!joint) {
+      throw ValueError(text(name_of(op), ": shapes ", shape, " and ", operand.shape(), " do not broadcast"));
+    }
+    shape = std::move(*joint);
+  }
+  return shape;
+}
+
+Value widened(Value x) { return cast(x, compute_dtype(x.dtype())); }
+
+std::int64_t attribute(Combine combine) { return static_cast<std::int64_t>(combine); }
+
+}  // namespace
+
+Value Term::like(Value other) const { return value ? value : constant(*other.graph, other.dtype(), number); }
+
+std::vector<NodeId> ids_of(const Values& values) {
+  std::vector<NodeId> ids(values.size());
+  std::ranges::transform(values, ids.begin(), &Value::id);
+  return ids;
+}
+
+Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int64_t> attributes) {
+  Graph* graph = inputs.front().graph;
+  return {graph, graph->add({.op = op, .spec = std::move(spec), .inputs = ids_of(inputs), .attributes = std::move(attributes)})};
+}
+
+Values add_with_results(Graph& graph, Node node, const Values& inputs) {
+  node.inputs = ids_of(inputs);
+  const Value whole{&graph, graph.add(std::move(node))};
+  Values results;
+  for (const ArraySpec& spec : whole.node().results) {
+    results.push_back(add_node(Op::Result, spec, {whole}, {std::ssize(results)}));
+  }
+  return results;
+}
+
+Values inline_graph(Graph& graph, const Graph& source, const Values& arguments) {
+  std::vector<NodeId> copies;
+  copies.reserve(source.nodes.size());
+  auto argument = arguments.begin();
+  for (Node node : source.nodes) {
+    for (NodeId& input : node.inputs) input = copies[input];
+    copies.push_back(node.op == Op::Parameter ? (argument++)->id : graph.add(std::move(node)));
+  }
+  Values outputs;
+  for (const NodeId output : source.outputs) outputs.push_back({&graph, copies[output]});
+  return outputs;
+}
+
+Value parameter(Graph& graph, ArraySpec spec) {
+  return {&graph, graph.add({.op = Op::Parameter, .spec = std::move(spec)})};
+}
+
+Value constant_from_bits(Graph& graph, ArraySpec spec, const void* element) {
+  std::vector<std::int64_t> bits(2);
+  std::memcpy(bits.data(), element, size_of(spec.dtype));
+  return {&graph, graph.add({.op = Op::Constant, .spec = std::move(spec), .attributes = std::move(bits)})};
+}
+
+Value constant(Graph& graph, DType dtype, double number) {
+  std::array<std::int64_t, 2> bits{};
+  converter(DType::Float64, dtype)(bits.data(), &number, 0, 1);
+  return constant_from_bits(graph, {dtype, {}}, bits.data());
+}
+
+Value full(Graph& graph, const ArraySpec& spec, double number) {
+  return broadcast(constant(graph, spec.dtype, number), spec.shape);
+}
+
+Value iota(Graph& graph, ArraySpec spec) { return {&graph, graph.add({.op = Op::Iota, .spec = std::move(spec)})}; }
+
+std::optional<double> uniform_value(Value x) {
+  while (is_view(x.node().op)) x = x.input(0);
+  if (x.node().op != Op::Constant || is_complex(x.dtype())) return std::nullopt;
+  return read_as_double(x.node().attributes.data(), x.dtype());
+}
+
+Value unary(Op op, Value x) { return add_node(op, x.spec(), {x}); }
+
+Value binary(Op op, Term a, Term b) {
+  const Values operands{a.like(b.value), b.like(a.value)};
+  const DType dtype = table_row(op).gives_bool ? DType::Bool : operands[0].dtype();
+  return add_node(op, {dtype, joint_shape(op, operands)}, operands);
+}
+
+Value cast(Value x, DType dtype) { return x.dtype() == dtype ? x : add_node(Op::Cast, {dtype, x.shape()}, {x}); }
+
+Value select(Value condition, Term if_true, Term if_false) {
+  const Values operands{condition, if_true.like(if_false.value), if_false.like(if_true.value)};
+  return add_node(Op::Select, {operands[1].dtype(), joint_shape(Op::Select, operands)}, operands);
+}
+
+Value threefry(Value key0, Value key1, Value counter) {
+  const Values operands{key0, key1, counter};
+  return add_node(Op::Threefry, {DType::UInt32, joint_shape(Op::Threefry, operands)}, operands);
+}
+
+Value reshape(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : add_node(Op::Reshape, {x.dtype(), shape}, {x});
+}
+
+Value transpose(Value x, const Axes& order) {
+  if (std::ranges::is_sorted(order)) return x;
+  Shape shape;
+  for (const int axis : order) shape.push_back(x.shape()[axis]);
+  return add_node(Op::Transpose, {x.dtype(), shape}, {x}, {order.begin(), order.end()});
+}
+
+Value transpose_matrices(Value x) {
+  Axes order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[x.rank() - 1], order[x.rank() - 2]);
+  return transpose(x, order);
+}
+
+Value broadcast(Value x, const Shape& shape) {
+  return x.shape() == shape ? x : add_node(Op::Broadcast, {x.dtype(), shape}, {x});
+}
+
+Value slice(Value x, int axis, std::int64_t start, std::int64_t count, std::int64_t step) {
+  if (count == x.shape()[axis] && step == 1) return x;
+  return add_node(Op::Slice, {x.dtype(), with_extent(x.shape(), axis, count)}, {x}, {axis, count > 0 ? start : 0, count > 1 ? step : 1});
+}
+
+Value flip(Value x, int axis) { return slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1); }
+
+Value concatenate(const Values& parts, int axis) {
+  if (parts.size() == 1) return parts[0];
+  std::int64_t extent = 0;
+  for (const Value part : parts) extent += part.shape()[axis];
+  return add_node(Op::Concatenate, {parts[0].dtype(), with_extent(parts[0].shape(), axis, extent)}, parts, {axis});
+}
+
+Value gather(Value x, Value indices) {
+  return add_node(Op::Gather, {x.dtype(), with_extent(x.shape(), 1, indices.shape()[1])}, {x, indices});
+}
+
+Value scatter(Value x, Value indices, Value updates, Combine combine) {
+  const Value wide = widened(x);
+  return cast(add_node(Op::Scatter, wide.spec(), {wide, indices, widened(updates)}, {attribute(combine)}), x.dtype());
+}
+
+Value check_index(Value x, std::int64_t low, std::int64_t high, std::string what) {
+  const Value checked = add_node(Op::CheckIndex, {DType::Int32, x.shape()}, {widened(x)}, {low, high});
+  x.graph->nodes.back().label = std::move(what);
+  return checked;
+}
+
+Value reduce(Value x, const Axes& axes, Combine combine) {
+  Value result = widened(x);
+  // Each run of adjacent axes is one node, the innermost run first.
+  for (auto last = axes.rbegin(); last != axes.rend();) {
+    Shape shape = result.shape();
+    AxisSplit split = split_at(shape, *last);
+    shape[*last] = 1;
+    for (++last; last != axes.rend() && *last == *(last - 1) - 1; ++last) {
+      split.extent *= shape[*last];
+      split.outer = split_at(shape, *last).outer;
+      shape[*last] = 1;
+    }
+    if (split.extent == 1) continue;
+    const Value grouped = reshape(result, {split.outer, split.extent, split.inner});
+    result = reshape(add_node(Op::Reduce, {result.dtype(), {split.outer, 1, split.inner}}, {grouped}, {1, attribute(combine)}), shape);
+  }
+  return cast(result, x.dtype());
+}
+
+Value arg_reduce(Value x, int axis, Combine combine) {
+  return add_node(Op::ArgReduce, {DType::Int32, with_extent(x.shape(), axis, 1)}, {widened(x)}, {axis, attribute(combine)});
+}
+
+Value cumulate(Value x, int axis, Combine combine) {
+  const Value wide = widened(x);
+  return cast(add_node(Op::Cumulate, wide.spec(), {wide}, {axis, attribute(combine)}), x.dtype());
+}
+
+Value argsort(Value x, int axis) { return add_node(Op::ArgSort, {DType::Int32, x.shape()}, {widened(x)}, {axis}); }
+
+Value matmul(Value a, Value b) {
+  const Shape shape = with_extent(a.shape(), a.rank() - 1, b.shape().back());
+  return cast(add_node(Op::Matmul, {compute_dtype(a.dtype()), shape}, {widened(a), widened(b)}), a.dtype());
+}
+
+Value sum_to(Value x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  const int added = x.rank() - rank_of(shape);
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis < added || shape[axis - added] == 1) axes.push_back(axis);
+  }
+  return reshape(reduce(x, axes, Combine::Sum), shape);
+}
+
+}  // namespace stoker::ir

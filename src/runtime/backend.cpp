@@ -1,0 +1,33 @@
+#include "runtime/backend.h"
+
+#include "graph/text.h"
+
+namespace stoker::runtime {
+namespace {
+
+std::int64_t rows_of(const Shape& shape) { return shape.empty() ? 1 : shape[0]; }
+
+std::int64_t row_of(const Shape& shape, std::int64_t position) { return position / (element_count(shape) / rows_of(shape)); }
+
+std::string complaint_of(const ir::Node& check) {
+  return text(" is out of range: it must be from ", check.attributes[0], " to ", check.attributes[1] - 1,
+              ". Correct the data, or make the layer that it selects from larger.");
+}
+
+}  // namespace
+
+IndexCheckError::IndexCheckError(const ir::Node& check, std::int64_t position, double value)
+    : IndexCheckError({text(check.label, " ", value), complaint_of(check)}, check.spec.shape, position) {}
+
+IndexCheckError::IndexCheckError(Words words, const Shape& shape, std::int64_t position)
+    : OutOfRangeError(text(words.subject, shape.empty() ? "" : text(" in row ", row_of(shape, position)), words.complaint)),
+      words_(std::make_shared<const Words>(std::move(words))),
+      rows_(rows_of(shape)),
+      row_(row_of(shape, position)) {}
+
+OutOfRangeError IndexCheckError::in_data_row(std::int64_t row) const {
+  const OutOfRangeError error(text(words_->subject, " in row ", row, words_->complaint));
+  return error;
+}
+
+}  // namespace stoker::runtime

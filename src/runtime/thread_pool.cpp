@@ -1,0 +1,142 @@
+#include "runtime/thread_pool.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+namespace stoker::runtime {
+namespace {
+
+/// Two cache lines: processors fetch them in pairs.
+constexpr std::size_t kApart = 128;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// A counter that threads wait on. Machines are shared, so a waiter spins only for as long as a
+/// stage takes, then offers its core to others for as long as a Python callback takes, then sleeps.
+class alignas(kApart) Beacon {
+ public:
+  std::uint64_t count() const { return count_.load(std::memory_order_acquire); }
+
+  void advance() {
+    count_.fetch_add(1);
+    if (sleepers_.load() == 0) return;
+    const std::lock_guard lock(mutex_);
+    woken_.notify_all();
+  }
+
+  void wait_for(std::uint64_t target) {
+    constexpr int kSpins = 512;
+    constexpr std::chrono::microseconds kYielding{300};
+    for (int spin = 0; spin < kSpins; ++spin) {
+      if (count() >= target) return;
+      relax();
+    }
+    const auto deadline = std::chrono::steady_clock::now() + kYielding;
+    while (std::chrono::steady_clock::now() < deadline) {
+      if (count() >= target) return;
+      std::this_thread::yield();
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    woken_.wait(lock, [&] { return count_.load() >= target; });
+    --sleepers_;
+  }
+
+ private:
+  std::atomic<std::uint64_t> count_{0};
+  std::atomic<int> sleepers_{0};
+  std::mutex mutex_;
+  std::condition_variable woken_;
+};
+
+}  // namespace
+
+class ThreadPool {
+ public:
+  /// Never destroyed, so that exit does not wait for its threads. A forked child has none of
+  /// those threads, and starts a pool of its own.
+  static ThreadPool& instance() {
+    static ThreadPool* pool = [] {
+      pthread_atfork(nullptr, nullptr, [] { pool = new ThreadPool; });
+      return new ThreadPool;
+    }();
+    return *pool;
+  }
+
+  bool try_run(int size, FunctionRef<void(const Teammate&)> work) {
+    const std::unique_lock lock(in_use_, std::try_to_lock);
+    if (!lock) return false;
+    while (std::ssize(workers_) < size - 1) start_worker();
+    const std::uint64_t all_finished = finished_.count() + size - 1;
+    for (int i = 0; i < size - 1; ++i) {
+      workers_[i].work = work;
+      workers_[i].team_size = size;
+      workers_[i].assigned.advance();
+    }
+    work(Teammate(this, 0, size));
+    finished_.wait_for(all_finished);
+    return true;
+  }
+
+  void meet(int team_size) {
+    const std::uint64_t next = meetings_.count() + 1;
+    if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < team_size) {
+      meetings_.wait_for(next);
+      return;
+    }
+    arrived_.store(0, std::memory_order_relaxed);
+    meetings_.advance();
+  }
+
+ private:
+  struct Worker {
+    Beacon assigned;
+    FunctionRef<void(const Teammate&)> work;
+    int team_size = 0;
+  };
+
+  void start_worker() {
+    Worker& worker = workers_.emplace_back();
+    try {
+      std::thread([this, &worker, index = static_cast<int>(workers_.size())] {
+        for (std::uint64_t turn = 1;; ++turn) {
+          worker.assigned.wait_for(turn);
+          worker.work(Teammate(this, index, worker.team_size));
+          finished_.advance();
+        }
+      }).detach();
+    } catch (const std::system_error& error) {
+      workers_.pop_back();
+      throw std::system_error(error.code(), "could not start a thread; lower STOKER_THREADS or raise the limit on threads");
+    }
+  }
+
+  Beacon meetings_;
+  Beacon finished_;
+  alignas(kApart) std::atomic<int> arrived_{0};
+  alignas(kApart) std::mutex in_use_;
+  std::deque<Worker> workers_;
+};
+
+void Teammate::meet() const {
+  if (team_size_ > 1) pool_->meet(team_size_);
+}
+
+void run_team(int size, FunctionRef<void(const Teammate&)> work) {
+  if (size <= 1 || !ThreadPool::instance().try_run(size, work)) work(Teammate(nullptr, 0, 1));
+}
+
+}  // namespace stoker::runtime

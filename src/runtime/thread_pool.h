@@ -1,0 +1,31 @@
+// Runs one function on several threads that can wait for each other in well under a microsecond.
+#pragma once
+
+#include "runtime/function_ref.h"
+
+namespace stoker::runtime {
+
+class ThreadPool;
+
+/// One thread's handle on the team that it is part of.
+class Teammate {
+ public:
+  Teammate(ThreadPool* pool, int index, int team_size) : pool_(pool), index_(index), team_size_(team_size) {}
+
+  int index() const { return index_; }
+  int team_size() const { return team_size_; }
+
+  /// Returns once the whole team has called it.
+  void meet() const;
+
+ private:
+  ThreadPool* pool_;
+  int index_;
+  int team_size_;
+};
+
+/// Calls `work`, which must not throw, on `size` threads; the caller is teammate 0.
+/// While another team is at work its cores are taken, so the caller then works alone.
+void run_team(int size, FunctionRef<void(const Teammate&)> work);
+
+}  // namespace stoker::runtime

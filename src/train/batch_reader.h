@@ -1,0 +1,51 @@
+// Picks the rows of each batch of a feed, and copies them out.
+#pragma once
+
+#include <span>
+
+#include "runtime/host_reader.h"
+#include "stoker/feed.h"
+
+namespace stoker::detail {
+
+class BatchReader {
+ public:
+  /// Throws if the feed is empty or its columns disagree.
+  explicit BatchReader(const Feed& feed);
+
+  std::int64_t batches() const;
+  std::int64_t rows_in(std::int64_t batch) const;
+  std::vector<ArraySpec> specs_of(std::int64_t batch) const;
+
+  /// Chooses what `read` copies.
+  void seek(std::uint64_t epoch, std::int64_t batch);
+  std::span<const std::int64_t> rows() const { return chosen_; }
+
+  /// Does one of `parts` shares of the copying, into a dense array per column.
+  void read(std::span<void* const> destinations, int part, int parts) const;
+
+ private:
+  struct Source {
+    const std::byte* data;
+    std::int64_t row_stride;    // bytes
+    std::int64_t row_elements;
+    std::int64_t element_bytes;
+    runtime::HostReader reader;  // of one row
+    std::size_t column;
+    std::int64_t first_element;  // within the column's row
+  };
+
+  void add_column(const Column& column);
+  void read_source(const Source& source, std::byte* destination, int part, int parts) const;
+
+  std::int64_t rows_ = 0;
+  std::int64_t batch_size_;
+  Shuffle shuffle_;
+  std::uint64_t seed_;
+  std::vector<ArraySpec> row_specs_;
+  std::vector<std::int64_t> row_bytes_;
+  std::vector<Source> sources_;
+  std::vector<std::int64_t> chosen_;
+};
+
+}  // namespace stoker::detail
