@@ -16,7 +16,8 @@ Arrays cond(const Array& predicate, const Branch& if_true, const Branch& if_fals
 Arrays switch_case(const Array& index, const std::vector<Branch>& branches);
 
 /// Replaces `state` with body(state) while condition(state) holds. It has no gradient.
-Arrays while_loop(const std::function<Array(const Arrays&)>& condition, const ArrayFunction& body, const Arrays& state);
+Arrays while_loop(const std::function<Array(const Arrays&)>& condition, const ArrayFunction& body,
+                  const Arrays& state);
 
 struct ScanResult {
   Arrays carry;
@@ -24,12 +25,15 @@ struct ScanResult {
 };
 
 /// Calls body(carry, x) for each slice x of `xs` along the first axis, and stacks its outputs.
-ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& body, const Arrays& carry, const Arrays& xs, std::optional<std::int64_t> length = std::nullopt, bool reverse = false);
+ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& x)>& body,
+                const Arrays& carry, const Arrays& xs, std::optional<std::int64_t> length = std::nullopt,
+                bool reverse = false);
 
 /// Receives row-major inputs in host memory, and fills the results.
 using HostFunction = std::function<void(std::span<void* const> inputs, std::span<void* const> results)>;
 
 /// Calls `function` whenever its results are needed. It has no gradient.
-Arrays host_call(std::string name, HostFunction function, const Arrays& inputs, std::vector<ArraySpec> results);
+Arrays host_call(std::string name, HostFunction function, const Arrays& inputs,
+                 std::vector<ArraySpec> results);
 
 }  // namespace stoker

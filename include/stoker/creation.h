@@ -9,7 +9,8 @@ Array zeros(const Shape& shape, DType dtype = DType::Float32);
 Array ones(const Shape& shape, DType dtype = DType::Float32);
 
 Array arange(double start, double stop, double step, DType dtype);
-Array linspace(double start, double stop, std::int64_t num, bool endpoint = true, DType dtype = DType::Float32);
+Array linspace(double start, double stop, std::int64_t num, bool endpoint = true,
+               DType dtype = DType::Float32);
 
 /// Ones on the diagonal `k` places above the main one.
 Array eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0, DType dtype = DType::Float32);

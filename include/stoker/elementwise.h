@@ -31,7 +31,8 @@ Array invert(const Array& x);
 Array isnan(const Array& x);
 Array isinf(const Array& x);
 Array isfinite(const Array& x);
-Array isclose(const Operand& a, const Operand& b, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false);
+Array isclose(const Operand& a, const Operand& b, double rtol = 1e-5, double atol = 1e-8,
+              bool equal_nan = false);
 
 Array round(const Array& x, int decimals = 0);
 Array reciprocal(const Array& x);

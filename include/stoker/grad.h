@@ -13,7 +13,8 @@ struct Differentiated {
 };
 
 /// Calls `function` on `inputs` and differentiates its first output, which must be a float scalar.
-Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs, const Variables& variables = {});
+Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs,
+                             const Variables& variables = {});
 
 struct ValueAndGrad {
   Array value;

@@ -23,7 +23,8 @@ Array take_along_axis(const Array& x, const Array& indices, std::optional<int> a
 enum class Update : std::uint8_t { Replace, Add, Multiply, Max, Min };
 
 /// `x` with `updates` applied in order. The last axis of `indices` addresses the first axes of `x`.
-Array scatter_update(const Array& x, const Array& indices, const Array& updates, Update how = Update::Replace);
+Array scatter_update(const Array& x, const Array& indices, const Array& updates,
+                     Update how = Update::Replace);
 
 /// The block of `shape` whose corner is `start`, a vector. A block that sticks out is moved inside.
 Array dynamic_slice(const Array& x, const Array& start, const Shape& shape);

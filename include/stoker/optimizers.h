@@ -44,7 +44,8 @@ class Sgd final : public Optimizer {
 
 class Adam final : public Optimizer {
  public:
-  explicit Adam(Variables weights, float learning_rate = 0.001F, double beta1 = 0.9, double beta2 = 0.999, double epsilon = 1e-7);
+  explicit Adam(Variables weights, float learning_rate = 0.001F, double beta1 = 0.9, double beta2 = 0.999,
+                double epsilon = 1e-7);
 
  private:
   Array descent(std::size_t i, const Array& gradient, const Array& rate, const Array& step) const override;

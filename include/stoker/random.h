@@ -17,13 +17,15 @@ Array normal(const Array& key, const Shape& shape, DType dtype = DType::Float32)
 /// A standard normal, limited to [-2, 2].
 Array truncated_normal(const Array& key, const Shape& shape, DType dtype = DType::Float32);
 /// In [low, high).
-Array randint(const Array& key, const Shape& shape, const Operand& low, const Operand& high, DType dtype = DType::Int32);
+Array randint(const Array& key, const Shape& shape, const Operand& low, const Operand& high,
+              DType dtype = DType::Int32);
 
 /// `samples` int32 classes for each row of `logits`, along a new last axis.
 Array categorical(const Array& key, const Array& logits, std::int64_t samples);
 Array shuffle(const Array& key, const Array& x, int axis = 0);
 
 /// Zeros elements with probability `rate` and scales up the rest. The mask broadcasts from `mask_shape`.
-Array dropout(const Array& key, const Array& x, const Operand& rate, const std::optional<Shape>& mask_shape = std::nullopt);
+Array dropout(const Array& key, const Array& x, const Operand& rate,
+              const std::optional<Shape>& mask_shape = std::nullopt);
 
 }  // namespace stoker::random

@@ -31,6 +31,7 @@ Array flip(const Array& x, const std::optional<Axes>& axis = std::nullopt);
 Array roll(const Array& x, std::int64_t shift, std::optional<int> axis = std::nullopt);
 
 /// Adds (before, after) elements of `value` on each axis.
-Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, const Operand& value = 0);
+Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths,
+          const Operand& value = 0);
 
 }  // namespace stoker

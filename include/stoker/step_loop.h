@@ -29,7 +29,8 @@ class StepLoop {
 
   /// Runs until the epoch ends, `steps` are done or `seconds` have passed, and returns the number done.
   /// A step is never cut short, and one that throws has changed no variable.
-  std::int64_t run(std::int64_t steps = std::numeric_limits<std::int64_t>::max(), double seconds = std::numeric_limits<double>::infinity());
+  std::int64_t run(std::int64_t steps = std::numeric_limits<std::int64_t>::max(),
+                   double seconds = std::numeric_limits<double>::infinity());
 
   /// The outputs of the latest step; none before the first.
   Arrays outputs() const;

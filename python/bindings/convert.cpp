@@ -16,14 +16,17 @@ constexpr const char* kValueMethod = "__stoker_array__";
 
 nb::handle default_float_source;
 
-DType default_float() { return default_float_source.is_valid() ? to_dtype(default_float_source()) : DType::Float32; }
+DType default_float() {
+  return default_float_source.is_valid() ? to_dtype(default_float_source()) : DType::Float32;
+}
 
 bool is_sequence(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 bool is_number(nb::handle object) { return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()); }
 
 std::optional<Array> as_own_array(nb::handle object) {
   if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
-  if (!is_number(object) && !is_sequence(object) && nb::hasattr(object.type(), kValueMethod)) return nb::cast<Array>(object.attr(kValueMethod)());
+  if (!is_number(object) && !is_sequence(object) && nb::hasattr(object.type(), kValueMethod))
+    return nb::cast<Array>(object.attr(kValueMethod)());
   return std::nullopt;
 }
 
@@ -32,10 +35,13 @@ bool any_leaf(nb::handle object, const auto& test, int depth = 0) {
   constexpr int kDeepest = 64;  // NumPy's limit. It also ends a list that contains itself.
   if (!is_sequence(object)) return !is_number(object) && test(object);
   if (depth > kDeepest) throw ValueError("array: the lists are nested too deeply");
-  return std::any_of(object.begin(), object.end(), [&](nb::handle item) { return any_leaf(item, test, depth + 1); });
+  return std::any_of(object.begin(), object.end(),
+                     [&](nb::handle item) { return any_leaf(item, test, depth + 1); });
 }
 
-bool is_own(nb::handle object) { return nb::isinstance<Array>(object) || nb::hasattr(object.type(), kValueMethod); }
+bool is_own(nb::handle object) {
+  return nb::isinstance<Array>(object) || nb::hasattr(object.type(), kValueMethod);
+}
 
 nb::object as_ndarray(nb::handle object) {
   if (object.is_none()) throw TypeError("expected an array or a number, but received None");
@@ -47,7 +53,8 @@ bool fits_int32(nb::handle ndarray) {
   using Limits = std::numeric_limits<std::int32_t>;
   const HostView view = view_of(ndarray);
   const auto* values = static_cast<const std::int64_t*>(view.data);
-  return std::all_of(values, values + view.spec.size(), [](std::int64_t v) { return v >= Limits::min() && v <= Limits::max(); });
+  return std::all_of(values, values + view.spec.size(),
+                     [](std::int64_t v) { return v >= Limits::min() && v <= Limits::max(); });
 }
 
 }  // namespace
@@ -60,13 +67,15 @@ void set_default_float(nb::callable name_of_type) {
 bool holds_double_array(nb::handle object) {
   return any_leaf(object, [](nb::handle leaf) {
     if (!is_own(leaf)) return false;
-    const DType dtype = nb::isinstance<Array>(leaf) ? nb::cast<const Array&>(leaf).dtype() : to_dtype(leaf.attr("dtype"));
+    const DType dtype =
+        nb::isinstance<Array>(leaf) ? nb::cast<const Array&>(leaf).dtype() : to_dtype(leaf.attr("dtype"));
     return dtype == DType::Float64 || dtype == DType::Complex128;
   });
 }
 
 bool is_array_like(nb::handle object) {
-  return is_own(object) || is_number(object) || is_sequence(object) || is_numpy_value(object) || PyComplex_Check(object.ptr());
+  return is_own(object) || is_number(object) || is_sequence(object) || is_numpy_value(object) ||
+         PyComplex_Check(object.ptr());
 }
 
 Array to_array(nb::handle object, bool keep_double) {
@@ -76,8 +85,10 @@ Array to_array(nb::handle object, bool keep_double) {
   const HostView view = view_of(ndarray);
   DType dtype = view.spec.dtype;
   if (dtype == DType::Float64 && !keep_double) dtype = default_float();
-  if (dtype == DType::Complex128 && !keep_double && default_float() != DType::Float64) dtype = DType::Complex64;
-  if (dtype == DType::Int64 && (is_number(object) || is_sequence(object)) && fits_int32(ndarray)) dtype = DType::Int32;
+  if (dtype == DType::Complex128 && !keep_double && default_float() != DType::Float64)
+    dtype = DType::Complex64;
+  if (dtype == DType::Int64 && (is_number(object) || is_sequence(object)) && fits_int32(ndarray))
+    dtype = DType::Int32;
   return Array(view, dtype);
 }
 
@@ -101,12 +112,14 @@ Arrays to_arrays(nb::handle sequence, bool keep_double) {
 
 Shape to_shape(nb::handle object) {
   const auto to_integer = [&](nb::handle item) {
-    if (!PyIndex_Check(item.ptr())) throw TypeError(text("shapes and axes are integers, but received ", nb::repr(object).c_str()));
+    if (!PyIndex_Check(item.ptr()))
+      throw TypeError(text("shapes and axes are integers, but received ", nb::repr(object).c_str()));
     const Py_ssize_t integer = PyNumber_AsSsize_t(item.ptr(), PyExc_OverflowError);
     if (integer == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
     return integer;
   };
-  const bool is_single = nb::hasattr(object, "ndim") ? nb::cast<int>(object.attr("ndim")) == 0 : !nb::isinstance<nb::iterable>(object);
+  const bool is_single = nb::hasattr(object, "ndim") ? nb::cast<int>(object.attr("ndim")) == 0
+                                                     : !nb::isinstance<nb::iterable>(object);
   if (is_single) return {to_integer(object)};
   Shape shape;
   for (const nb::handle item : object) shape.push_back(to_integer(item));

@@ -37,16 +37,17 @@ struct Parameter {
   static T convert(T value, bool /*keep_double*/) { return value; }
 };
 
-#define STOKER_PARAMETER(Type, expression)                                     \
-  template <>                                                                  \
-  struct Parameter<Type> {                                                     \
-    using Received = nb::handle;                                               \
+#define STOKER_PARAMETER(Type, expression)                                                           \
+  template <>                                                                                        \
+  struct Parameter<Type> {                                                                           \
+    using Received = nb::handle;                                                                     \
     static Type convert(nb::handle object, [[maybe_unused]] bool keep_double) { return expression; } \
   };
 
 inline Axes to_axes(nb::handle object) {
   Axes axes;
-  for (const std::int64_t axis : to_shape(object)) axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, INT_MIN, INT_MAX)));
+  for (const std::int64_t axis : to_shape(object))
+    axes.push_back(static_cast<int>(std::clamp<std::int64_t>(axis, INT_MIN, INT_MAX)));
   return axes;
 }
 

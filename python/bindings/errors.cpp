@@ -32,8 +32,12 @@ void bind_errors(nb::module_& m) {
   translate<ValueError>(PyExc_ValueError);
   translate<TypeError>(PyExc_TypeError);
   translate<NotImplementedError>(PyExc_NotImplementedError);
-  define<OutOfRangeError>(m, "OutOfRangeError", "A label or an index lies outside the range that it selects from.", nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_IndexError)));
-  define<TraceError>(m, "TraceError", "A traced array was asked for its value, or was used after its trace ended.", PyExc_TypeError);
+  define<OutOfRangeError>(m, "OutOfRangeError",
+                          "A label or an index lies outside the range that it selects from.",
+                          nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_IndexError)));
+  define<TraceError>(m, "TraceError",
+                     "A traced array was asked for its value, or was used after its trace ended.",
+                     PyExc_TypeError);
   define<OutOfMemoryError>(m, "OutOfMemoryError", "A device has too little memory left.", PyExc_MemoryError);
 }
 

@@ -24,7 +24,9 @@ struct ArrayInterface {
 
 constexpr int kNotSwapped = 0x200;
 
-DType dtype_by_name(nb::handle numpy_dtype) { return dtype_from_name(nb::cast<std::string_view>(nb::object(numpy_dtype.attr("name")))); }
+DType dtype_by_name(nb::handle numpy_dtype) {
+  return dtype_from_name(nb::cast<std::string_view>(nb::object(numpy_dtype.attr("name"))));
+}
 
 /// Asking a dtype for its name takes microseconds, so the common ones are recognised here.
 std::optional<DType> common_dtype(const ArrayInterface& array) {
@@ -34,7 +36,10 @@ std::optional<DType> common_dtype(const ArrayInterface& array) {
     case 'b': return DType::Bool;
     case 'u': return static_cast<DType>(static_cast<int>(DType::UInt8) + doublings);
     case 'i': return static_cast<DType>(static_cast<int>(DType::Int8) + doublings);
-    case 'f': return size == 4 ? std::optional(DType::Float32) : size == 8 ? std::optional(DType::Float64) : std::nullopt;
+    case 'f':
+      return size == 4   ? std::optional(DType::Float32)
+             : size == 8 ? std::optional(DType::Float64)
+                         : std::nullopt;
     default: return std::nullopt;
   }
 }
@@ -58,7 +63,8 @@ nb::handle to_numpy_dtype(DType dtype) {
   static std::array<nb::handle, kDTypeCount> known;
   nb::handle& entry = known[static_cast<int>(dtype)];
   if (!entry.is_valid()) {
-    if (dtype >= DType::Float8E4M3 && dtype <= DType::BFloat16) nb::module_::import_("ml_dtypes");  // teaches NumPy their names
+    if (dtype >= DType::Float8E4M3 && dtype <= DType::BFloat16)
+      nb::module_::import_("ml_dtypes");  // teaches NumPy their names
     entry = numpy().attr("dtype")(name_of(dtype)).release();
   }
   return entry;
@@ -76,13 +82,17 @@ HostView view_of(nb::handle ndarray) {
   const auto* array = static_cast<const ArrayInterface*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
   if (array == nullptr) throw nb::python_error();
   const std::optional<DType> dtype = common_dtype(*array);
-  HostView view{array->data, {dtype ? *dtype : dtype_by_name(ndarray.attr("dtype")), {array->shape, array->shape + array->ndim}}};
+  HostView view{
+      array->data,
+      {dtype ? *dtype : dtype_by_name(ndarray.attr("dtype")), {array->shape, array->shape + array->ndim}}};
   if (array->strides != nullptr) view.byte_strides.assign(array->strides, array->strides + array->ndim);
   view.byte_swapped = (array->flags & kNotSwapped) == 0;
   return view;
 }
 
-nb::object empty_ndarray(const ArraySpec& spec) { return numpy().attr("empty")(to_tuple(spec.shape), to_numpy_dtype(spec.dtype)); }
+nb::object empty_ndarray(const ArraySpec& spec) {
+  return numpy().attr("empty")(to_tuple(spec.shape), to_numpy_dtype(spec.dtype));
+}
 
 void* data_of(nb::handle ndarray) { return const_cast<void*>(view_of(ndarray).data); }
 

@@ -21,16 +21,31 @@ void bind_elementwise(nb::module_& m) {
 #define STOKER_UNARY(Name, name, ...) {#name, name},
 #define STOKER_BINARY(...)
 #include "stoker/elementwise.def"
-      {"stop_gradient", stop_gradient}, {"logical_not", logical_not}, {"invert", invert}, {"isnan", isnan}, {"isinf", isinf},
-      {"isfinite", isfinite}, {"reciprocal", reciprocal}, {"rsqrt", rsqrt}, {"exp2", exp2}, {"log2", log2}, {"log10", log10},
-      {"relu6", relu6}, {"selu", selu}, {"silu", silu}, {"softsign", softsign}, {"log_sigmoid", log_sigmoid},
-      {"hard_sigmoid", hard_sigmoid}, {"hard_silu", hard_silu},
+      {"stop_gradient", stop_gradient},
+      {"logical_not", logical_not},
+      {"invert", invert},
+      {"isnan", isnan},
+      {"isinf", isinf},
+      {"isfinite", isfinite},
+      {"reciprocal", reciprocal},
+      {"rsqrt", rsqrt},
+      {"exp2", exp2},
+      {"log2", log2},
+      {"log10", log10},
+      {"relu6", relu6},
+      {"selu", selu},
+      {"silu", silu},
+      {"softsign", softsign},
+      {"log_sigmoid", log_sigmoid},
+      {"hard_sigmoid", hard_sigmoid},
+      {"hard_silu", hard_silu},
   };
   const Named<Binary> binary = {
 #define STOKER_UNARY(...)
 #define STOKER_BINARY(Name, name, ...) {#name, name},
 #include "stoker/elementwise.def"
-      {"logical_and", logical_and}, {"logical_or", logical_or}, {"logical_xor", logical_xor}, {"logaddexp", logaddexp}, {"divide_no_nan", divide_no_nan},
+      {"logical_and", logical_and}, {"logical_or", logical_or},       {"logical_xor", logical_xor},
+      {"logaddexp", logaddexp},     {"divide_no_nan", divide_no_nan},
   };
   for (const auto& [name, function] : unary) m.def(name, lenient(function), "x"_a);
   for (const auto& [name, function] : binary) m.def(name, lenient(function), "x1"_a, "x2"_a);
@@ -44,14 +59,20 @@ void bind_creation(nb::module_& m) {
   m.def("full", lenient(full), "shape"_a, "fill_value"_a, "dtype"_a = nb::none());
   m.def("zeros", lenient(zeros), "shape"_a, "dtype"_a = "float32");
   m.def("ones", lenient(ones), "shape"_a, "dtype"_a = "float32");
-  m.def("arange", lenient(+[](nb::handle start, nb::handle stop, nb::handle step, std::optional<DType> dtype) {
-          const DType natural = promote_types(result_type(to_operand(start), to_operand(step)), stop.is_none() ? DType::Int32 : to_operand(stop).dtype());
+  m.def("arange",
+        lenient(+[](nb::handle start, nb::handle stop, nb::handle step, std::optional<DType> dtype) {
+          const DType natural = promote_types(result_type(to_operand(start), to_operand(step)),
+                                              stop.is_none() ? DType::Int32 : to_operand(stop).dtype());
           const auto number = [](nb::handle value) { return static_cast<double>(nb::float_(value)); };
-          return arange(stop.is_none() ? 0 : number(start), number(stop.is_none() ? start : stop), number(step), dtype.value_or(natural));
+          return arange(stop.is_none() ? 0 : number(start), number(stop.is_none() ? start : stop),
+                        number(step), dtype.value_or(natural));
         }),
         "start"_a, "stop"_a = nb::none(), "step"_a = 1, "dtype"_a = nb::none());
-  m.def("linspace", lenient(linspace), "start"_a, "stop"_a, "num"_a = 50, "endpoint"_a = true, "dtype"_a = "float32");
-  m.def("eye", lenient(+[](std::int64_t n, std::optional<std::int64_t> columns, std::int64_t k, DType dtype) { return eye(n, columns.value_or(n), k, dtype); }),
+  m.def("linspace", lenient(linspace), "start"_a, "stop"_a, "num"_a = 50, "endpoint"_a = true,
+        "dtype"_a = "float32");
+  m.def("eye", lenient(+[](std::int64_t n, std::optional<std::int64_t> columns, std::int64_t k, DType dtype) {
+          return eye(n, columns.value_or(n), k, dtype);
+        }),
         "N"_a, "M"_a = nb::none(), "k"_a = 0, "dtype"_a = "float32");
   m.def("tril", lenient(tril), "x"_a, "k"_a = 0);
   m.def("triu", lenient(triu), "x"_a, "k"_a = 0);
@@ -69,7 +90,8 @@ void bind_shaping(nb::module_& m) {
   m.def("stack", lenient(stack), "xs"_a, "axis"_a = 0);
   m.def("unstack", lenient(unstack), "x"_a, "axis"_a = 0);
   m.def("split", lenient(+[](const Array& x, nb::handle where, int axis) {
-          return to_array(where).ndim() == 0 ? split(x, to_shape(where)[0], axis) : split(x, to_shape(where), axis);
+          return to_array(where).ndim() == 0 ? split(x, to_shape(where)[0], axis)
+                                             : split(x, to_shape(where), axis);
         }),
         "x"_a, "indices_or_sections"_a, "axis"_a = 0);
   m.def("tile", lenient(tile), "x"_a, "repeats"_a);
@@ -80,8 +102,11 @@ void bind_shaping(nb::module_& m) {
 }
 
 void bind_reductions(nb::module_& m) {
-  const Named<decltype(&sum)> reductions = {{"sum", sum}, {"prod", prod}, {"max", max}, {"min", min}, {"all", all}, {"any", any}, {"mean", mean}, {"var", var}, {"logsumexp", logsumexp}};
-  for (const auto& [name, function] : reductions) m.def(name, lenient(function), "x"_a, "axis"_a = nb::none(), "keepdims"_a = false);
+  const Named<decltype(&sum)> reductions = {{"sum", sum},   {"prod", prod}, {"max", max},
+                                            {"min", min},   {"all", all},   {"any", any},
+                                            {"mean", mean}, {"var", var},   {"logsumexp", logsumexp}};
+  for (const auto& [name, function] : reductions)
+    m.def(name, lenient(function), "x"_a, "axis"_a = nb::none(), "keepdims"_a = false);
   m.def("argmax", lenient(argmax), "x"_a, "axis"_a = nb::none(), "keepdims"_a = false);
   m.def("argmin", lenient(argmin), "x"_a, "axis"_a = nb::none(), "keepdims"_a = false);
   m.def("cumsum", lenient(cumsum), "x"_a, "axis"_a = nb::none());
@@ -93,16 +118,20 @@ void bind_reductions(nb::module_& m) {
 
 Update update_named(std::optional<std::string_view> reduction) {
   if (!reduction) return Update::Replace;
-  for (const auto& [name, how] : Named<Update>{{"add", Update::Add}, {"mul", Update::Multiply}, {"max", Update::Max}, {"min", Update::Min}}) {
+  for (const auto& [name, how] : Named<Update>{
+           {"add", Update::Add}, {"mul", Update::Multiply}, {"max", Update::Max}, {"min", Update::Min}}) {
     if (*reduction == name) return how;
   }
-  throw ValueError(text("scatter_update: reduction '", *reduction, "' is unknown. Choose from None, 'add', 'mul', 'max' and 'min'."));
+  throw ValueError(text("scatter_update: reduction '", *reduction,
+                        "' is unknown. Choose from None, 'add', 'mul', 'max' and 'min'."));
 }
 
 void bind_indexing(nb::module_& m) {
   m.def("take", lenient(take), "x"_a, "indices"_a, "axis"_a = nb::none());
   m.def("take_along_axis", lenient(take_along_axis), "x"_a, "indices"_a, "axis"_a = nb::none());
-  m.def("scatter_update", lenient(+[](const Array& x, const Array& indices, const Array& updates, std::optional<std::string_view> reduction) {
+  m.def("scatter_update",
+        lenient(+[](const Array& x, const Array& indices, const Array& updates,
+                    std::optional<std::string_view> reduction) {
           return scatter_update(x, indices, updates, update_named(reduction));
         }),
         "x"_a, "indices"_a, "updates"_a, "reduction"_a = nb::none());
@@ -111,7 +140,8 @@ void bind_indexing(nb::module_& m) {
 }
 
 void bind_products(nb::module_& m) {
-  for (const auto& [name, function] : Named<Product>{{"matmul", matmul}, {"dot", dot}, {"outer", outer}}) m.def(name, lenient(function), "x1"_a, "x2"_a);
+  for (const auto& [name, function] : Named<Product>{{"matmul", matmul}, {"dot", dot}, {"outer", outer}})
+    m.def(name, lenient(function), "x1"_a, "x2"_a);
   m.def("tensordot", lenient(+[](const Array& a, const Array& b, nb::handle axes) {
           if (!PyIndex_Check(axes.ptr())) return tensordot(a, b, to_axes(axes[0]), to_axes(axes[1]));
           const int count = std::min(to_axes(axes).at(0), a.ndim() + 1);
@@ -121,7 +151,12 @@ void bind_products(nb::module_& m) {
           return tensordot(a, b, last, first);
         }),
         "x1"_a, "x2"_a, "axes"_a = 2);
-  m.def("einsum", [](std::string_view subscripts, const nb::args& operands) { return lenient(einsum)(subscripts, operands); }, "subscripts"_a, "operands"_a);
+  m.def(
+      "einsum",
+      [](std::string_view subscripts, const nb::args& operands) {
+        return lenient(einsum)(subscripts, operands);
+      },
+      "subscripts"_a, "operands"_a);
 }
 
 void bind_nn(nb::module_& m) {

@@ -17,14 +17,19 @@ using ArraysPair = std::pair<Arrays, Arrays>;
 using NumpyFunction = std::function<std::vector<nb::object>(std::vector<nb::object>)>;
 
 Arrays call_numpy(std::string name, NumpyFunction function, const Arrays& inputs, const Specs& results) {
-  const auto on_host = [name, function = std::move(function), given = detail::specs_of(inputs), results](std::span<void* const> in, std::span<void* const> out) {
+  const auto on_host = [name, function = std::move(function), given = detail::specs_of(inputs), results](
+                           std::span<void* const> in, std::span<void* const> out) {
     const nb::gil_scoped_acquire gil;
     std::vector<nb::object> arguments;
-    for (std::size_t i = 0; i < in.size(); ++i) arguments.push_back(to_ndarray(Array(HostView{in[i], given[i]})));
+    for (std::size_t i = 0; i < in.size(); ++i)
+      arguments.push_back(to_ndarray(Array(HostView{in[i], given[i]})));
     const std::vector<nb::object> returned = function(std::move(arguments));
     Arrays values;
-    for (std::size_t i = 0; i < returned.size(); ++i) values.push_back(i < results.size() ? to_array(returned[i], results[i].dtype) : to_array(returned[i]));
-    if (detail::specs_of(values) != results) throw ValueError(text(name, ": the host function returned ", detail::specs_of(values), " in place of ", results));
+    for (std::size_t i = 0; i < returned.size(); ++i)
+      values.push_back(i < results.size() ? to_array(returned[i], results[i].dtype) : to_array(returned[i]));
+    if (detail::specs_of(values) != results)
+      throw ValueError(
+          text(name, ": the host function returned ", detail::specs_of(values), " in place of ", results));
     for (std::size_t i = 0; i < values.size(); ++i) values[i].copy_to(out[i], results[i].dtype);
   };
   return host_call(std::move(name), on_host, inputs, results);
@@ -34,8 +39,15 @@ Arrays call_numpy(std::string name, NumpyFunction function, const Arrays& inputs
 
 void bind_programs(nb::module_& m) {
   nb::class_<ArraySpec>(m, "Spec", "A shape and a dtype.")
-      .def("__init__", [](ArraySpec* self, nb::handle shape, nb::handle dtype) { new (self) ArraySpec{to_dtype(dtype), to_shape(shape)}; }, "shape"_a, "dtype"_a)
-      .def_prop_ro("shape", [](const ArraySpec& spec) { return to_tuple(spec.shape); }, nb::sig("def shape(self) -> tuple[int, ...]"))
+      .def(
+          "__init__",
+          [](ArraySpec* self, nb::handle shape, nb::handle dtype) {
+            new (self) ArraySpec{to_dtype(dtype), to_shape(shape)};
+          },
+          "shape"_a, "dtype"_a)
+      .def_prop_ro(
+          "shape", [](const ArraySpec& spec) { return to_tuple(spec.shape); },
+          nb::sig("def shape(self) -> tuple[int, ...]"))
       .def_prop_ro("dtype", [](const ArraySpec& spec) { return std::string(name_of(spec.dtype)); });
   m.def("specs_of", &detail::specs_of, "arrays"_a);
   m.def("specs_key", [](const Specs& specs) { return to_text(specs); }, "specs"_a);
@@ -45,29 +57,43 @@ void bind_programs(nb::module_& m) {
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("describe", &Program::describe);
   m.def("is_tracing", &is_tracing);
-  m.def("trace_shapes", [](const std::function<void(const Arrays&)>& function, const Specs& inputs) {
-        detail::record([&](const Arrays& traced) { return function(traced), Arrays{}; }, inputs, detail::TraceKind::ShapesOnly);
-      }, "function"_a, "inputs"_a, "Calls `function` on traced arrays, and keeps no program.");
-  m.def("call_untraced", [](const std::function<Array()>& function) {
+  m.def(
+      "trace_shapes",
+      [](const std::function<void(const Arrays&)>& function, const Specs& inputs) {
+        detail::record([&](const Arrays& traced) { return function(traced), Arrays{}; }, inputs,
+                       detail::TraceKind::ShapesOnly);
+      },
+      "function"_a, "inputs"_a, "Calls `function` on traced arrays, and keeps no program.");
+  m.def(
+      "call_untraced",
+      [](const std::function<Array()>& function) {
         const detail::PauseTracing pause;
         return function();
-      }, "function"_a);
+      },
+      "function"_a);
 
-  m.def("differentiate", [](const ArrayFunction& function, const Arrays& inputs, const Variables& variables) {
+  m.def(
+      "differentiate",
+      [](const ArrayFunction& function, const Arrays& inputs, const Variables& variables) {
         Differentiated result = differentiate(function, inputs, variables);
         return std::pair(std::move(result.outputs), std::move(result.gradients));
-      }, "function"_a, "inputs"_a, "variables"_a);
+      },
+      "function"_a, "inputs"_a, "variables"_a);
 
   m.def("switch_case", &switch_case, "index"_a, "branches"_a);
   m.def("while_loop", &while_loop, "condition"_a, "body"_a, "state"_a);
-  m.def("scan", [](const std::function<ArraysPair(const Arrays&, const Arrays&)>& body, const Arrays& carry, const Arrays& xs, std::optional<std::int64_t> length, bool reverse) {
+  m.def(
+      "scan",
+      [](const std::function<ArraysPair(const Arrays&, const Arrays&)>& body, const Arrays& carry,
+         const Arrays& xs, std::optional<std::int64_t> length, bool reverse) {
         const auto step = [&](const Arrays& state, const Arrays& x) {
           auto [next, outputs] = body(state, x);
           return ScanResult{std::move(next), std::move(outputs)};
         };
         ScanResult result = scan(step, carry, xs, length, reverse);
         return ArraysPair(std::move(result.carry), std::move(result.outputs));
-      }, "body"_a, "carry"_a, "xs"_a, "length"_a.none(), "reverse"_a);
+      },
+      "body"_a, "carry"_a, "xs"_a, "length"_a.none(), "reverse"_a);
   m.def("host_call", &call_numpy, "name"_a, "function"_a, "inputs"_a, "results"_a);
 }
 

@@ -29,20 +29,28 @@ void acquire_gil(void* thread) { PyEval_RestoreThread(static_cast<PyThreadState*
 
 void bind_runtime(nb::module_& m) {
   detail::embedder() = {current_origin, release_gil, acquire_gil};
-  m.def("set_origin_source", [](nb::callable source) {
+  m.def(
+      "set_origin_source",
+      [](nb::callable source) {
         origin_source.dec_ref();
         origin_source = source.release();
-      }, "source"_a, "`source()` gives the layer and the line that the operation being traced came from.");
+      },
+      "source"_a, "`source()` gives the layer and the line that the operation being traced came from.");
 
-  m.def("configure", [](std::optional<std::string> device, std::optional<int> threads, std::optional<std::string> simd) { configure({std::move(device), threads, std::move(simd)}); },
-        "device"_a.none(), "threads"_a.none(), "simd"_a.none());
+  m.def(
+      "configure",
+      [](std::optional<std::string> device, std::optional<int> threads, std::optional<std::string> simd) {
+        configure({std::move(device), threads, std::move(simd)});
+      },
+      "device"_a.none(), "threads"_a.none(), "simd"_a.none());
   nb::class_<Settings>(m, "Settings", "The settings in force.")
       .def_prop_ro("device", [](const Settings& s) { return s.device.value(); })
       .def_prop_ro("threads", [](const Settings& s) { return s.threads.value(); })
       .def_prop_ro("simd", [](const Settings& s) { return s.simd.value(); });
   m.def("settings", &settings, "The settings in force.");
   m.def("devices", &devices, "The names of the devices present.");
-  m.def("simd_targets", &simd_targets, "The instruction sets that the CPU kernels can use here, widest first.");
+  m.def("simd_targets", &simd_targets,
+        "The instruction sets that the CPU kernels can use here, widest first.");
 }
 
 }  // namespace stoker::python

@@ -61,7 +61,9 @@ def value_and_grad(function: Callable[..., Any], has_aux: bool = False) -> Calla
     def checked(result: Any) -> Any:
         is_pair = isinstance(result, tuple) and len(result) == 2
         if has_aux != is_pair or len(flatten(result[0] if has_aux else result)[0]) != 1:
-            raise TypeError("grad: the function must return one scalar, or with has_aux=True (scalar, extras)")
+            raise TypeError(
+                "grad: the function must return one scalar, or with has_aux=True (scalar, extras)"
+            )
         return result
 
     @functools.wraps(function)

@@ -27,12 +27,15 @@ std::int64_t largest_size(const ir::Graph& graph, const std::vector<ir::NodeId>&
 /// What would grow, such as a broadcast, is cheaper left in the graph.
 bool is_worth_folding(const ir::Graph& graph) {
   constexpr std::int64_t kAlwaysSmall = 16;
-  return !has_regions_or_calls(graph) && largest_size(graph, graph.outputs) <= std::max(kAlwaysSmall, largest_size(graph, graph.parameters));
+  return !has_regions_or_calls(graph) &&
+         largest_size(graph, graph.outputs) <= std::max(kAlwaysSmall, largest_size(graph, graph.parameters));
 }
 
 std::shared_ptr<const runtime::Executable> executable_for(const ir::Graph& graph, runtime::Backend& backend) {
   static auto* cache = new LruCache<const runtime::Executable>(kCachedPlans);
-  const auto load = [&]() -> std::shared_ptr<const runtime::Executable> { return backend.load(compile_for(backend, graph, {})); };
+  const auto load = [&]() -> std::shared_ptr<const runtime::Executable> {
+    return backend.load(compile_for(backend, graph, {}));
+  };
   // A cached plan would keep the user's host functions alive.
   if (has_regions_or_calls(graph)) return load();
   return cache->find_or_make(ir::structural_key(graph) + std::to_string(runtime::settings_version()), load);
@@ -62,7 +65,9 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs) {
   const auto workspace = backend.allocate(executable->workspace_bytes());
   bindings.push_back(workspace->address());
   const PauseTracing for_host_calls;
-  const LongWork work(has_regions_or_calls(graph) || largest_size(graph, graph.parameters) + largest_size(graph, graph.outputs) > kLongWorkElements);
+  const LongWork work(has_regions_or_calls(graph) ||
+                      largest_size(graph, graph.parameters) + largest_size(graph, graph.outputs) >
+                          kLongWorkElements);
   executable->run(bindings, {});
   return outputs;
 }
@@ -80,13 +85,15 @@ Arrays record_in(Trace& trace, GraphBuilder build, const Arrays& inputs) {
 
 Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
   Trace* trace = Trace::current();
-  if (trace != nullptr && std::ranges::any_of(inputs, &Array::is_traced)) return record_in(*trace, build, inputs);
+  if (trace != nullptr && std::ranges::any_of(inputs, &Array::is_traced))
+    return record_in(*trace, build, inputs);
 
   ir::Graph graph;
   ir::Values parameters;
   for (const Array& input : inputs) parameters.push_back(ir::parameter(graph, input.spec()));
   graph.outputs = ir::ids_of(build(graph, parameters));
-  if (trace == nullptr || trace->kind() == TraceKind::ShapesOnly || is_worth_folding(graph)) return run_now(graph, inputs);
+  if (trace == nullptr || trace->kind() == TraceKind::ShapesOnly || is_worth_folding(graph))
+    return run_now(graph, inputs);
   return record_in(*trace, build, inputs);
 }
 

@@ -17,7 +17,9 @@ Arrays apply_graph(GraphBuilder build, const Arrays& inputs);
 template <class Build, std::same_as<Array>... Inputs>
 Array apply(const Build& build, const Inputs&... inputs) {
   return [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return apply_graph([&](ir::Graph&, const ir::Values& values) { return ir::Values{build(values[kIndex]...)}; }, {inputs...})[0];
+    return apply_graph(
+        [&](ir::Graph&, const ir::Values& values) { return ir::Values{build(values[kIndex]...)}; },
+        {inputs...})[0];
   }(std::index_sequence_for<Inputs...>());
 }
 

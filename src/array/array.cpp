@@ -16,7 +16,8 @@ std::shared_ptr<const ArrayState> upload(const HostView& source, DType dtype) {
   ArrayState state{{dtype, source.spec.shape}, &runtime::current_backend()};
   const runtime::HostReader reader(source, dtype);
   state.buffer = state.backend->allocate(state.spec.bytes());
-  state.backend->upload(*state.buffer, state.spec.bytes(), [&](void* to) { reader.read(source.data, 0, state.spec.size(), to); });
+  state.backend->upload(*state.buffer, state.spec.bytes(),
+                        [&](void* to) { reader.read(source.data, 0, state.spec.size(), to); });
   return std::make_shared<const ArrayState>(std::move(state));
 }
 
@@ -27,20 +28,24 @@ int kind_of(DType dtype) { return dtype == DType::Bool ? 0 : is_integer(dtype) ?
 
 const std::shared_ptr<runtime::Buffer>& detail::buffer_of(const Array& array) {
   if (array.is_traced()) {
-    throw TraceError(text("the value of a traced ", array.spec(), " array was asked for, but it exists only while its compiled function runs. "
-                          "Use array operations (where, cond, while_loop) in place of if, while, float() or NumPy, "
-                          "and return the array from the function to read it."));
+    throw TraceError(
+        text("the value of a traced ", array.spec(),
+             " array was asked for, but it exists only while its compiled function runs. "
+             "Use array operations (where, cond, while_loop) in place of if, while, float() or NumPy, "
+             "and return the array from the function to read it."));
   }
   return ArrayState::of(array).buffer;
 }
 
-std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& backend, const runtime::Buffer& buffer, std::size_t bytes) {
+std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& backend, const runtime::Buffer& buffer,
+                                                     std::size_t bytes) {
   auto copy = backend.allocate(bytes);
   backend.upload(*copy, bytes, [&](void* to) { backend.download(buffer, bytes, to); });
   return copy;
 }
 
-Array::Array(const HostView& source, std::optional<DType> dtype) : state_(upload(source, dtype.value_or(source.spec.dtype))) {}
+Array::Array(const HostView& source, std::optional<DType> dtype)
+    : state_(upload(source, dtype.value_or(source.spec.dtype))) {}
 
 const ArraySpec& Array::spec() const { return state_->spec; }
 
@@ -60,24 +65,31 @@ void Array::copy_to(void* destination, DType as) const {
 }
 
 ArraySpec Array::checked_spec(DType dtype, const Shape& shape, std::size_t count) {
-  if (element_count(shape) != static_cast<std::int64_t>(count)) throw ValueError(text("array: ", count, " values do not fill shape ", shape));
+  if (element_count(shape) != static_cast<std::int64_t>(count))
+    throw ValueError(text("array: ", count, " values do not fill shape ", shape));
   return {dtype, shape};
 }
 
 void Array::require_one_element() const {
-  if (size() != 1) throw ValueError(text("an array of shape ", shape(), " is not a single number. Reduce it first, with sum, any or all."));
+  if (size() != 1)
+    throw ValueError(text("an array of shape ", shape(),
+                          " is not a single number. Reduce it first, with sum, any or all."));
 }
 
 DType Operand::dtype() const {
   if (const auto* array = std::get_if<Array>(&value_)) return array->dtype();
-  return std::holds_alternative<bool>(value_) ? DType::Bool : std::holds_alternative<double>(value_) ? DType::Float32 : DType::Int32;
+  return std::holds_alternative<bool>(value_)     ? DType::Bool
+         : std::holds_alternative<double>(value_) ? DType::Float32
+                                                  : DType::Int32;
 }
 
 Array Operand::as(DType dtype) const {
   return std::visit(
       [dtype]<class T>(const T& value) {
         if constexpr (std::same_as<T, Array>) {
-          return value.dtype() == dtype ? value : detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value);
+          return value.dtype() == dtype
+                     ? value
+                     : detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value);
         } else {
           return Array(HostView{&value, {dtype_of<T>(), {}}}, dtype);
         }

@@ -21,7 +21,8 @@ inline Embedder& embedder() {
 
 class LongWork {
  public:
-  explicit LongWork(bool is_long = true) : token_(is_long && embedder().begin_long_work != nullptr ? embedder().begin_long_work() : nullptr) {}
+  explicit LongWork(bool is_long = true)
+      : token_(is_long && embedder().begin_long_work != nullptr ? embedder().begin_long_work() : nullptr) {}
   // May unwind: an interpreter that is shutting down ends its daemon threads from here.
   ~LongWork() noexcept(false) {
     if (token_ != nullptr) embedder().end_long_work(token_);

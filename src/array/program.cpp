@@ -8,7 +8,8 @@
 namespace stoker {
 
 Program::Program(const ArrayFunction& function, const std::vector<ArraySpec>& inputs)
-    : state_(std::make_shared<detail::ProgramState>(detail::record(function, inputs, detail::TraceKind::Program), inputs)) {}
+    : state_(std::make_shared<detail::ProgramState>(
+          detail::record(function, inputs, detail::TraceKind::Program), inputs)) {}
 
 const std::vector<ArraySpec>& Program::input_specs() const { return state_->inputs(); }
 
@@ -17,12 +18,16 @@ const std::vector<ArraySpec>& Program::output_specs() const { return state_->out
 std::string Program::describe() const { return compiler::describe(state_->plan()); }
 
 Arrays Program::operator()(const Arrays& inputs) const {
-  if (is_tracing()) throw TraceError("a Program cannot run inside a trace. Call its function instead, or use compile(), which nests.");
+  if (is_tracing())
+    throw TraceError(
+        "a Program cannot run inside a trace. Call its function instead, or use compile(), which nests.");
   if (const auto given = detail::specs_of(inputs); given != input_specs()) {
-    throw ValueError(text("the program was compiled for ", input_specs(), " but was given ", given, ". Use compile() for inputs that vary."));
+    throw ValueError(text("the program was compiled for ", input_specs(), " but was given ", given,
+                          ". Use compile() for inputs that vary."));
   }
   Arrays outputs;
-  for (const ArraySpec& spec : output_specs()) outputs.push_back(detail::allocate_array(state_->backend(), spec));
+  for (const ArraySpec& spec : output_specs())
+    outputs.push_back(detail::allocate_array(state_->backend(), spec));
   const detail::LongWork work;
   detail::BoundProgram(*state_, inputs, outputs).run();
   return outputs;
@@ -30,10 +35,12 @@ Arrays Program::operator()(const Arrays& inputs) const {
 
 ArrayFunction compile(ArrayFunction function) {
   constexpr std::size_t kCachedPrograms = 32;
-  return [function = std::move(function), programs = std::make_shared<LruCache<Program>>(kCachedPrograms)](const Arrays& inputs) {
+  return [function = std::move(function),
+          programs = std::make_shared<LruCache<Program>>(kCachedPrograms)](const Arrays& inputs) {
     if (is_tracing()) return function(inputs);
     const auto specs = detail::specs_of(inputs);
-    return (*programs->find_or_make(to_text(specs), [&] { return std::make_shared<Program>(function, specs); }))(inputs);
+    return (*programs->find_or_make(to_text(specs),
+                                    [&] { return std::make_shared<Program>(function, specs); }))(inputs);
   };
 }
 

@@ -7,8 +7,10 @@
 
 namespace stoker::detail {
 
-compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph, const std::vector<int>& updated) {
-  return compiler::compile(graph, updated, {.claims = [&](const ir::Node& node) { return backend.claims(node); }});
+compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
+                           const std::vector<int>& updated) {
+  return compiler::compile(graph, updated,
+                           {.claims = [&](const ir::Node& node) { return backend.claims(node); }});
 }
 
 Array allocate_array(runtime::Backend& backend, const ArraySpec& spec) {
@@ -16,8 +18,11 @@ Array allocate_array(runtime::Backend& backend, const ArraySpec& spec) {
 }
 
 ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
-    : backend_(&runtime::current_backend()), inputs_(std::move(inputs)), captures_(std::move(recording.captures)) {
-  for (std::size_t i = 0; i < recording.own_outputs(); ++i) outputs_.push_back(recording.graph[recording.graph.outputs[i]].spec);
+    : backend_(&runtime::current_backend()),
+      inputs_(std::move(inputs)),
+      captures_(std::move(recording.captures)) {
+  for (std::size_t i = 0; i < recording.own_outputs(); ++i)
+    outputs_.push_back(recording.graph[recording.graph.outputs[i]].spec);
   const int first_capture = static_cast<int>(inputs_.size());
   std::vector<int> updated;
   std::vector<bool> is_written(captures_.size());
@@ -26,7 +31,8 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
     is_written[capture] = true;
   }
   for (int i = 0; i < std::ssize(captures_); ++i) {
-    if (const auto* variable = std::get_if<Variable>(&captures_[i])) variables_.push_back({&VariableState::of(*variable), first_capture + i, is_written[i]});
+    if (const auto* variable = std::get_if<Variable>(&captures_[i]))
+      variables_.push_back({&VariableState::of(*variable), first_capture + i, is_written[i]});
   }
   std::ranges::sort(variables_, {}, &BoundVariable::variable);
   plan_ = compile_for(*backend_, recording.graph, updated);
@@ -47,7 +53,8 @@ void ProgramState::give_back(Loaded loaded) {
   if (loaded.executable == loaded_.executable) loaded_.workspace = std::move(loaded.workspace);
 }
 
-BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs) : program_(program), loaded_(program.borrow()) {
+BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs)
+    : program_(program), loaded_(program.borrow()) {
   bindings_.reserve(program.plan_.arena_binding + 1);
   for (const Array& input : inputs) bindings_.push_back(buffer_of(input)->address());
   for (const Capture& capture : program.captures_) {
@@ -60,7 +67,8 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
   locks_.reserve(program.variables_.size());
   for (const auto& [variable, binding, is_written] : program.variables_) {
     locks_.push_back(variable->lock());
-    if (is_written && variable->buffer.use_count() > 1) variable->buffer = copy_buffer(*variable->backend, *variable->buffer, variable->spec.bytes());
+    if (is_written && variable->buffer.use_count() > 1)
+      variable->buffer = copy_buffer(*variable->backend, *variable->buffer, variable->spec.bytes());
     // Also keeps the buffer alive if a host call assigns the variable meanwhile.
     snapshots_.push_back(variable->buffer);
     bindings_[binding] = variable->buffer->address();

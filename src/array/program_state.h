@@ -5,7 +5,8 @@
 
 namespace stoker::detail {
 
-compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph, const std::vector<int>& updated);
+compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
+                           const std::vector<int>& updated);
 
 Array allocate_array(runtime::Backend& backend, const ArraySpec& spec);
 

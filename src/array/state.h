@@ -35,6 +35,7 @@ struct VariableState {
   static VariableState& of(const Variable& variable) { return *variable.state_; }
 };
 
-std::shared_ptr<runtime::Buffer> copy_buffer(runtime::Backend& backend, const runtime::Buffer& buffer, std::size_t bytes);
+std::shared_ptr<runtime::Buffer> copy_buffer(runtime::Backend& backend, const runtime::Buffer& buffer,
+                                             std::size_t bytes);
 
 }  // namespace stoker::detail

@@ -43,7 +43,9 @@ ir::Value Trace::resolve(const Array& array) {
   const ArrayState& state = ArrayState::of(array);
   if (state.trace == id_) return {&recording_.graph, state.node};
   if (array.is_traced() && !can_see(state.trace)) {
-    throw TraceError(text("a traced ", array.spec(), " array was used outside the function that made it. Return it from that function, or keep it in a variable."));
+    throw TraceError(text("a traced ", array.spec(),
+                          " array was used outside the function that made it. Return it from that function, "
+                          "or keep it in a variable."));
   }
   if (!array.is_traced() && array.size() == 1) {
     std::array<std::int64_t, 2> bits{};
@@ -53,7 +55,9 @@ ir::Value Trace::resolve(const Array& array) {
   return {&recording_.graph, entry_for(&state, array.spec(), array).value};
 }
 
-Array Trace::wrap(ir::Value value) const { return ArrayState::wrap({value.spec(), &runtime::current_backend(), nullptr, id_, value.id}); }
+Array Trace::wrap(ir::Value value) const {
+  return ArrayState::wrap({value.spec(), &runtime::current_backend(), nullptr, id_, value.id});
+}
 
 Trace::Entry& Trace::entry_for(const void* identity, const ArraySpec& spec, Capture capture) {
   if (const auto known = entries_.find(identity); known != entries_.end()) return known->second;
@@ -62,9 +66,13 @@ Trace::Entry& Trace::entry_for(const void* identity, const ArraySpec& spec, Capt
   return entries_.emplace(identity, entry).first->second;
 }
 
-Trace::Entry& Trace::entry_for(const Variable& variable) { return entry_for(&VariableState::of(variable), variable.spec(), variable); }
+Trace::Entry& Trace::entry_for(const Variable& variable) {
+  return entry_for(&VariableState::of(variable), variable.spec(), variable);
+}
 
-bool Trace::records(const Variable& variable) const { return kind_ != TraceKind::ShapesOnly || entries_.contains(&VariableState::of(variable)); }
+bool Trace::records(const Variable& variable) const {
+  return kind_ != TraceKind::ShapesOnly || entries_.contains(&VariableState::of(variable));
+}
 
 ir::Value Trace::read(const Variable& variable) { return {&recording_.graph, entry_for(variable).value}; }
 
@@ -82,7 +90,8 @@ ir::Value Trace::isolate(const Variable& variable) {
 
 Recording Trace::finish(const Arrays& outputs) {
   for (const Array& output : outputs) recording_.graph.outputs.push_back(resolve(output).id);
-  for (const int capture : recording_.written) recording_.graph.outputs.push_back(read(std::get<Variable>(recording_.captures[capture])).id);
+  for (const int capture : recording_.written)
+    recording_.graph.outputs.push_back(read(std::get<Variable>(recording_.captures[capture])).id);
   return std::move(recording_);
 }
 

@@ -27,14 +27,16 @@ Variable::Variable(const Array& initial) : state_(std::make_shared<detail::Varia
 const ArraySpec& Variable::spec() const { return state_->spec; }
 
 Array Variable::value() const {
-  if (Trace* trace = Trace::current(); trace != nullptr && trace->records(*this)) return trace->wrap(trace->read(*this));
+  if (Trace* trace = Trace::current(); trace != nullptr && trace->records(*this))
+    return trace->wrap(trace->read(*this));
   const auto held = state_->lock();
   return ArrayState::wrap({state_->spec, state_->backend, state_->buffer});
 }
 
 void Variable::assign(const Array& value) const {
   if (value.spec() != spec()) {
-    throw ValueError(text("assign: the variable is ", spec(), " but the value is ", value.spec(), ". Cast or reshape the value."));
+    throw ValueError(text("assign: the variable is ", spec(), " but the value is ", value.spec(),
+                          ". Cast or reshape the value."));
   }
   if (Trace* trace = Trace::current()) {
     trace->write(*this, trace->resolve(value));

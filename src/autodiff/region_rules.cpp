@@ -55,7 +55,8 @@ Values parameters_like(Graph& graph, const Values& values, bool one_slice = fals
 }
 
 /// Runs `region` on `arguments` and carries `seeds` back to the arguments at `positions`.
-Values pull_back(Graph& graph, const Graph& region, const Values& arguments, const Values& seeds, const Positions& positions) {
+Values pull_back(Graph& graph, const Graph& region, const Values& arguments, const Values& seeds,
+                 const Positions& positions) {
   const Values sources = pick(arguments, positions);
   Values gradients = backward(inline_graph(graph, region, arguments), seeds, sources);
   for (std::size_t i = 0; i < gradients.size(); ++i) {
@@ -67,7 +68,8 @@ Values pull_back(Graph& graph, const Graph& region, const Values& arguments, con
 Values cond_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted) {
   const Values inputs = inputs_of(node);
   const Values operands = part(inputs, 1, std::ssize(inputs));
-  const Positions seeded = positions_where(0, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
+  const Positions seeded =
+      positions_where(0, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
   const Positions sources = positions_where(0, std::ssize(operands), [&](auto i) { return wanted[i + 1]; });
 
   Node reverse{.op = Op::Cond};
@@ -80,7 +82,8 @@ Values cond_gradients(Value node, const Values& result_gradients, const std::vec
     region->outputs = ids_of(pull_back(*region, *branch, arguments, seeds, sources));
     reverse.regions.push_back(std::move(region));
   }
-  const Values results = add_with_results(*node.graph, std::move(reverse), joined({inputs, pick(result_gradients, seeded)}));
+  const Values results =
+      add_with_results(*node.graph, std::move(reverse), joined({inputs, pick(result_gradients, seeded)}));
   Values gradients(inputs.size());
   for (std::size_t i = 0; i < sources.size(); ++i) gradients[sources[i] + 1] = results[i];
   return gradients;
@@ -95,10 +98,12 @@ Values carried_history(Value scan) {
   again.results.resize(layout.carried);
   for (std::int64_t i = 0; i < layout.carried; ++i) {
     body->outputs.push_back(body->parameters[i]);
-    again.results.push_back({again.results[i].dtype, with_new_axis(again.results[i].shape, 0, layout.length)});
+    again.results.push_back(
+        {again.results[i].dtype, with_new_axis(again.results[i].shape, 0, layout.length)});
   }
   again.regions = {std::move(body)};
-  return part(add_with_results(*scan.graph, std::move(again), inputs_of(scan)), layout.carried, 2 * layout.carried);
+  return part(add_with_results(*scan.graph, std::move(again), inputs_of(scan)), layout.carried,
+              2 * layout.carried);
 }
 
 Values scan_gradients(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
@@ -107,16 +112,20 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
   const Values inputs = inputs_of(scan);
   const std::int64_t first_fixed = layout.carried + layout.sliced;
   const auto is_wanted = [&](auto i) { return wanted[i]; };
-  const Positions carried = positions_where(0, layout.carried, [&](auto i) { return is_inexact(inputs[i].dtype()); });
+  const Positions carried =
+      positions_where(0, layout.carried, [&](auto i) { return is_inexact(inputs[i].dtype()); });
   const Positions sliced = positions_where(layout.carried, first_fixed, is_wanted);
   const Positions fixed = positions_where(first_fixed, std::ssize(inputs), is_wanted);
-  const Positions seeded = positions_where(layout.carried, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
+  const Positions seeded = positions_where(layout.carried, std::ssize(result_gradients),
+                                           [&](auto i) { return bool(result_gradients[i]); });
 
   // The reverse scan carries the gradients of what was carried, and running sums for what was fixed.
   Values start;
-  for (const std::int64_t i : carried) start.push_back(result_gradients[i] ? result_gradients[i] : full(graph, inputs[i].spec(), 0));
+  for (const std::int64_t i : carried)
+    start.push_back(result_gradients[i] ? result_gradients[i] : full(graph, inputs[i].spec(), 0));
   for (const std::int64_t i : fixed) start.push_back(full(graph, inputs[i].spec(), 0));
-  const Values stacks = joined({carried_history(scan), part(inputs, layout.carried, first_fixed), pick(result_gradients, seeded)});
+  const Values stacks = joined(
+      {carried_history(scan), part(inputs, layout.carried, first_fixed), pick(result_gradients, seeded)});
   const Values constants = part(inputs, first_fixed, std::ssize(inputs));
 
   auto body = std::make_shared<Graph>();
@@ -136,7 +145,8 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
   for (std::size_t i = carried.size(); i < state.size(); ++i) outputs[i] = state[i] + outputs[i];
   body->outputs = ids_of(outputs);
 
-  Node reverse{.op = Op::Scan, .attributes = {std::ssize(start), std::ssize(stacks), layout.length, layout.reverse ? 0 : 1}};
+  Node reverse{.op = Op::Scan,
+               .attributes = {std::ssize(start), std::ssize(stacks), layout.length, layout.reverse ? 0 : 1}};
   for (const Value source : pick(inputs, sources)) reverse.results.push_back(source.spec());
   reverse.regions = {std::move(body)};
   const Values results = add_with_results(graph, std::move(reverse), joined({start, stacks, constants}));
@@ -153,9 +163,13 @@ Values region_gradients(Value node, const Values& result_gradients, const std::v
     case Op::Cond: return cond_gradients(node, result_gradients, wanted);
     case Op::Scan: return scan_gradients(node, result_gradients, wanted);
     case Op::While:
-      throw NotImplementedError("grad: while_loop has no gradient, because its length is not known in advance. Use scan, or wrap it in stop_gradient.");
+      throw NotImplementedError(
+          "grad: while_loop has no gradient, because its length is not known in advance. Use scan, or wrap "
+          "it in stop_gradient.");
     default:
-      throw NotImplementedError(text("grad: '", node.node().label, "' runs on the host and has no gradient. Wrap its inputs in stop_gradient."));
+      throw NotImplementedError(
+          text("grad: '", node.node().label,
+               "' runs on the host and has no gradient. Wrap its inputs in stop_gradient."));
   }
 }
 

@@ -42,7 +42,8 @@ Value slice_gradient(Value y, Value g) {
   const auto& attributes = y.node().attributes;
   const auto [outer, extent, inner] = split_at(x.shape(), y.node().axis());
   const std::int64_t count = y.shape()[y.node().axis()];
-  const Value positions = iota(*y.graph, {DType::Int32, {1, count, 1}}) * static_cast<double>(attributes[2]) + static_cast<double>(attributes[1]);
+  const Value positions = iota(*y.graph, {DType::Int32, {1, count, 1}}) * static_cast<double>(attributes[2]) +
+                          static_cast<double>(attributes[1]);
   const Value zeros = full(*y.graph, {x.dtype(), {outer, extent, inner}}, 0);
   return reshape(scatter(zeros, positions, reshape(g, {outer, count, inner}), Combine::Sum), x.shape());
 }
@@ -74,12 +75,15 @@ Value reduce_gradient(Value y, Value g) {
 
 Value cumulate_gradient(Value y, Value g) {
   const int axis = y.node().axis();
-  const auto sum_from_here = [axis](Value v) { return flip(cumulate(flip(v, axis), axis, Combine::Sum), axis); };
+  const auto sum_from_here = [axis](Value v) {
+    return flip(cumulate(flip(v, axis), axis, Combine::Sum), axis);
+  };
   if (y.node().combine() == Combine::Sum) return sum_from_here(g);
   // Dividing by x serves up to the first zero, which gets the products that leave it out.
   const Value x = y.input(0);
   const Value is_zero = equal(x, 0);
-  const Value is_first_zero = bitwise_and(is_zero, equal(cumulate(cast(is_zero, DType::Int32), axis, Combine::Sum), 1));
+  const Value is_first_zero =
+      bitwise_and(is_zero, equal(cumulate(cast(is_zero, DType::Int32), axis, Combine::Sum), 1));
   const Value without_it = cumulate(select(is_first_zero, 1, x), axis, Combine::Product);
   return select(is_first_zero, sum_from_here(g * without_it), sum_from_here(g * y) / select(is_zero, 1, x));
 }
@@ -93,8 +97,10 @@ Value scatter_gradient(Value y, Value g, std::size_t index) {
     case Combine::Replace: {
       if (index == 0) return scatter(g, indices, zeros_like(updates), Combine::Replace);
       // Of the updates to one place, only the last shows.
-      const Value turn = broadcast(iota(*y.graph, {DType::Int32, {1, updates.shape()[1], 1}}), updates.shape());
-      const Value last = scatter(full(*y.graph, {DType::Int32, x.shape()}, -1), indices, turn, Combine::Replace);
+      const Value turn =
+          broadcast(iota(*y.graph, {DType::Int32, {1, updates.shape()[1], 1}}), updates.shape());
+      const Value last =
+          scatter(full(*y.graph, {DType::Int32, x.shape()}, -1), indices, turn, Combine::Replace);
       return select(equal(gather(last, indices), turn), gather(g, indices), 0);
     }
     case Combine::Max:
@@ -106,7 +112,9 @@ Value scatter_gradient(Value y, Value g, std::size_t index) {
     }
     case Combine::Product: break;
   }
-  throw NotImplementedError("grad: a scatter that multiplies has no gradient. Wrap it in stop_gradient, or scatter-add logarithms.");
+  throw NotImplementedError(
+      "grad: a scatter that multiplies has no gradient. Wrap it in stop_gradient, or scatter-add "
+      "logarithms.");
 }
 
 Value cross_entropy_gradient(Value y, Value g) {
@@ -130,7 +138,8 @@ Value before_unbroadcast(Value y, Value g, std::size_t index) {
     case Op::Concatenate: return concatenate_gradient(y, g, index);
     case Op::Reduce: return reduce_gradient(y, g);
     case Op::Cumulate: return cumulate_gradient(y, g);
-    case Op::Matmul: return index == 0 ? matmul(g, transpose_matrices(y.input(1))) : matmul(transpose_matrices(x), g);
+    case Op::Matmul:
+      return index == 0 ? matmul(g, transpose_matrices(y.input(1))) : matmul(transpose_matrices(x), g);
     case Op::Gather: return scatter(zeros_like(x), y.input(1), g, Combine::Sum);
     case Op::Scatter: return scatter_gradient(y, g, index);
     case Op::Softmax: return y * (g - reduce(g * y, last, Combine::Sum));

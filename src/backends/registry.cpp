@@ -27,16 +27,19 @@ int threads_from_environment() {
   int threads = 0;
   const char* end = value->data() + value->size();
   if (std::from_chars(value->data(), end, threads).ptr != end) {
-    throw ValueError(text("STOKER_THREADS is '", *value, "': set it to a whole number, or unset it to use every core"));
+    throw ValueError(
+        text("STOKER_THREADS is '", *value, "': set it to a whole number, or unset it to use every core"));
   }
   return threads;
 }
 
-void require_one_of(std::string_view setting, const std::string& value, const std::vector<std::string>& choices) {
+void require_one_of(std::string_view setting, const std::string& value,
+                    const std::vector<std::string>& choices) {
   if (std::ranges::find(choices, value) != choices.end()) return;
   std::string list;
   for (const std::string& choice : choices) list += text(list.empty() ? "" : ", ", choice);
-  throw ValueError(text(setting, " '", value, "' is not available on this machine. Choose from: ", list, "."));
+  throw ValueError(
+      text(setting, " '", value, "' is not available on this machine. Choose from: ", list, "."));
 }
 
 class Registry {
@@ -55,7 +58,8 @@ class Registry {
     require_one_of("device (STOKER_DEVICE)", device, devices());
     require_one_of("simd (STOKER_SIMD)", simd, simd_targets());
     if (threads < 1 || threads > kMostThreads) {
-      throw ValueError(text("threads (STOKER_THREADS) is ", threads, ": it must be from 1 to ", kMostThreads));
+      throw ValueError(
+          text("threads (STOKER_THREADS) is ", threads, ": it must be from 1 to ", kMostThreads));
     }
     device_ = device;
     simd_ = simd;
@@ -74,7 +78,8 @@ class Registry {
 
  private:
   Registry() {
-    configure({environment("STOKER_DEVICE").value_or("cpu"), threads_from_environment(), environment("STOKER_SIMD").value_or(simd_targets().front())});
+    configure({environment("STOKER_DEVICE").value_or("cpu"), threads_from_environment(),
+               environment("STOKER_SIMD").value_or(simd_targets().front())});
   }
 
   std::mutex mutex_;

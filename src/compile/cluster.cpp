@@ -11,7 +11,9 @@ using ir::Op;
 constexpr int kUnread = -1;
 constexpr int kReadWidely = -2;
 
-bool needs_kernel(Op op) { return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result; }
+bool needs_kernel(Op op) {
+  return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result;
+}
 
 }  // namespace
 

@@ -18,7 +18,11 @@ View dense_view(int storage, const ArraySpec& spec) { return {storage, spec, row
 class Emitter {
  public:
   Emitter(const Layout& layout, const Schedule& schedule)
-      : layout_(layout), graph_(layout.graph), schedule_(schedule), storage_of_(graph_.size(), -1), must_store_(graph_.size()) {}
+      : layout_(layout),
+        graph_(layout.graph),
+        schedule_(schedule),
+        storage_of_(graph_.size(), -1),
+        must_store_(graph_.size()) {}
 
   Plan run() {
     bind_parameters_and_outputs();
@@ -41,7 +45,8 @@ class Emitter {
     plan_.arena_binding = binding;
     for (const NodeId id : schedule_.late_updates) storage(id);
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (layout_.overwrites[id] != kNoNode && storage_of_[id] < 0) storage_of_[id] = storage_of_[layout_.overwrites[id]];
+      if (layout_.overwrites[id] != kNoNode && storage_of_[id] < 0)
+        storage_of_[id] = storage_of_[layout_.overwrites[id]];
       if (graph_[id].op == Op::Result) results_[graph_[id].inputs[0]].push_back(id);
     }
   }
@@ -77,9 +82,11 @@ class Emitter {
     std::vector<View> views;
     for (std::int64_t i = 0; i < std::ssize(node.results); ++i) {
       const auto& picked = results_[id];
-      const auto result = std::ranges::find_if(picked, [&](NodeId r) { return graph_[r].attributes[0] == i; });
+      const auto result =
+          std::ranges::find_if(picked, [&](NodeId r) { return graph_[r].attributes[0] == i; });
       const ArraySpec& spec = node.results[i];
-      views.push_back(result != picked.end() ? view_of(*result) : dense_view(add_storage(plan_.arena_binding, spec), spec));
+      views.push_back(result != picked.end() ? view_of(*result)
+                                             : dense_view(add_storage(plan_.arena_binding, spec), spec));
     }
     return views;
   }
@@ -92,7 +99,8 @@ class Emitter {
   /// The instruction that brings in `input`, which another kernel or the caller provides.
   int emit_leaf(ElementProgram& program, NodeId input, const Shape& shape) {
     const Node& root = graph_[layout_.accesses[input].root];
-    if (root.op == Op::Constant) return append(program, {Op::Constant, root.spec.dtype, {}, {root.attributes[0], root.attributes[1]}});
+    if (root.op == Op::Constant)
+      return append(program, {Op::Constant, root.spec.dtype, {}, {root.attributes[0], root.attributes[1]}});
     View view = view_of(input);
     view.strides = broadcast_strides(view.spec.shape, view.strides, shape);
     view.spec.shape = shape;
@@ -114,7 +122,8 @@ class Emitter {
       if (id != cluster.main) {
         for (const NodeId input : node.inputs) {
           const auto earlier = computed.find(layout_.accesses[input].root);
-          instruction.operands.push_back(earlier != computed.end() ? earlier->second : emit_leaf(program, input, node.spec.shape));
+          instruction.operands.push_back(
+              earlier != computed.end() ? earlier->second : emit_leaf(program, input, node.spec.shape));
         }
       }
       computed[id] = append(program, std::move(instruction));
@@ -136,7 +145,8 @@ class Emitter {
     }
     for (const NodeId id : cluster.nodes()) {
       const auto& origin = graph_[id].origin;
-      if (origin && std::ranges::find(kernel.origins, *origin) == kernel.origins.end()) kernel.origins.push_back(*origin);
+      if (origin && std::ranges::find(kernel.origins, *origin) == kernel.origins.end())
+        kernel.origins.push_back(*origin);
     }
     return kernel;
   }

@@ -15,7 +15,8 @@ using ir::Op;
 bool is_whole_root(const Layout& layout, NodeId id) {
   const Access& access = layout.accesses[id];
   const ArraySpec& spec = layout.graph[id].spec;
-  return access.offset == 0 && spec.size() == layout.graph[access.root].spec.size() && is_row_major(spec.shape, access.strides);
+  return access.offset == 0 && spec.size() == layout.graph[access.root].spec.size() &&
+         is_row_major(spec.shape, access.strides);
 }
 
 class LayoutBuilder {
@@ -24,7 +25,8 @@ class LayoutBuilder {
     if (ir::is_view(node.op)) return add_view(std::move(node));
     if (!ir::is_elementwise(node.op) && node.op != Op::Result) {
       for (NodeId& input : node.inputs) {
-        const bool strides_do = node.op == Op::Matmul || is_row_major(layout_.graph[input].spec.shape, layout_.accesses[input].strides);
+        const bool strides_do = node.op == Op::Matmul || is_row_major(layout_.graph[input].spec.shape,
+                                                                      layout_.accesses[input].strides);
         if (!strides_do || root_op(input) == Op::Constant) input = shared_copy(input);
       }
     }
@@ -68,7 +70,8 @@ class LayoutBuilder {
       access.strides = std::move(*strides);
     } else if (node.op == Op::Transpose) {
       const Strides before = access.strides;
-      for (std::size_t axis = 0; axis < before.size(); ++axis) access.strides[axis] = before[node.attributes[axis]];
+      for (std::size_t axis = 0; axis < before.size(); ++axis)
+        access.strides[axis] = before[node.attributes[axis]];
     } else if (node.op == Op::Broadcast) {
       access.strides = broadcast_strides(from, access.strides, node.spec.shape);
     } else {
@@ -87,7 +90,8 @@ class LayoutBuilder {
 }  // namespace
 
 bool Layout::reads_in_step(NodeId consumer, NodeId input) const {
-  return ir::is_elementwise(graph[consumer].op) && graph[consumer].spec.size() == graph[input].spec.size() && is_whole_root(*this, input);
+  return ir::is_elementwise(graph[consumer].op) && graph[consumer].spec.size() == graph[input].spec.size() &&
+         is_whole_root(*this, input);
 }
 
 Layout lay_out(const ir::Graph& graph, const std::vector<int>& updated) {

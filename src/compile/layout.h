@@ -15,9 +15,9 @@ struct Access {
 /// In `graph`, each output is the whole of a root of its own that a kernel computes.
 struct Layout {
   ir::Graph graph;
-  std::vector<Access> accesses;            // per node
-  std::vector<ir::NodeId> overwrites;      // per node: the parameter that it replaces, if any
-  std::vector<ir::NodeId> fresh_outputs;   // the roots of the outputs that replace none
+  std::vector<Access> accesses;           // per node
+  std::vector<ir::NodeId> overwrites;     // per node: the parameter that it replaces, if any
+  std::vector<ir::NodeId> fresh_outputs;  // the roots of the outputs that replace none
 
   /// Whether `consumer` is elementwise and reads the root of `input` position for position.
   bool reads_in_step(ir::NodeId consumer, ir::NodeId input) const;

@@ -12,7 +12,8 @@ std::string describe_operations(const Kernel& kernel) {
   if (kernel.program) {
     std::string names;
     for (const Instruction& instruction : kernel.program->code) {
-      if (ir::is_elementwise(instruction.op)) names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
+      if (ir::is_elementwise(instruction.op))
+        names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
     }
     line += text("[", names, "] ");
   }
@@ -24,7 +25,8 @@ void describe_into(std::string& lines, const Plan& plan, const std::string& inde
     lines += indent + describe_operations(kernel) + "->";
     for (const View& view : kernel.writes()) lines += text(" ", view.spec);
     for (const ir::Origin& origin : kernel.origins) {
-      lines += text(" | ", origin.layer, origin.backward ? " (backward)" : "", origin.source.empty() ? "" : " ", origin.source);
+      lines += text(" | ", origin.layer, origin.backward ? " (backward)" : "",
+                    origin.source.empty() ? "" : " ", origin.source);
     }
     lines += '\n';
     for (const Plan& region : kernel.regions) describe_into(lines, region, indent + "  ");

@@ -16,7 +16,8 @@ constexpr std::int64_t kSmallKernel = 256;
 
 bool can_fail(const ir::Node& node) {
   return node.op == Op::CheckIndex || node.op == Op::Opaque ||
-         std::ranges::any_of(node.regions, [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
+         std::ranges::any_of(node.regions,
+                             [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
 }
 
 /// A list scheduler. A cluster is *ready* once its inputs exist, and *free* once it may also
@@ -24,7 +25,11 @@ bool can_fail(const ir::Node& node) {
 class Scheduler {
  public:
   Scheduler(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse)
-      : layout_(layout), clusters_(clusters), fuse_(fuse), states_(clusters.size()), is_late_(layout.graph.size()) {
+      : layout_(layout),
+        clusters_(clusters),
+        fuse_(fuse),
+        states_(clusters.size()),
+        is_late_(layout.graph.size()) {
     link_clusters();
     for (int i = 0; i < std::ssize(states_); ++i) enqueue(i);
   }
@@ -135,7 +140,8 @@ class Scheduler {
     const std::set<int>& candidates = free_by_size_[size];
     const auto fits = [&](int cluster) {
       return kernel.elementwise.size() + clusters_[cluster].elementwise.size() <= kMostFusedNodes &&
-             std::ranges::none_of(states_[cluster].strided_sources, [&](int source) { return states_[source].kernel == current_kernel(); });
+             std::ranges::none_of(states_[cluster].strided_sources,
+                                  [&](int source) { return states_[source].kernel == current_kernel(); });
     };
     for (const int member : members) {
       for (const int consumer : states_[member].consumers) {
@@ -148,7 +154,8 @@ class Scheduler {
 
   void add_kernel(int first) {
     Cluster kernel{.main = clusters_[first].main};
-    const bool takes_followers = fuse_ && (kernel.main == kNoNode || layout_.graph[kernel.main].op == Op::Matmul);
+    const bool takes_followers =
+        fuse_ && (kernel.main == kNoNode || layout_.graph[kernel.main].op == Op::Matmul);
     std::vector<int> members;
     for (int next = first; next >= 0; next = takes_followers ? find_follower(kernel, members) : -1) {
       members.push_back(next);

@@ -83,7 +83,8 @@ void share_equal_nodes(Graph& graph) {
 
 Graph simplify(const Graph& graph, const Options& options) {
   Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
-    if (ir::is_composite(node.op) && !(options.claims && options.claims(node))) return ir::decompose(node.op, inputs);
+    if (ir::is_composite(node.op) && !(options.claims && options.claims(node)))
+      return ir::decompose(node.op, inputs);
     return options.optimize ? apply_identities(node, inputs) : Value{};
   });
   if (options.optimize) share_equal_nodes(result);

@@ -16,11 +16,13 @@ Value log_softmax(Value x) { return over_last_axis(Op::LogSoftmax, x); }
 
 Value sparse_cross_entropy(Value logits, Value labels) {
   const Value wide = cast(logits, compute_dtype(logits.dtype()));
-  return cast(add_node(Op::SparseCrossEntropy, {wide.dtype(), labels.shape()}, {wide, labels}), logits.dtype());
+  return cast(add_node(Op::SparseCrossEntropy, {wide.dtype(), labels.shape()}, {wide, labels}),
+              logits.dtype());
 }
 
 Value one_hot_mask(Value labels, std::int64_t classes) {
-  return equal(reshape(labels, with_new_axis(labels.shape(), labels.rank())), iota(*labels.graph, {DType::Int32, {classes}}));
+  return equal(reshape(labels, with_new_axis(labels.shape(), labels.rank())),
+               iota(*labels.graph, {DType::Int32, {classes}}));
 }
 
 Value decompose(Op op, const Values& inputs) {

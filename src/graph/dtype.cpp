@@ -16,10 +16,23 @@ struct Description {
 };
 
 constexpr std::array<Description, kDTypeCount> kDTypes = {{
-    {"bool", 1},    {"uint8", 1},         {"uint16", 2},      {"uint32", 4},   {"uint64", 8},
-    {"int8", 1},    {"int16", 2},         {"int32", 4},       {"int64", 8},    {"float8_e4m3fn", 1},
-    {"float8_e5m2", 1}, {"bfloat16", 2},  {"float16", 2},     {"float32", 4},  {"float64", 8},
-    {"complex64", 8},   {"complex128", 16},
+    {"bool", 1},
+    {"uint8", 1},
+    {"uint16", 2},
+    {"uint32", 4},
+    {"uint64", 8},
+    {"int8", 1},
+    {"int16", 2},
+    {"int32", 4},
+    {"int64", 8},
+    {"float8_e4m3fn", 1},
+    {"float8_e5m2", 1},
+    {"bfloat16", 2},
+    {"float16", 2},
+    {"float32", 4},
+    {"float64", 8},
+    {"complex64", 8},
+    {"complex128", 16},
 }};
 
 DType signed_type_holding(DType unsigned_type) {
@@ -41,7 +54,8 @@ DType dtype_from_name(std::string_view name) {
   for (int i = 0; i < kDTypeCount; ++i) {
     if (kDTypes[i].name == name) return static_cast<DType>(i);
   }
-  throw TypeError(text("dtype '", name, "' is not supported: arrays hold booleans, integers, floats or complex numbers"));
+  throw TypeError(
+      text("dtype '", name, "' is not supported: arrays hold booleans, integers, floats or complex numbers"));
 }
 
 DType promote_types(DType a, DType b) {

@@ -22,9 +22,11 @@ float SmallFloat::decode(std::uint32_t bits) const {
   if (has_infinity ? magnitude >= infinity : magnitude == all_ones) {
     result = has_infinity && magnitude == infinity ? 0x7F800000U : 0x7FC00000U;
   } else if (magnitude >> mantissa_bits == 0 && bias != kFloatBias) {
-    result = std::bit_cast<std::uint32_t>(std::ldexp(static_cast<float>(magnitude), 1 - bias - mantissa_bits));
+    result =
+        std::bit_cast<std::uint32_t>(std::ldexp(static_cast<float>(magnitude), 1 - bias - mantissa_bits));
   } else {
-    result = (magnitude << (kFloatMantissaBits - mantissa_bits)) + ((kFloatBias - bias) << kFloatMantissaBits);
+    result =
+        (magnitude << (kFloatMantissaBits - mantissa_bits)) + ((kFloatBias - bias) << kFloatMantissaBits);
   }
   return std::bit_cast<float>(result | (bits >> width << 31));
 }
@@ -40,7 +42,8 @@ std::uint32_t SmallFloat::encode(float value) const {
   const std::uint32_t magnitude = bits & 0x7FFFFFFFU;
   const std::uint32_t rebias = (kFloatBias - bias) << kFloatMantissaBits;
   if (bias != kFloatBias && magnitude < rebias + (1U << kFloatMantissaBits)) {
-    return sign | static_cast<std::uint32_t>(std::rint(std::ldexp(std::fabs(value), bias - 1 + mantissa_bits)));
+    return sign |
+           static_cast<std::uint32_t>(std::rint(std::ldexp(std::fabs(value), bias - 1 + mantissa_bits)));
   }
   const int dropped = kFloatMantissaBits - mantissa_bits;
   const std::uint32_t tie_breaker = (1U << (dropped - 1)) - 1 + ((magnitude >> dropped) & 1);

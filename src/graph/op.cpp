@@ -15,10 +15,11 @@ constexpr std::array kRows = {
 };
 
 constexpr std::array kOtherNames = {
-    "copy", "stop_gradient", "cast", "select", "threefry", "iota", "reshape", "transpose", "broadcast", "slice",
-    "parameter", "constant", "concatenate", "reduce", "arg_reduce", "cumulate", "argsort", "matmul", "gather",
-    "scatter", "check_index", "softmax", "log_softmax", "sparse_cross_entropy", "cond", "while", "scan", "opaque",
-    "result",
+    "copy",        "stop_gradient", "cast",        "select",   "threefry",    "iota",
+    "reshape",     "transpose",     "broadcast",   "slice",    "parameter",   "constant",
+    "concatenate", "reduce",        "arg_reduce",  "cumulate", "argsort",     "matmul",
+    "gather",      "scatter",       "check_index", "softmax",  "log_softmax", "sparse_cross_entropy",
+    "cond",        "while",         "scan",        "opaque",   "result",
 };
 static_assert(kRows.size() + kOtherNames.size() == static_cast<std::size_t>(Op::Result) + 1);
 

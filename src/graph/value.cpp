@@ -41,7 +41,10 @@ std::vector<NodeId> ids_of(const Values& values) {
 
 Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int64_t> attributes) {
   Graph* graph = inputs.front().graph;
-  return {graph, graph->add({.op = op, .spec = std::move(spec), .inputs = ids_of(inputs), .attributes = std::move(attributes)})};
+  return {graph, graph->add({.op = op,
+                             .spec = std::move(spec),
+                             .inputs = ids_of(inputs),
+                             .attributes = std::move(attributes)})};
 }
 
 Values add_with_results(Graph& graph, Node node, const Values& inputs) {
@@ -87,7 +90,9 @@ Value full(Graph& graph, const ArraySpec& spec, double number) {
   return broadcast(constant(graph, spec.dtype, number), spec.shape);
 }
 
-Value iota(Graph& graph, ArraySpec spec) { return {&graph, graph.add({.op = Op::Iota, .spec = std::move(spec)})}; }
+Value iota(Graph& graph, ArraySpec spec) {
+  return {&graph, graph.add({.op = Op::Iota, .spec = std::move(spec)})};
+}
 
 std::optional<double> uniform_value(Value x) {
   while (is_view(x.node().op)) x = x.input(0);
@@ -103,7 +108,9 @@ Value binary(Op op, Term a, Term b) {
   return add_node(op, {dtype, joint_shape(op, operands)}, operands);
 }
 
-Value cast(Value x, DType dtype) { return x.dtype() == dtype ? x : add_node(Op::Cast, {dtype, x.shape()}, {x}); }
+Value cast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : add_node(Op::Cast, {dtype, x.shape()}, {x});
+}
 
 Value select(Value condition, Term if_true, Term if_false) {
   const Values operands{condition, if_true.like(if_false.value), if_false.like(if_true.value)};
@@ -139,7 +146,8 @@ Value broadcast(Value x, const Shape& shape) {
 
 Value slice(Value x, int axis, std::int64_t start, std::int64_t count, std::int64_t step) {
   if (count == x.shape()[axis] && step == 1) return x;
-  return add_node(Op::Slice, {x.dtype(), with_extent(x.shape(), axis, count)}, {x}, {axis, count > 0 ? start : 0, count > 1 ? step : 1});
+  return add_node(Op::Slice, {x.dtype(), with_extent(x.shape(), axis, count)}, {x},
+                  {axis, count > 0 ? start : 0, count > 1 ? step : 1});
 }
 
 Value flip(Value x, int axis) { return slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1); }
@@ -148,7 +156,8 @@ Value concatenate(const Values& parts, int axis) {
   if (parts.size() == 1) return parts[0];
   std::int64_t extent = 0;
   for (const Value part : parts) extent += part.shape()[axis];
-  return add_node(Op::Concatenate, {parts[0].dtype(), with_extent(parts[0].shape(), axis, extent)}, parts, {axis});
+  return add_node(Op::Concatenate, {parts[0].dtype(), with_extent(parts[0].shape(), axis, extent)}, parts,
+                  {axis});
 }
 
 Value gather(Value x, Value indices) {
@@ -157,7 +166,8 @@ Value gather(Value x, Value indices) {
 
 Value scatter(Value x, Value indices, Value updates, Combine combine) {
   const Value wide = widened(x);
-  return cast(add_node(Op::Scatter, wide.spec(), {wide, indices, widened(updates)}, {attribute(combine)}), x.dtype());
+  return cast(add_node(Op::Scatter, wide.spec(), {wide, indices, widened(updates)}, {attribute(combine)}),
+              x.dtype());
 }
 
 Value check_index(Value x, std::int64_t low, std::int64_t high, std::string what) {
@@ -180,13 +190,16 @@ Value reduce(Value x, const Axes& axes, Combine combine) {
     }
     if (split.extent == 1) continue;
     const Value grouped = reshape(result, {split.outer, split.extent, split.inner});
-    result = reshape(add_node(Op::Reduce, {result.dtype(), {split.outer, 1, split.inner}}, {grouped}, {1, attribute(combine)}), shape);
+    result = reshape(add_node(Op::Reduce, {result.dtype(), {split.outer, 1, split.inner}}, {grouped},
+                              {1, attribute(combine)}),
+                     shape);
   }
   return cast(result, x.dtype());
 }
 
 Value arg_reduce(Value x, int axis, Combine combine) {
-  return add_node(Op::ArgReduce, {DType::Int32, with_extent(x.shape(), axis, 1)}, {widened(x)}, {axis, attribute(combine)});
+  return add_node(Op::ArgReduce, {DType::Int32, with_extent(x.shape(), axis, 1)}, {widened(x)},
+                  {axis, attribute(combine)});
 }
 
 Value cumulate(Value x, int axis, Combine combine) {
@@ -194,7 +207,9 @@ Value cumulate(Value x, int axis, Combine combine) {
   return cast(add_node(Op::Cumulate, wide.spec(), {wide}, {axis, attribute(combine)}), x.dtype());
 }
 
-Value argsort(Value x, int axis) { return add_node(Op::ArgSort, {DType::Int32, x.shape()}, {widened(x)}, {axis}); }
+Value argsort(Value x, int axis) {
+  return add_node(Op::ArgSort, {DType::Int32, x.shape()}, {widened(x)}, {axis});
+}
 
 Value matmul(Value a, Value b) {
   const Shape shape = with_extent(a.shape(), a.rank() - 1, b.shape().back());

@@ -6,7 +6,8 @@
 namespace stoker::detail {
 
 int checked_axis(std::string_view op, int axis, int rank) {
-  if (axis < -rank || axis >= rank) throw ValueError(text(op, ": axis ", axis, " is out of range for an array with ", rank, " axes"));
+  if (axis < -rank || axis >= rank)
+    throw ValueError(text(op, ": axis ", axis, " is out of range for an array with ", rank, " axes"));
   return axis < 0 ? axis + rank : axis;
 }
 
@@ -41,7 +42,8 @@ void require_real(std::string_view op, DType dtype) {
 
 void require_indexable(std::string_view op, std::int64_t extent) {
   if (extent > std::numeric_limits<std::int32_t>::max()) {
-    throw ValueError(text(op, ": ", extent, " positions are more than int32 indices can count. Work on the array in parts."));
+    throw ValueError(text(op, ": ", extent,
+                          " positions are more than int32 indices can count. Work on the array in parts."));
   }
 }
 
@@ -50,7 +52,9 @@ Array slice_axis(const Array& x, int axis, std::int64_t start, std::int64_t coun
 }
 
 Array positions(const Shape& shape, DType dtype) {
-  return apply_graph([&](ir::Graph& graph, const ir::Values&) { return ir::Values{ir::iota(graph, {dtype, shape})}; }, {})[0];
+  return apply_graph(
+      [&](ir::Graph& graph, const ir::Values&) { return ir::Values{ir::iota(graph, {dtype, shape})}; },
+      {})[0];
 }
 
 }  // namespace stoker::detail

@@ -60,7 +60,9 @@ struct Labelled {
       const auto first = static_cast<int>(labels.find(labels[axis]));
       if (first == axis && has(needed, labels[axis])) continue;
       if (first != axis) {
-        const auto count_along = [&](int a) { return detail::positions(with_extent(Shape(result.array.ndim(), 1), a, result.array.shape()[a])); };
+        const auto count_along = [&](int a) {
+          return detail::positions(with_extent(Shape(result.array.ndim(), 1), a, result.array.shape()[a]));
+        };
         result.array = where(equal(count_along(first), count_along(axis)), result.array, false);
       }
       result.array = astype(sum(result.array, Axes{axis}), array.dtype());
@@ -70,14 +72,16 @@ struct Labelled {
   }
 };
 
-Labelled contract(const Labelled& first, const Labelled& second, const Labels& needed, const Extents& extents) {
+Labelled contract(const Labelled& first, const Labelled& second, const Labels& needed,
+                  const Extents& extents) {
   const Labelled a = first.reduced_to(needed + second.labels);
   const Labelled b = second.reduced_to(needed + a.labels);
   const Labels batch = filtered(a.labels, [&](char l) { return has(b.labels, l) && has(needed, l); });
   const Labels summed = filtered(a.labels, [&](char l) { return !has(needed, l); });
   const Labels rows = filtered(a.labels, [&](char l) { return !has(b.labels, l); });
   const Labels columns = filtered(b.labels, [&](char l) { return !has(a.labels, l); });
-  const Array product = matmul(a.grouped({batch, rows, summed}, extents), b.grouped({batch, summed, columns}, extents));
+  const Array product =
+      matmul(a.grouped({batch, rows, summed}, extents), b.grouped({batch, summed, columns}, extents));
   const Labels labels = batch + rows + columns;
   return {reshape(product, shape_of(labels, extents)), labels};
 }
@@ -88,7 +92,8 @@ class Equation {
     const Labels compact = filtered(subscripts_, [](char c) { return c != ' '; });
     const std::size_t arrow = compact.find("->");
     const Labels left = compact.substr(0, arrow);
-    if (std::ranges::count(left, ',') + 1 != std::ssize(operands)) fail(text("do not describe ", operands.size(), " operands"));
+    if (std::ranges::count(left, ',') + 1 != std::ssize(operands))
+      fail(text("do not describe ", operands.size(), " operands"));
     std::size_t start = 0;
     for (const Array& operand : operands) {
       const std::size_t comma = left.find(',', start);
@@ -104,7 +109,8 @@ class Equation {
       }
     }
     for (const char label : output) {
-      if (!extents.contains(label) || std::ranges::count(output, label) > 1) fail("repeat an output label, or have one that no operand has");
+      if (!extents.contains(label) || std::ranges::count(output, label) > 1)
+        fail("repeat an output label, or have one that no operand has");
     }
   }
 
@@ -113,25 +119,31 @@ class Equation {
   Extents extents;
 
  private:
-  [[noreturn]] void fail(const std::string& problem) const { throw ValueError(text("einsum: the subscripts '", subscripts_, "' ", problem)); }
+  [[noreturn]] void fail(const std::string& problem) const {
+    throw ValueError(text("einsum: the subscripts '", subscripts_, "' ", problem));
+  }
 
   Labels expanded(Labels term, std::int64_t ellipsis_axes) const {
     const std::size_t dots = term.find("...");
     if (dots != Labels::npos) term.erase(dots, 3);
-    if (!std::ranges::all_of(term, [](unsigned char c) { return std::isalpha(c) != 0; })) fail("may hold only letters, commas, '...' and '->'");
+    if (!std::ranges::all_of(term, [](unsigned char c) { return std::isalpha(c) != 0; }))
+      fail("may hold only letters, commas, '...' and '->'");
     return dots == Labels::npos ? term : term.insert(dots, ellipsis_labels(ellipsis_axes));
   }
 
   void add_operand(const Labels& term, const Array& operand) {
-    const std::int64_t unnamed = std::min<std::int64_t>(operand.ndim() - std::ssize(expanded(term, 0)), kMostEllipsisAxes);
+    const std::int64_t unnamed =
+        std::min<std::int64_t>(operand.ndim() - std::ssize(expanded(term, 0)), kMostEllipsisAxes);
     const Labels& labels = inputs.emplace_back(expanded(term, unnamed));
-    if (std::ssize(labels) != operand.ndim()) fail(text("give '", term, "' to an operand of shape ", operand.shape()));
+    if (std::ssize(labels) != operand.ndim())
+      fail(text("give '", term, "' to an operand of shape ", operand.shape()));
     ellipsis_axes_ = std::max(ellipsis_axes_, unnamed);
     for (int axis = 0; axis < operand.ndim(); ++axis) {
       const std::int64_t extent = operand.shape()[axis];
       std::int64_t& known = extents.try_emplace(labels[axis], extent).first->second;
       if (known == 1) known = extent;
-      if (extent != 1 && extent != known) fail(text("give one label to axes of ", known, " and ", extent, " elements"));
+      if (extent != 1 && extent != known)
+        fail(text("give one label to axes of ", known, " and ", extent, " elements"));
     }
   }
 
@@ -144,7 +156,8 @@ class Equation {
 Array einsum(std::string_view subscripts, const Arrays& operands) {
   const Equation equation(subscripts, operands);
   const auto operand = [&](std::size_t i) {
-    return Labelled{broadcast_to(operands[i], shape_of(equation.inputs[i], equation.extents)), equation.inputs[i]};
+    return Labelled{broadcast_to(operands[i], shape_of(equation.inputs[i], equation.extents)),
+                    equation.inputs[i]};
   };
   Labelled result = operand(0);
   for (std::size_t i = 1; i < operands.size(); ++i) {
@@ -152,7 +165,8 @@ Array einsum(std::string_view subscripts, const Arrays& operands) {
     for (std::size_t later = i + 1; later < operands.size(); ++later) needed += equation.inputs[later];
     result = contract(result, operand(i), needed, equation.extents);
   }
-  return reshape(result.reduced_to(equation.output).grouped({equation.output}, equation.extents), shape_of(equation.output, equation.extents));
+  return reshape(result.reduced_to(equation.output).grouped({equation.output}, equation.extents),
+                 shape_of(equation.output, equation.extents));
 }
 
 }  // namespace stoker

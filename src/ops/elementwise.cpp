@@ -18,7 +18,8 @@ DType working_dtype(Op op, DType dtype) {
   const ir::TableRow& row = ir::table_row(op);
   if (row.domain == ir::Domain::Inexact || row.domain == ir::Domain::RealFloat) dtype = inexact_dtype(dtype);
   if (row.domain == ir::Domain::Number && dtype == DType::Bool) dtype = DType::Int32;
-  if (!ir::accepts(row.domain, dtype)) throw TypeError(text(row.name, ": is not defined for ", dtype, ". Cast the operands first."));
+  if (!ir::accepts(row.domain, dtype))
+    throw TypeError(text(row.name, ": is not defined for ", dtype, ". Cast the operands first."));
   return dtype;
 }
 
@@ -48,14 +49,21 @@ Array stop_gradient(const Array& x) {
 
 Array where(const Array& condition, const Operand& if_true, const Operand& if_false) {
   const DType dtype = result_type(if_true, if_false);
-  return apply([](Value c, Value a, Value b) { return ir::select(ir::cast(c, DType::Bool), a, b); }, condition, if_true.as(dtype), if_false.as(dtype));
+  return apply([](Value c, Value a, Value b) { return ir::select(ir::cast(c, DType::Bool), a, b); },
+               condition, if_true.as(dtype), if_false.as(dtype));
 }
 
 Array clip(const Array& x, const Operand& low, const Operand& high) { return minimum(maximum(x, low), high); }
 
-Array logical_and(const Operand& a, const Operand& b) { return bitwise_and(a.as(DType::Bool), b.as(DType::Bool)); }
-Array logical_or(const Operand& a, const Operand& b) { return bitwise_or(a.as(DType::Bool), b.as(DType::Bool)); }
-Array logical_xor(const Operand& a, const Operand& b) { return bitwise_xor(a.as(DType::Bool), b.as(DType::Bool)); }
+Array logical_and(const Operand& a, const Operand& b) {
+  return bitwise_and(a.as(DType::Bool), b.as(DType::Bool));
+}
+Array logical_or(const Operand& a, const Operand& b) {
+  return bitwise_or(a.as(DType::Bool), b.as(DType::Bool));
+}
+Array logical_xor(const Operand& a, const Operand& b) {
+  return bitwise_xor(a.as(DType::Bool), b.as(DType::Bool));
+}
 Array logical_not(const Array& x) { return logical_xor(x, true); }
 Array invert(const Array& x) { return x.dtype() == DType::Bool ? logical_not(x) : bitwise_xor(x, -1); }
 
@@ -67,7 +75,8 @@ Array isclose(const Operand& a, const Operand& b, double rtol, double atol, bool
   const DType dtype = inexact_dtype(result_type(a, b));
   const Array x = a.as(dtype);
   const Array y = b.as(dtype);
-  const Array close = logical_or(equal(x, y), logical_and(isfinite(y), less_equal(abs(x - y), atol + rtol * abs(y))));
+  const Array close =
+      logical_or(equal(x, y), logical_and(isfinite(y), less_equal(abs(x - y), atol + rtol * abs(y))));
   return equal_nan ? logical_or(close, logical_and(isnan(x), isnan(y))) : close;
 }
 
@@ -75,7 +84,8 @@ Array round(const Array& x, int decimals) {
   if (!is_inexact(x.dtype()) && decimals >= 0) return x;
   if (decimals == 0) return rint(x);
   const double scale = std::pow(10.0, std::abs(decimals));
-  const Array wide = astype(x, is_inexact(x.dtype()) ? promote_types(x.dtype(), DType::Float32) : DType::Float64);
+  const Array wide =
+      astype(x, is_inexact(x.dtype()) ? promote_types(x.dtype(), DType::Float32) : DType::Float64);
   return astype(decimals > 0 ? rint(wide * scale) / scale : rint(wide / scale) * scale, x.dtype());
 }
 

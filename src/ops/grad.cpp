@@ -9,10 +9,12 @@ namespace stoker {
 namespace {
 
 void require_inexact(const ArraySpec& spec) {
-  if (!is_float(spec.dtype)) throw TypeError(text("grad: cannot differentiate with respect to ", spec, ". Cast it to a float type."));
+  if (!is_float(spec.dtype))
+    throw TypeError(text("grad: cannot differentiate with respect to ", spec, ". Cast it to a float type."));
 }
 
-Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& function, const Arrays& inputs, const Variables& variables) {
+Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& function, const Arrays& inputs,
+                                const Variables& variables) {
   // Each source is a node of its own, so that other uses of the same array do not count.
   ir::Values sources;
   Arrays arguments;
@@ -30,7 +32,8 @@ Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& funct
 
   Differentiated result{function(arguments)};
   if (result.outputs.empty() || result.outputs[0].size() != 1 || !is_float(result.outputs[0].dtype())) {
-    throw ValueError(text("grad: the function must return one float first, but returned ", detail::specs_of(result.outputs), ". Reduce it with sum or mean."));
+    throw ValueError(text("grad: the function must return one float first, but returned ",
+                          detail::specs_of(result.outputs), ". Reduce it with sum or mean."));
   }
   const ir::Value loss = trace.resolve(result.outputs[0]);
   for (const ir::Value gradient : ir::backward({loss}, {ir::full(trace.graph(), loss.spec(), 1)}, sources)) {
@@ -41,8 +44,10 @@ Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& funct
 
 }  // namespace
 
-Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs, const Variables& variables) {
-  if (detail::Trace* trace = detail::Trace::current()) return differentiate_in(*trace, function, inputs, variables);
+Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs,
+                             const Variables& variables) {
+  if (detail::Trace* trace = detail::Trace::current())
+    return differentiate_in(*trace, function, inputs, variables);
 
   Differentiated result;
   const auto flattened = [&](const Arrays& traced) {

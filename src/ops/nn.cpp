@@ -23,9 +23,11 @@ Array classes_last(std::string_view op, const Array& x, int axis) {
   return moveaxis(as_float(op, x), {detail::checked_axis(op, axis, x.ndim())}, {-1});
 }
 
-void require_same_shape(std::string_view op, const Array& logits, const Array& targets, std::string_view remedy) {
+void require_same_shape(std::string_view op, const Array& logits, const Array& targets,
+                        std::string_view remedy) {
   if (logits.shape() != targets.shape()) {
-    throw ValueError(text(op, ": the predictions have shape ", logits.shape(), " but the targets have shape ", targets.shape(), ". ", remedy));
+    throw ValueError(text(op, ": the predictions have shape ", logits.shape(), " but the targets have shape ",
+                          targets.shape(), ". ", remedy));
   }
 }
 
@@ -33,7 +35,9 @@ void require_same_shape(std::string_view op, const Array& logits, const Array& t
 
 Array relu6(const Array& x) { return where(greater_equal(x, 6), 6, relu(x)); }
 
-Array leaky_relu(const Array& x, double negative_slope) { return where(greater_equal(x, 0), x, x * negative_slope); }
+Array leaky_relu(const Array& x, double negative_slope) {
+  return where(greater_equal(x, 0), x, x * negative_slope);
+}
 
 Array elu(const Array& x, double alpha) {
   // The inner `where` keeps an overflow on the unused side out of the gradient.
@@ -47,7 +51,8 @@ Array selu(const Array& x) { return 1.0507009873554805 * elu(x, 1.67326324235437
 
 Array gelu(const Array& x, bool approximate) {
   constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Array odd_part = approximate ? tanh(kSqrtTwoOverPi * (x + 0.044715 * (square(x) * x))) : erf(x * (1 / std::numbers::sqrt2));
+  const Array odd_part = approximate ? tanh(kSqrtTwoOverPi * (x + 0.044715 * (square(x) * x)))
+                                     : erf(x * (1 / std::numbers::sqrt2));
   return x * (0.5 * (1 + odd_part));
 }
 
@@ -61,16 +66,23 @@ Array hard_sigmoid(const Array& x) { return relu6(x + 3.0) / 6; }
 
 Array hard_silu(const Array& x) { return x * hard_sigmoid(x); }
 
-Array softmax(const Array& x, int axis) { return moveaxis(apply([](Value v) { return ir::softmax(v); }, classes_last("softmax", x, axis)), {-1}, {axis}); }
+Array softmax(const Array& x, int axis) {
+  return moveaxis(apply([](Value v) { return ir::softmax(v); }, classes_last("softmax", x, axis)), {-1},
+                  {axis});
+}
 
 Array log_softmax(const Array& x, int axis) {
-  return moveaxis(apply([](Value v) { return ir::log_softmax(v); }, classes_last("log_softmax", x, axis)), {-1}, {axis});
+  return moveaxis(apply([](Value v) { return ir::log_softmax(v); }, classes_last("log_softmax", x, axis)),
+                  {-1}, {axis});
 }
 
 Array one_hot(const Array& labels, std::int64_t classes, int axis, DType dtype) {
   detail::require_indexable("one_hot", classes);
   axis = detail::checked_axis("one_hot", axis, labels.ndim() + 1);
-  return moveaxis(apply([=](Value v) { return ir::cast(ir::one_hot_mask(ir::cast(v, DType::Int32), classes), dtype); }, labels), {-1}, {axis});
+  return moveaxis(
+      apply([=](Value v) { return ir::cast(ir::one_hot_mask(ir::cast(v, DType::Int32), classes), dtype); },
+            labels),
+      {-1}, {axis});
 }
 
 Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis) {
@@ -78,21 +90,29 @@ Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis) {
   const Array rows = classes_last(kOp, logits, axis);
   const std::int64_t classes = rows.shape().back();
   if (const Shape expected = without_axis(rows.shape(), rows.ndim() - 1); labels.shape() != expected) {
-    throw ValueError(text(kOp, ": predictions of shape ", logits.shape(), " need labels of shape ", expected, ", but they have shape ", labels.shape(),
+    throw ValueError(text(kOp, ": predictions of shape ", logits.shape(), " need labels of shape ", expected,
+                          ", but they have shape ", labels.shape(),
                           ". For one-hot labels, use categorical cross-entropy."));
   }
-  if (classes == 0) throw ValueError(text(kOp, ": predictions of shape ", logits.shape(), " have no classes"));
+  if (classes == 0)
+    throw ValueError(text(kOp, ": predictions of shape ", logits.shape(), " have no classes"));
   detail::require_indexable(kOp, classes);
-  return apply([&](Value x, Value y) { return ir::sparse_cross_entropy(x, ir::check_index(y, 0, classes, text(kOp, ": label"))); }, rows, labels);
+  return apply(
+      [&](Value x, Value y) {
+        return ir::sparse_cross_entropy(x, ir::check_index(y, 0, classes, text(kOp, ": label")));
+      },
+      rows, labels);
 }
 
 Array cross_entropy(const Array& logits, const Array& targets, int axis) {
-  require_same_shape("cross_entropy", logits, targets, "For integer labels, use sparse categorical cross-entropy.");
+  require_same_shape("cross_entropy", logits, targets,
+                     "For integer labels, use sparse categorical cross-entropy.");
   return -sum(targets * log_softmax(logits, axis), Axes{axis});
 }
 
 Array binary_cross_entropy(const Array& logits, const Array& targets) {
-  require_same_shape("binary_cross_entropy", logits, targets, "Give the last layer one unit for each target.");
+  require_same_shape("binary_cross_entropy", logits, targets,
+                     "Give the last layer one unit for each target.");
   // softplus(x) - x t is shorter, but cancels to nothing for a confident, correct prediction.
   const Array x = as_float("binary_cross_entropy", logits);
   const Array t = astype(targets, x.dtype());

@@ -26,10 +26,13 @@ List joined(List first, const List& second) {
 }  // namespace
 
 Array matmul(const Array& a, const Array& b) {
-  if (a.ndim() == 0 || b.ndim() == 0) throw ValueError(text("matmul: shapes ", a.shape(), " and ", b.shape(), " must each have an axis. Use multiply for scalars."));
+  if (a.ndim() == 0 || b.ndim() == 0)
+    throw ValueError(text("matmul: shapes ", a.shape(), " and ", b.shape(),
+                          " must each have an axis. Use multiply for scalars."));
   const std::int64_t depth = a.shape().back();
   if (const std::int64_t b_depth = b.shape()[std::max(b.ndim() - 2, 0)]; depth != b_depth) {
-    throw ValueError(text("matmul: shapes ", a.shape(), " and ", b.shape(), " do not align: ", depth, " != ", b_depth));
+    throw ValueError(
+        text("matmul: shapes ", a.shape(), " and ", b.shape(), " do not align: ", depth, " != ", b_depth));
   }
   if (b.ndim() == 1) return squeeze(matmul(a, expand_dims(b, {1})), Axes{-1});
   if (b.ndim() == 2 && a.ndim() != 2) {
@@ -40,9 +43,13 @@ Array matmul(const Array& a, const Array& b) {
   if (a.ndim() == 1) return squeeze(matmul(expand_dims(a, {0}), b), Axes{-2});
 
   const std::optional<Shape> batch = broadcast_shapes(batch_of(a), batch_of(b));
-  if (!batch) throw ValueError(text("matmul: the batch axes of shapes ", a.shape(), " and ", b.shape(), " do not broadcast"));
+  if (!batch)
+    throw ValueError(
+        text("matmul: the batch axes of shapes ", a.shape(), " and ", b.shape(), " do not broadcast"));
   const DType dtype = result_type(a, b);
-  const auto prepared = [&](Value v) { return ir::broadcast(ir::cast(v, dtype), joined(*batch, {v.shape().end()[-2], v.shape().back()})); };
+  const auto prepared = [&](Value v) {
+    return ir::broadcast(ir::cast(v, dtype), joined(*batch, {v.shape().end()[-2], v.shape().back()}));
+  };
   return detail::apply([&](Value x, Value y) { return ir::matmul(prepared(x), prepared(y)); }, a, b);
 }
 
@@ -51,14 +58,17 @@ Array tensordot(const Array& a, const Array& b, const Axes& a_axes, const Axes& 
   const Axes b_summed = detail::checked_axes("tensordot", b_axes, b.ndim());
   const Shape summed = extents_of(a, a_summed);
   if (summed != extents_of(b, b_summed)) {
-    throw ValueError(text("tensordot: shapes ", a.shape(), " and ", b.shape(), " do not align: ", summed, " != ", extents_of(b, b_summed)));
+    throw ValueError(text("tensordot: shapes ", a.shape(), " and ", b.shape(), " do not align: ", summed,
+                          " != ", extents_of(b, b_summed)));
   }
   const Axes a_kept = detail::other_axes(a_summed, a.ndim());
   const Axes b_kept = detail::other_axes(b_summed, b.ndim());
   const Shape rows = extents_of(a, a_kept);
   const Shape columns = extents_of(b, b_kept);
-  const Array left = reshape(transpose(a, joined(a_kept, a_summed)), {element_count(rows), element_count(summed)});
-  const Array right = reshape(transpose(b, joined(b_summed, b_kept)), {element_count(summed), element_count(columns)});
+  const Array left =
+      reshape(transpose(a, joined(a_kept, a_summed)), {element_count(rows), element_count(summed)});
+  const Array right =
+      reshape(transpose(b, joined(b_summed, b_kept)), {element_count(summed), element_count(columns)});
   return reshape(matmul(left, right), joined(rows, columns));
 }
 

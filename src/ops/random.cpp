@@ -16,14 +16,20 @@ using ir::Value;
 
 /// Draw number `draw` for each element. Draws of one key and shape use distinct counters.
 Array draw_bits(const Array& key, const Shape& shape, int draw) {
-  if (key.shape() != Shape{2} || !is_integer(key.dtype())) throw TypeError(text("random: a key is two integers, but received ", key.spec()));
+  if (key.shape() != Shape{2} || !is_integer(key.dtype()))
+    throw TypeError(text("random: a key is two integers, but received ", key.spec()));
   const std::int64_t size = element_count(shape);
-  if (size * (draw + 1) > std::int64_t{1} << 32) throw ValueError(text("random: shape ", shape, " is too large for one key. Draw it in parts, with a key each."));
+  if (size * (draw + 1) > std::int64_t{1} << 32)
+    throw ValueError(
+        text("random: shape ", shape, " is too large for one key. Draw it in parts, with a key each."));
   return detail::apply(
       [&](Value words) {
-        const auto word = [&](int i) { return ir::reshape(ir::slice(ir::cast(words, DType::UInt32), 0, i, 1), {}); };
+        const auto word = [&](int i) {
+          return ir::reshape(ir::slice(ir::cast(words, DType::UInt32), 0, i, 1), {});
+        };
         const Value counter = ir::iota(*words.graph, {DType::UInt32, shape});
-        return ir::threefry(word(0), word(1), draw == 0 ? counter : counter + static_cast<double>(size * draw));
+        return ir::threefry(word(0), word(1),
+                            draw == 0 ? counter : counter + static_cast<double>(size * draw));
       },
       key);
 }
@@ -34,19 +40,23 @@ int significand_bits(DType dtype) {
     case DType::Float16: return 11;
     case DType::Float32: return 24;
     case DType::Float64: return 53;
-    default: throw TypeError(text("random: cannot draw real numbers as ", dtype, ". Ask for a float type of 16 bits or more."));
+    default:
+      throw TypeError(
+          text("random: cannot draw real numbers as ", dtype, ". Ask for a float type of 16 bits or more."));
   }
 }
 
 Array long_bits(const Array& key, const Shape& shape, int draw) {
-  return bitwise_or(left_shift(astype(draw_bits(key, shape, 2 * draw), DType::UInt64), 32), draw_bits(key, shape, 2 * draw + 1));
+  return bitwise_or(left_shift(astype(draw_bits(key, shape, 2 * draw), DType::UInt64), 32),
+                    draw_bits(key, shape, 2 * draw + 1));
 }
 
 /// Exactly as many bits as `dtype` holds, so that nothing rounds up to 1.
 Array draw_uniform(const Array& key, const Shape& shape, DType dtype, int draw) {
   const int precision = significand_bits(dtype);
-  const Array whole = dtype == DType::Float64 ? right_shift(long_bits(key, shape, draw), 64 - precision)
-                                              : astype(right_shift(draw_bits(key, shape, draw), 32 - precision), DType::Int32);
+  const Array whole = dtype == DType::Float64
+                          ? right_shift(long_bits(key, shape, draw), 64 - precision)
+                          : astype(right_shift(draw_bits(key, shape, draw), 32 - precision), DType::Int32);
   return astype(whole, dtype) * std::ldexp(1.0, -precision);
 }
 
@@ -58,7 +68,9 @@ Array key(std::uint32_t seed, std::uint32_t stream) { return {std::vector{seed, 
 
 Array bits(const Array& key, const Shape& shape) { return draw_bits(key, shape, 0); }
 
-Array uniform(const Array& key, const Shape& shape, DType dtype) { return draw_uniform(key, shape, dtype, 0); }
+Array uniform(const Array& key, const Shape& shape, DType dtype) {
+  return draw_uniform(key, shape, dtype, 0);
+}
 
 Array normal(const Array& key, const Shape& shape, DType dtype) {
   // Box and Muller's transform.

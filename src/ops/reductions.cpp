@@ -48,12 +48,16 @@ std::pair<Array, int> along(std::string_view op, const Array& x, std::optional<i
   return {x, detail::checked_axis(op, *axis, x.ndim())};
 }
 
-Array arg_reduce(std::string_view op, const Array& x, std::optional<int> axis, bool keepdims, Combine combine) {
+Array arg_reduce(std::string_view op, const Array& x, std::optional<int> axis, bool keepdims,
+                 Combine combine) {
   detail::require_real(op, x.dtype());
   const auto [source, a] = along(op, x, axis);
-  if (source.shape()[a] == 0) throw ValueError(text(op, ": an empty axis of shape ", x.shape(), " has no extreme"));
+  if (source.shape()[a] == 0)
+    throw ValueError(text(op, ": an empty axis of shape ", x.shape(), " has no extreme"));
   detail::require_indexable(op, source.shape()[a]);
-  const Shape shape = !keepdims ? without_axis(source.shape(), a) : axis ? with_extent(x.shape(), a, 1) : Shape(x.ndim(), 1);
+  const Shape shape = !keepdims ? without_axis(source.shape(), a)
+                      : axis    ? with_extent(x.shape(), a, 1)
+                                : Shape(x.ndim(), 1);
   return apply([&, a = a](Value v) { return ir::reshape(ir::arg_reduce(v, a, combine), shape); }, source);
 }
 
@@ -64,17 +68,29 @@ Array cumulate(std::string_view op, const Array& x, std::optional<int> axis, Com
 
 }  // namespace
 
-Array sum(const Array& x, const OptionalAxes& axis, bool keepdims) { return reduce("sum", for_totals(x), axis, keepdims, Combine::Sum); }
+Array sum(const Array& x, const OptionalAxes& axis, bool keepdims) {
+  return reduce("sum", for_totals(x), axis, keepdims, Combine::Sum);
+}
 
-Array prod(const Array& x, const OptionalAxes& axis, bool keepdims) { return reduce("prod", for_totals(x), axis, keepdims, Combine::Product); }
+Array prod(const Array& x, const OptionalAxes& axis, bool keepdims) {
+  return reduce("prod", for_totals(x), axis, keepdims, Combine::Product);
+}
 
-Array max(const Array& x, const OptionalAxes& axis, bool keepdims) { return reduce("max", x, axis, keepdims, Combine::Max); }
+Array max(const Array& x, const OptionalAxes& axis, bool keepdims) {
+  return reduce("max", x, axis, keepdims, Combine::Max);
+}
 
-Array min(const Array& x, const OptionalAxes& axis, bool keepdims) { return reduce("min", x, axis, keepdims, Combine::Min); }
+Array min(const Array& x, const OptionalAxes& axis, bool keepdims) {
+  return reduce("min", x, axis, keepdims, Combine::Min);
+}
 
-Array all(const Array& x, const OptionalAxes& axis, bool keepdims) { return reduce("all", astype(x, DType::Bool), axis, keepdims, Combine::Product); }
+Array all(const Array& x, const OptionalAxes& axis, bool keepdims) {
+  return reduce("all", astype(x, DType::Bool), axis, keepdims, Combine::Product);
+}
 
-Array any(const Array& x, const OptionalAxes& axis, bool keepdims) { return logical_not(reduce("any", logical_not(x), axis, keepdims, Combine::Product)); }
+Array any(const Array& x, const OptionalAxes& axis, bool keepdims) {
+  return logical_not(reduce("any", logical_not(x), axis, keepdims, Combine::Product));
+}
 
 Array mean(const Array& x, const OptionalAxes& axis, bool keepdims) {
   std::int64_t count = 1;
@@ -85,7 +101,8 @@ Array mean(const Array& x, const OptionalAxes& axis, bool keepdims) {
 Array var(const Array& x, const OptionalAxes& axis, bool keepdims) {
   detail::require_real("var", x.dtype());
   const Array wide = for_statistics(x);
-  return astype(mean(square(wide - mean(wide, axis, true)), axis, keepdims), detail::inexact_dtype(x.dtype()));
+  return astype(mean(square(wide - mean(wide, axis, true)), axis, keepdims),
+                detail::inexact_dtype(x.dtype()));
 }
 
 Array logsumexp(const Array& x, const OptionalAxes& axis, bool keepdims) {
@@ -96,13 +113,19 @@ Array logsumexp(const Array& x, const OptionalAxes& axis, bool keepdims) {
   return astype(logs + reshape(shift, logs.shape()), detail::inexact_dtype(x.dtype()));
 }
 
-Array argmax(const Array& x, std::optional<int> axis, bool keepdims) { return arg_reduce("argmax", x, axis, keepdims, Combine::Max); }
+Array argmax(const Array& x, std::optional<int> axis, bool keepdims) {
+  return arg_reduce("argmax", x, axis, keepdims, Combine::Max);
+}
 
-Array argmin(const Array& x, std::optional<int> axis, bool keepdims) { return arg_reduce("argmin", x, axis, keepdims, Combine::Min); }
+Array argmin(const Array& x, std::optional<int> axis, bool keepdims) {
+  return arg_reduce("argmin", x, axis, keepdims, Combine::Min);
+}
 
 Array cumsum(const Array& x, std::optional<int> axis) { return cumulate("cumsum", x, axis, Combine::Sum); }
 
-Array cumprod(const Array& x, std::optional<int> axis) { return cumulate("cumprod", x, axis, Combine::Product); }
+Array cumprod(const Array& x, std::optional<int> axis) {
+  return cumulate("cumprod", x, axis, Combine::Product);
+}
 
 Array argsort(const Array& x, std::optional<int> axis) {
   detail::require_real("argsort", x.dtype());
@@ -114,7 +137,8 @@ Array argsort(const Array& x, std::optional<int> axis) {
 Array sort(const Array& x, std::optional<int> axis) { return take_along_axis(x, argsort(x, axis), axis); }
 
 std::pair<Array, Array> top_k(const Array& x, std::int64_t k) {
-  if (x.ndim() == 0 || k < 0 || k > x.shape().back()) throw ValueError(text("top_k: cannot take ", k, " from the last axis of shape ", x.shape()));
+  if (x.ndim() == 0 || k < 0 || k > x.shape().back())
+    throw ValueError(text("top_k: cannot take ", k, " from the last axis of shape ", x.shape()));
   // Sorting the flipped array and reading it from the end keeps equal elements in their order.
   const std::int64_t last = x.shape().back() - 1;
   const Array indices = last - detail::slice_axis(argsort(flip(x, Axes{-1})), x.ndim() - 1, last, k, -1);

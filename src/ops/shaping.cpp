@@ -21,8 +21,10 @@ Array reshape(const Array& x, Shape shape) {
     const bool others_known = std::ranges::all_of(shape, [](std::int64_t extent) { return extent > 0; });
     *unknown = others_known ? x.size() / element_count(shape) : -1;
   }
-  if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; }) || element_count(shape) != x.size()) {
-    throw ValueError(text("reshape: the ", x.size(), " elements of shape ", x.shape(), " do not fit shape ", asked));
+  if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; }) ||
+      element_count(shape) != x.size()) {
+    throw ValueError(
+        text("reshape: the ", x.size(), " elements of shape ", x.shape(), " do not fit shape ", asked));
   }
   return apply([&](Value v) { return ir::reshape(v, shape); }, x);
 }
@@ -40,21 +42,24 @@ Array squeeze(const Array& x, const std::optional<Axes>& axis) {
   Shape shape;
   for (int i = 0; i < x.ndim(); ++i) {
     const bool is_named = std::ranges::count(named, i) > 0;
-    if (is_named && axis && x.shape()[i] != 1) throw ValueError(text("squeeze: axis ", i, " of shape ", x.shape(), " is not 1"));
+    if (is_named && axis && x.shape()[i] != 1)
+      throw ValueError(text("squeeze: axis ", i, " of shape ", x.shape(), " is not 1"));
     if (!is_named || x.shape()[i] != 1) shape.push_back(x.shape()[i]);
   }
   return reshape(x, shape);
 }
 
 Array broadcast_to(const Array& x, const Shape& shape) {
-  if (broadcast_shapes(x.shape(), shape) != shape) throw ValueError(text("broadcast_to: shape ", x.shape(), " does not broadcast to ", shape));
+  if (broadcast_shapes(x.shape(), shape) != shape)
+    throw ValueError(text("broadcast_to: shape ", x.shape(), " does not broadcast to ", shape));
   return apply([&](Value v) { return ir::broadcast(v, shape); }, x);
 }
 
 Array transpose(const Array& x, const std::optional<Axes>& axes) {
   Axes order = checked_axes("transpose", axes, x.ndim());
   if (!axes) std::ranges::reverse(order);
-  if (std::ssize(order) != x.ndim()) throw ValueError(text("transpose: ", order.size(), " axes were given for shape ", x.shape()));
+  if (std::ssize(order) != x.ndim())
+    throw ValueError(text("transpose: ", order.size(), " axes were given for shape ", x.shape()));
   return apply([&](Value v) { return ir::transpose(v, order); }, x);
 }
 
@@ -67,7 +72,9 @@ Array swapaxes(const Array& x, int axis1, int axis2) {
 }
 
 Array moveaxis(const Array& x, const Axes& source, const Axes& destination) {
-  if (source.size() != destination.size()) throw ValueError(text("moveaxis: ", source.size(), " sources were given with ", destination.size(), " destinations"));
+  if (source.size() != destination.size())
+    throw ValueError(
+        text("moveaxis: ", source.size(), " sources were given with ", destination.size(), " destinations"));
   Axes from = checked_axes("moveaxis", source, x.ndim());
   Axes to = checked_axes("moveaxis", destination, x.ndim());
   for (const int axis : detail::other_axes(from, x.ndim())) from.push_back(axis);
@@ -84,7 +91,8 @@ Array concatenate(const Arrays& arrays, int axis) {
   DType dtype = arrays[0].dtype();
   for (const Array& x : arrays) {
     if (x.ndim() != rank_of(first) || with_extent(x.shape(), axis, first[axis]) != first) {
-      throw ValueError(text("concatenate: shapes ", first, " and ", x.shape(), " must agree on every axis but ", axis));
+      throw ValueError(
+          text("concatenate: shapes ", first, " and ", x.shape(), " must agree on every axis but ", axis));
     }
     dtype = promote_types(dtype, x.dtype());
   }
@@ -98,7 +106,8 @@ Array concatenate(const Arrays& arrays, int axis) {
 Array stack(const Arrays& arrays, int axis) {
   Arrays parts;
   for (const Array& x : arrays) {
-    if (x.shape() != arrays[0].shape()) throw ValueError(text("stack: shapes ", arrays[0].shape(), " and ", x.shape(), " differ"));
+    if (x.shape() != arrays[0].shape())
+      throw ValueError(text("stack: shapes ", arrays[0].shape(), " and ", x.shape(), " differ"));
     parts.push_back(expand_dims(x, {axis}));
   }
   return concatenate(parts, axis);
@@ -110,7 +119,10 @@ Arrays split(const Array& x, const std::vector<std::int64_t>& indices, int axis)
   Arrays parts;
   std::int64_t start = 0;
   for (std::size_t i = 0; i <= indices.size(); ++i) {
-    const std::int64_t stop = i == indices.size() ? extent : std::clamp<std::int64_t>(indices[i] < 0 ? indices[i] + extent : indices[i], 0, extent);
+    const std::int64_t stop =
+        i == indices.size()
+            ? extent
+            : std::clamp<std::int64_t>(indices[i] < 0 ? indices[i] + extent : indices[i], 0, extent);
     parts.push_back(slice_axis(x, axis, start, std::max<std::int64_t>(stop - start, 0)));
     start = stop;
   }
@@ -119,7 +131,9 @@ Arrays split(const Array& x, const std::vector<std::int64_t>& indices, int axis)
 
 Arrays split(const Array& x, std::int64_t sections, int axis) {
   const std::int64_t extent = x.shape()[checked_axis("split", axis, x.ndim())];
-  if (sections < 1 || extent % sections != 0) throw ValueError(text("split: axis ", axis, " of shape ", x.shape(), " does not divide into ", sections, " equal parts"));
+  if (sections < 1 || extent % sections != 0)
+    throw ValueError(text("split: axis ", axis, " of shape ", x.shape(), " does not divide into ", sections,
+                          " equal parts"));
   std::vector<std::int64_t> cuts;
   for (std::int64_t i = 1; i < sections; ++i) cuts.push_back(extent / sections * i);
   return split(x, cuts, axis);
@@ -128,7 +142,8 @@ Arrays split(const Array& x, std::int64_t sections, int axis) {
 Arrays unstack(const Array& x, int axis) {
   axis = checked_axis("unstack", axis, x.ndim());
   Arrays parts;
-  for (std::int64_t i = 0; i < x.shape()[axis]; ++i) parts.push_back(reshape(slice_axis(x, axis, i, 1), without_axis(x.shape(), axis)));
+  for (std::int64_t i = 0; i < x.shape()[axis]; ++i)
+    parts.push_back(reshape(slice_axis(x, axis, i, 1), without_axis(x.shape(), axis)));
   return parts;
 }
 
@@ -149,7 +164,8 @@ Array tile(const Array& x, Shape repeats) {
 Array repeat(const Array& x, std::int64_t repeats, std::optional<int> axis) {
   if (!axis) return repeat(reshape(x, {x.size()}), repeats, 0);
   const int along = checked_axis("repeat", *axis, x.ndim());
-  const Array repeated = broadcast_to(expand_dims(x, {along + 1}), with_new_axis(x.shape(), along + 1, repeats));
+  const Array repeated =
+      broadcast_to(expand_dims(x, {along + 1}), with_new_axis(x.shape(), along + 1, repeats));
   return reshape(repeated, with_extent(x.shape(), along, x.shape()[along] * repeats));
 }
 
@@ -169,16 +185,23 @@ Array roll(const Array& x, std::int64_t shift, std::optional<int> axis) {
   const std::int64_t extent = x.shape()[along];
   if (extent == 0) return x;
   const std::int64_t wrapped = (shift % extent + extent) % extent;
-  return concatenate({slice_axis(x, along, extent - wrapped, wrapped), slice_axis(x, along, 0, extent - wrapped)}, along);
+  return concatenate(
+      {slice_axis(x, along, extent - wrapped, wrapped), slice_axis(x, along, 0, extent - wrapped)}, along);
 }
 
-Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths, const Operand& value) {
-  if (std::ssize(widths) != x.ndim()) throw ValueError(text("pad: ", widths.size(), " pairs of widths were given for shape ", x.shape()));
+Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths,
+          const Operand& value) {
+  if (std::ssize(widths) != x.ndim())
+    throw ValueError(text("pad: ", widths.size(), " pairs of widths were given for shape ", x.shape()));
   Array padded = x;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const auto [before, after] = widths[axis];
-    if (before < 0 || after < 0) throw ValueError(text("pad: widths cannot be negative, but axis ", axis, " has ", Shape{before, after}));
-    const auto border = [&](std::int64_t width) { return full(with_extent(padded.shape(), axis, width), value, x.dtype()); };
+    if (before < 0 || after < 0)
+      throw ValueError(
+          text("pad: widths cannot be negative, but axis ", axis, " has ", Shape{before, after}));
+    const auto border = [&](std::int64_t width) {
+      return full(with_extent(padded.shape(), axis, width), value, x.dtype());
+    };
     if (before + after > 0) padded = concatenate({border(before), padded, border(after)}, axis);
   }
   return padded;

@@ -26,14 +26,18 @@ Array apply_slice(const Array& x, int axis, const Slice& slice) {
 
 Array apply_integer(const Array& x, int axis, std::int64_t position) {
   const std::int64_t extent = x.shape()[axis];
-  if (position < -extent || position >= extent) throw OutOfRangeError(text("index: ", position, " is out of range for an axis of length ", extent));
-  return reshape(detail::slice_axis(x, axis, position < 0 ? position + extent : position, 1), without_axis(x.shape(), axis));
+  if (position < -extent || position >= extent)
+    throw OutOfRangeError(text("index: ", position, " is out of range for an axis of length ", extent));
+  return reshape(detail::slice_axis(x, axis, position < 0 ? position + extent : position, 1),
+                 without_axis(x.shape(), axis));
 }
 
 /// The coordinates of a mask's true elements, an array per axis.
 Arrays true_coordinates(const Array& mask) {
   if (mask.is_traced()) {
-    throw TraceError("index: a boolean mask makes the shape depend on the data, which a compiled function cannot have. Use where(mask, x, 0).");
+    throw TraceError(
+        "index: a boolean mask makes the shape depend on the data, which a compiled function cannot have. "
+        "Use where(mask, x, 0).");
   }
   const std::vector<std::uint8_t> flags = mask.to_vector<std::uint8_t>();
   const Strides strides = row_major_strides(mask.shape());
@@ -49,14 +53,18 @@ Arrays true_coordinates(const Array& mask) {
 }
 
 int axes_consumed(const Subscript& subscript) {
-  if (const auto* array = std::get_if<Array>(&subscript)) return array->dtype() == DType::Bool ? array->ndim() : 1;
+  if (const auto* array = std::get_if<Array>(&subscript))
+    return array->dtype() == DType::Bool ? array->ndim() : 1;
   return std::holds_alternative<NewAxis>(subscript) || std::holds_alternative<Ellipsis>(subscript) ? 0 : 1;
 }
 
 /// Whether the index arrays stand side by side. Integers count as such arrays.
 bool arrays_are_adjacent(const std::vector<Subscript>& subscripts) {
-  const auto picks = [](const Subscript& s) { return std::holds_alternative<Array>(s) || std::holds_alternative<std::int64_t>(s); };
-  const auto after_first_run = std::find_if_not(std::ranges::find_if(subscripts, picks), subscripts.end(), picks);
+  const auto picks = [](const Subscript& s) {
+    return std::holds_alternative<Array>(s) || std::holds_alternative<std::int64_t>(s);
+  };
+  const auto after_first_run =
+      std::find_if_not(std::ranges::find_if(subscripts, picks), subscripts.end(), picks);
   return std::none_of(after_first_run, subscripts.end(), picks);
 }
 
@@ -65,8 +73,10 @@ bool arrays_are_adjacent(const std::vector<Subscript>& subscripts) {
 Array index(const Array& x, const std::vector<Subscript>& subscripts) {
   int unnamed = x.ndim();
   for (const Subscript& subscript : subscripts) unnamed -= axes_consumed(subscript);
-  if (unnamed < 0) throw OutOfRangeError(text("index: ", x.ndim() - unnamed, " indices were given for shape ", x.shape()));
-  if (std::ranges::count_if(subscripts, [](const Subscript& s) { return std::holds_alternative<Ellipsis>(s); }) > 1) {
+  if (unnamed < 0)
+    throw OutOfRangeError(text("index: ", x.ndim() - unnamed, " indices were given for shape ", x.shape()));
+  if (std::ranges::count_if(subscripts,
+                            [](const Subscript& s) { return std::holds_alternative<Ellipsis>(s); }) > 1) {
     throw ValueError("index: there can be only one ellipsis");
   }
 
@@ -82,8 +92,10 @@ Array index(const Array& x, const std::vector<Subscript>& subscripts) {
       result = apply_slice(result, axis++, *slice);
     } else if (const auto* array = std::get_if<Array>(&subscript)) {
       const bool is_mask = array->dtype() == DType::Bool;
-      if (is_mask && (array->ndim() == 0 || !std::equal(array->shape().begin(), array->shape().end(), result.shape().begin() + axis))) {
-        throw ValueError(text("index: a mask of shape ", array->shape(), " does not match its axes of shape ", x.shape()));
+      if (is_mask && (array->ndim() == 0 || !std::equal(array->shape().begin(), array->shape().end(),
+                                                        result.shape().begin() + axis))) {
+        throw ValueError(
+            text("index: a mask of shape ", array->shape(), " does not match its axes of shape ", x.shape()));
       }
       for (const Array& along_axis : is_mask ? true_coordinates(*array) : Arrays{*array}) {
         indices.push_back(along_axis);

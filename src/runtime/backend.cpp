@@ -7,7 +7,9 @@ namespace {
 
 std::int64_t rows_of(const Shape& shape) { return shape.empty() ? 1 : shape[0]; }
 
-std::int64_t row_of(const Shape& shape, std::int64_t position) { return position / (element_count(shape) / rows_of(shape)); }
+std::int64_t row_of(const Shape& shape, std::int64_t position) {
+  return position / (element_count(shape) / rows_of(shape));
+}
 
 std::string complaint_of(const ir::Node& check) {
   return text(" is out of range: it must be from ", check.attributes[0], " to ", check.attributes[1] - 1,
@@ -20,7 +22,8 @@ IndexCheckError::IndexCheckError(const ir::Node& check, std::int64_t position, d
     : IndexCheckError({text(check.label, " ", value), complaint_of(check)}, check.spec.shape, position) {}
 
 IndexCheckError::IndexCheckError(Words words, const Shape& shape, std::int64_t position)
-    : OutOfRangeError(text(words.subject, shape.empty() ? "" : text(" in row ", row_of(shape, position)), words.complaint)),
+    : OutOfRangeError(text(words.subject, shape.empty() ? "" : text(" in row ", row_of(shape, position)),
+                           words.complaint)),
       words_(std::make_shared<const Words>(std::move(words))),
       rows_(rows_of(shape)),
       row_(row_of(shape, position)) {}

@@ -37,7 +37,8 @@ double cores_by_quota() {
 
 int usable_cores() {
   int cores = cores_by_affinity();
-  if (const double quota = cores_by_quota(); quota > 0) cores = std::min(cores, static_cast<int>(std::lround(quota)));
+  if (const double quota = cores_by_quota(); quota > 0)
+    cores = std::min(cores, static_cast<int>(std::lround(quota)));
   return std::max(cores, 1);
 }
 

@@ -23,7 +23,9 @@ class FunctionRef<Result(Arguments...)> {
         }) {}
 
   explicit operator bool() const { return call_ != nullptr; }
-  Result operator()(Arguments... arguments) const { return call_(callable_, std::forward<Arguments>(arguments)...); }
+  Result operator()(Arguments... arguments) const {
+    return call_(callable_, std::forward<Arguments>(arguments)...);
+  }
 
  private:
   const void* callable_ = nullptr;

@@ -12,7 +12,8 @@ namespace stoker::runtime {
 Strides byte_strides_of(const HostView& view) {
   if (view.byte_strides.size() == view.spec.shape.size()) return view.byte_strides;
   if (!view.byte_strides.empty()) {
-    throw ValueError(text("a view of shape ", view.spec.shape, " needs a stride per axis or none, but has ", view.byte_strides));
+    throw ValueError(text("a view of shape ", view.spec.shape, " needs a stride per axis or none, but has ",
+                          view.byte_strides));
   }
   Strides strides = row_major_strides(view.spec.shape);
   for (std::int64_t& stride : strides) stride *= static_cast<std::int64_t>(size_of(view.spec.dtype));

@@ -120,7 +120,8 @@ class ThreadPool {
       }).detach();
     } catch (const std::system_error& error) {
       workers_.pop_back();
-      throw std::system_error(error.code(), "could not start a thread; lower STOKER_THREADS or raise the limit on threads");
+      throw std::system_error(error.code(),
+                              "could not start a thread; lower STOKER_THREADS or raise the limit on threads");
     }
   }
 

@@ -16,11 +16,14 @@ struct Range {
   std::int64_t first, last;
 };
 
-Range share_of(std::int64_t count, int part, int parts) { return {count * part / parts, count * (part + 1) / parts}; }
+Range share_of(std::int64_t count, int part, int parts) {
+  return {count * part / parts, count * (part + 1) / parts};
+}
 
 }  // namespace
 
-BatchReader::BatchReader(const Feed& feed) : batch_size_(feed.batch_size), shuffle_(feed.shuffle), seed_(feed.seed) {
+BatchReader::BatchReader(const Feed& feed)
+    : batch_size_(feed.batch_size), shuffle_(feed.shuffle), seed_(feed.seed) {
   if (batch_size_ < 1) throw ValueError(text("batch_size is ", batch_size_, ": it must be at least 1"));
   if (feed.columns.empty()) throw ValueError("the feed has no columns: give it at least one array");
   for (const Column& column : feed.columns) add_column(column);
@@ -35,22 +38,31 @@ void BatchReader::add_column(const Column& column) {
   for (const HostView& part : column.parts) {
     const Shape& shape = part.spec.shape;
     if (shape.empty() || (column.parts.size() > 1 && shape.size() != 2)) {
-      throw ValueError(text("a column is one array with an axis of rows, or several matrices, but one has shape ", shape));
+      throw ValueError(
+          text("a column is one array with an axis of rows, or several matrices, but one has shape ", shape));
     }
     if (sources_.empty()) rows_ = shape[0];
-    if (shape[0] != rows_) throw ValueError(text("the arrays differ in length: one has ", rows_, " rows and another ", shape[0], ". Give each one row per sample."));
+    if (shape[0] != rows_)
+      throw ValueError(text("the arrays differ in length: one has ", rows_, " rows and another ", shape[0],
+                            ". Give each one row per sample."));
     const Strides strides = runtime::byte_strides_of(part);
-    const HostView row{nullptr, {part.spec.dtype, without_axis(shape, 0)}, without_axis(strides, 0), part.byte_swapped};
-    sources_.push_back({static_cast<const std::byte*>(part.data), strides[0], row.spec.size(), static_cast<std::int64_t>(size_of(part.spec.dtype)), runtime::HostReader(row, column.dtype), row_specs_.size(), width});
+    const HostView row{
+        nullptr, {part.spec.dtype, without_axis(shape, 0)}, without_axis(strides, 0), part.byte_swapped};
+    sources_.push_back({static_cast<const std::byte*>(part.data), strides[0], row.spec.size(),
+                        static_cast<std::int64_t>(size_of(part.spec.dtype)),
+                        runtime::HostReader(row, column.dtype), row_specs_.size(), width});
     width += row.spec.size();
   }
-  row_specs_.push_back({column.dtype, column.parts.size() > 1 ? Shape{width} : without_axis(column.parts[0].spec.shape, 0)});
+  row_specs_.push_back(
+      {column.dtype, column.parts.size() > 1 ? Shape{width} : without_axis(column.parts[0].spec.shape, 0)});
   row_bytes_.push_back(static_cast<std::int64_t>(row_specs_.back().bytes()));
 }
 
 std::int64_t BatchReader::batches() const { return ceil_div(rows_, batch_size_); }
 
-std::int64_t BatchReader::rows_in(std::int64_t batch) const { return std::min(batch_size_, rows_ - batch * batch_size_); }
+std::int64_t BatchReader::rows_in(std::int64_t batch) const {
+  return std::min(batch_size_, rows_ - batch * batch_size_);
+}
 
 std::vector<ArraySpec> BatchReader::specs_of(std::int64_t batch) const {
   std::vector<ArraySpec> specs = row_specs_;
@@ -72,7 +84,8 @@ void BatchReader::seek(std::uint64_t epoch, std::int64_t batch) {
 }
 
 void BatchReader::read(std::span<void* const> destinations, int part, int parts) const {
-  for (const Source& source : sources_) read_source(source, static_cast<std::byte*>(destinations[source.column]), part, parts);
+  for (const Source& source : sources_)
+    read_source(source, static_cast<std::byte*>(destinations[source.column]), part, parts);
 }
 
 void BatchReader::read_source(const Source& source, std::byte* destination, int part, int parts) const {
@@ -90,11 +103,13 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
 
   // Shuffled rows come from far apart in memory, so several are kept on their way at once.
   const std::int64_t count = elements.last - elements.first;
-  const std::int64_t fetched_bytes = source.reader.is_dense() ? std::min<std::int64_t>(count * source.element_bytes, 4096) : 0;
+  const std::int64_t fetched_bytes =
+      source.reader.is_dense() ? std::min<std::int64_t>(count * source.element_bytes, 4096) : 0;
   const std::int64_t ahead = 1 + 4096 / std::max(fetched_bytes, kCacheLine);
   const auto start_of = [&](std::int64_t row) { return source.data + chosen_[row] * source.row_stride; };
   const std::int64_t row_bytes = row_bytes_[source.column];
-  destination += (source.first_element + elements.first) * static_cast<std::int64_t>(size_of(row_specs_[source.column].dtype));
+  destination += (source.first_element + elements.first) *
+                 static_cast<std::int64_t>(size_of(row_specs_[source.column].dtype));
   for (std::int64_t row = rows.first, fetched = rows.first; row < rows.last; ++row) {
     for (; fetched_bytes > 0 && fetched < std::min(rows.last, row + ahead); ++fetched) {
       const std::byte* start = start_of(fetched) + elements.first * source.element_bytes;

@@ -27,7 +27,7 @@ class BatchReader {
  private:
   struct Source {
     const std::byte* data;
-    std::int64_t row_stride;    // bytes
+    std::int64_t row_stride;  // bytes
     std::int64_t row_elements;
     std::int64_t element_bytes;
     runtime::HostReader reader;  // of one row

@@ -8,7 +8,9 @@
 namespace stoker {
 
 Optimizer::Optimizer(Variables weights, float learning_rate)
-    : weights_(std::move(weights)), learning_rate_(full({}, learning_rate)), steps_(zeros({}, DType::Int64)) {}
+    : weights_(std::move(weights)),
+      learning_rate_(full({}, learning_rate)),
+      steps_(zeros({}, DType::Int64)) {}
 
 Variables Optimizer::make_slots() const {
   Variables slots;
@@ -17,19 +19,26 @@ Variables Optimizer::make_slots() const {
 }
 
 void Optimizer::apply(const Arrays& gradients) const {
-  if (gradients.size() != weights_.size()) throw ValueError(text("the optimizer has ", weights_.size(), " weights but was given ", gradients.size(), " gradients"));
+  if (gradients.size() != weights_.size())
+    throw ValueError(text("the optimizer has ", weights_.size(), " weights but was given ", gradients.size(),
+                          " gradients"));
   for (std::size_t i = 0; i < weights_.size(); ++i) {
-    if (gradients[i].spec() != weights_[i].spec()) throw ValueError(text("weight ", i, " is ", weights_[i].spec(), " but its gradient is ", gradients[i].spec()));
+    if (gradients[i].spec() != weights_[i].spec())
+      throw ValueError(
+          text("weight ", i, " is ", weights_[i].spec(), " but its gradient is ", gradients[i].spec()));
   }
   steps_.assign(steps_.value() + 1);
   for (std::size_t i = 0; i < weights_.size(); ++i) {
     const DType dtype = gradients[i].dtype();
-    weights_[i].assign(weights_[i].value() - descent(i, gradients[i], astype(learning_rate_.value(), dtype), astype(steps_.value(), dtype)));
+    weights_[i].assign(weights_[i].value() - descent(i, gradients[i], astype(learning_rate_.value(), dtype),
+                                                     astype(steps_.value(), dtype)));
   }
 }
 
 Sgd::Sgd(Variables weights, float learning_rate, double momentum)
-    : Optimizer(std::move(weights), learning_rate), momentum_(momentum), velocities_(momentum != 0 ? make_slots() : Variables{}) {}
+    : Optimizer(std::move(weights), learning_rate),
+      momentum_(momentum),
+      velocities_(momentum != 0 ? make_slots() : Variables{}) {}
 
 Array Sgd::descent(std::size_t i, const Array& gradient, const Array& rate, const Array& /*step*/) const {
   if (momentum_ == 0) return gradient * rate;
@@ -38,7 +47,12 @@ Array Sgd::descent(std::size_t i, const Array& gradient, const Array& rate, cons
 }
 
 Adam::Adam(Variables weights, float learning_rate, double beta1, double beta2, double epsilon)
-    : Optimizer(std::move(weights), learning_rate), beta1_(beta1), beta2_(beta2), epsilon_(epsilon), means_(make_slots()), squares_(make_slots()) {}
+    : Optimizer(std::move(weights), learning_rate),
+      beta1_(beta1),
+      beta2_(beta2),
+      epsilon_(epsilon),
+      means_(make_slots()),
+      squares_(make_slots()) {}
 
 Array Adam::descent(std::size_t i, const Array& gradient, const Array& rate, const Array& step) const {
   const auto decay_toward = [](const Variable& average, const Array& sample, double beta) {

@@ -58,11 +58,13 @@ void Permutation::fill(std::int64_t first, std::span<std::int64_t> out) const {
     }
     for (int round = 0; round < kRounds; round += 2) {
       for (std::size_t i = 0; i < kGroup; ++i) rows[i] = add_hash(rows[i], columns[i], keys_[round], rows_);
-      for (std::size_t i = 0; i < kGroup; ++i) columns[i] = add_hash(columns[i], rows[i], keys_[round + 1], columns_);
+      for (std::size_t i = 0; i < kGroup; ++i)
+        columns[i] = add_hash(columns[i], rows[i], keys_[round + 1], columns_);
     }
     for (std::size_t i = 0; i < std::min(kGroup, out.size() - done); ++i) {
       // A place beyond the end leads back inside when it is scrambled again.
-      while ((out[done + i] = std::int64_t{rows[i]} * columns_ + columns[i]) >= size_) scramble(rows[i], columns[i]);
+      while ((out[done + i] = std::int64_t{rows[i]} * columns_ + columns[i]) >= size_)
+        scramble(rows[i], columns[i]);
     }
   }
 }

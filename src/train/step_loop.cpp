@@ -21,23 +21,29 @@ struct Step {
   std::vector<void*> batch_addresses;
 
   Step(const StepLoop::Compiler& compiler, const std::vector<ArraySpec>& specs) : program(compiler(specs)) {
-    if (program.input_specs() != specs) throw ValueError(text("the step was compiled for ", program.input_specs(), " but the feed gives ", specs));
+    if (program.input_specs() != specs)
+      throw ValueError(
+          text("the step was compiled for ", program.input_specs(), " but the feed gives ", specs));
     runtime::Backend& backend = detail::ProgramState::of(program).backend();
     for (const ArraySpec& spec : specs) {
       batch.push_back(detail::allocate_array(backend, spec));
       batch_addresses.push_back(detail::buffer_of(batch.back())->address());
     }
-    for (const ArraySpec& spec : program.output_specs()) outputs.push_back(detail::allocate_array(backend, spec));
+    for (const ArraySpec& spec : program.output_specs())
+      outputs.push_back(detail::allocate_array(backend, spec));
   }
 };
 
-ArraySpec with_rows(const ArraySpec& spec) { return {spec.dtype, spec.shape.empty() ? Shape{1} : spec.shape}; }
+ArraySpec with_rows(const ArraySpec& spec) {
+  return {spec.dtype, spec.shape.empty() ? Shape{1} : spec.shape};
+}
 
 }  // namespace
 
 class StepLoop::State {
  public:
-  State(const Feed& feed, const Compiler& compiler) : reader(feed), first_row(feed.first_row), full(compiler, reader.specs_of(0)) {
+  State(const Feed& feed, const Compiler& compiler)
+      : reader(feed), first_row(feed.first_row), full(compiler, reader.specs_of(0)) {
     const std::int64_t last = reader.batches() - 1;
     if (reader.rows_in(last) != reader.rows_in(0)) ragged.emplace(compiler, reader.specs_of(last));
   }
@@ -58,7 +64,9 @@ class StepLoop::State {
         throw error.in_data_row(first_row + reader.rows()[error.row()]);
       }
       for (std::size_t i = 0; i < destinations.size(); ++i) {
-        step.outputs[i].copy_to(static_cast<std::byte*>(destinations[i]) + position * full.outputs[i].spec().bytes(), step.outputs[i].dtype());
+        step.outputs[i].copy_to(
+            static_cast<std::byte*>(destinations[i]) + position * full.outputs[i].spec().bytes(),
+            step.outputs[i].dtype());
       }
       latest = &step;
       ++position;
@@ -77,7 +85,8 @@ class StepLoop::State {
   std::vector<void*> destinations;
 };
 
-StepLoop::StepLoop(const Feed& feed, const Compiler& compiler) : state_(std::make_unique<State>(feed, compiler)) {}
+StepLoop::StepLoop(const Feed& feed, const Compiler& compiler)
+    : state_(std::make_unique<State>(feed, compiler)) {}
 
 StepLoop::StepLoop(const Feed& feed, const ArrayFunction& step)
     : StepLoop(feed, Compiler([&](const std::vector<ArraySpec>& batch) { return Program(step, batch); })) {}
@@ -96,10 +105,13 @@ void StepLoop::start_epoch(std::uint64_t epoch) {
 }
 
 std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
-  if (is_tracing()) throw TraceError("a step loop cannot run inside a trace. Call the step's function instead.");
+  if (is_tracing())
+    throw TraceError("a step loop cannot run inside a trace. Call the step's function instead.");
   const std::int64_t first = position();
   const std::int64_t end = first + std::min(steps, steps_per_epoch() - first);
-  const auto is_late = [seconds, start = Clock::now()] { return std::chrono::duration<double>(Clock::now() - start).count() >= seconds; };
+  const auto is_late = [seconds, start = Clock::now()] {
+    return std::chrono::duration<double>(Clock::now() - start).count() >= seconds;
+  };
   const detail::LongWork work;
   if (state_->run_until(state_->full, std::min(end, state_->full_batches()), is_late) && state_->ragged) {
     state_->run_until(*state_->ragged, end, is_late);
@@ -112,7 +124,8 @@ Arrays StepLoop::outputs() const {
   if (state_->latest == nullptr) return copies;
   for (const Array& output : state_->latest->outputs) {
     const auto& [spec, backend, buffer, trace, node] = detail::ArrayState::of(output);
-    copies.push_back(detail::ArrayState::wrap({spec, backend, detail::copy_buffer(*backend, *buffer, spec.bytes())}));
+    copies.push_back(
+        detail::ArrayState::wrap({spec, backend, detail::copy_buffer(*backend, *buffer, spec.bytes())}));
   }
   return copies;
 }
@@ -124,10 +137,14 @@ std::vector<ArraySpec> StepLoop::joined_specs(std::int64_t steps) const {
   std::vector<ArraySpec> joined;
   for (std::size_t i = 0; i < of_full.size(); ++i) {
     ArraySpec spec = with_rows(of_full[i]);
-    ArraySpec last = of_last.size() == of_full.size() ? with_rows(of_last[i]) : ArraySpec{spec.dtype, {0, -1}};
-    spec.shape[0] = spec.shape[0] * std::clamp<std::int64_t>(steps, 0, state_->full_batches()) + (has_ragged ? last.shape[0] : 0);
+    ArraySpec last =
+        of_last.size() == of_full.size() ? with_rows(of_last[i]) : ArraySpec{spec.dtype, {0, -1}};
+    spec.shape[0] = spec.shape[0] * std::clamp<std::int64_t>(steps, 0, state_->full_batches()) +
+                    (has_ragged ? last.shape[0] : 0);
     last.shape[0] = spec.shape[0];
-    if (last != spec) throw ValueError(text("the outputs of a full batch, ", of_full, ", and of the last batch, ", of_last, ", cannot be joined. Only their first axes may differ."));
+    if (last != spec)
+      throw ValueError(text("the outputs of a full batch, ", of_full, ", and of the last batch, ", of_last,
+                            ", cannot be joined. Only their first axes may differ."));
     joined.push_back(std::move(spec));
   }
   return joined;
@@ -135,7 +152,8 @@ std::vector<ArraySpec> StepLoop::joined_specs(std::int64_t steps) const {
 
 void StepLoop::join_outputs_into(std::vector<void*> destinations) {
   if (const std::size_t outputs = joined_specs(steps_per_epoch()).size(); destinations.size() != outputs) {
-    throw ValueError(text("the step has ", outputs, " outputs, but ", destinations.size(), " destinations were given"));
+    throw ValueError(
+        text("the step has ", outputs, " outputs, but ", destinations.size(), " destinations were given"));
   }
   state_->destinations = std::move(destinations);
 }

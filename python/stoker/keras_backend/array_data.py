@@ -96,11 +96,15 @@ class ArrayData:
         )
 
     def ready_for_shuffling(self) -> "ArrayData":
-        columns = [column.ready_for_shuffling(name) for column, name in zip(self.columns, self.names, strict=True)]
+        columns = [
+            column.ready_for_shuffling(name) for column, name in zip(self.columns, self.names, strict=True)
+        ]
         return dataclasses.replace(self, columns=columns)
 
 
-def to_array_data(model: Any, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None) -> ArrayData:
+def to_array_data(
+    model: Any, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
+) -> ArrayData:
     if x is None:
         raise ValueError("x is None: pass the model's inputs.")
     x = _to_columns(x, "x", _count(model, "_inputs"))
@@ -108,16 +112,22 @@ def to_array_data(model: Any, x: Any, y: Any = None, sample_weight: Any = None, 
     weights = _to_columns(sample_weight, "sample_weight", len(y) if isinstance(y, list | tuple) else 1)
     if class_weight is not None:
         if weights is not None:
-            raise ValueError("Both sample_weight and class_weight were given. Multiply them into sample_weight.")
+            raise ValueError(
+                "Both sample_weight and class_weight were given. Multiply them into sample_weight."
+            )
         weights = _weights_by_class(y, class_weight)
     if y is None and weights is not None:
-        raise ValueError("sample_weight was given without y. Pass targets too, or make the weights part of x.")
+        raise ValueError(
+            "sample_weight was given without y. Pass targets too, or make the weights part of x."
+        )
     if isinstance(weights, Column) and not isinstance(y, Column):
         targets, nesting = flatten(y)
         weights = nesting.unflatten([weights] * len(targets))
 
     columns, structure = flatten(pack_x_y_sample_weight(x, y, weights))
-    names = [name for name, tree in (("x", x), ("y", y), ("sample_weight", weights)) for _ in flatten(tree)[0]]
+    names = [
+        name for name, tree in (("x", x), ("y", y), ("sample_weight", weights)) for _ in flatten(tree)[0]
+    ]
     lengths = [column.shape[0] for column in columns]
     if len(set(lengths)) > 1:
         found = ", ".join(f"{name} has {length}" for name, length in zip(names, lengths, strict=True))

@@ -69,7 +69,9 @@ class ArrayBatches(Batches):
 
     steps_per_epoch: int
 
-    def __init__(self, data: ArrayData, batch_size: Any, steps: Any, shuffle: Any = False, seed: int = 0) -> None:
+    def __init__(
+        self, data: ArrayData, batch_size: Any, steps: Any, shuffle: Any = False, seed: int = 0
+    ) -> None:
         steps = None if steps is None else _positive(steps, "The number of steps")
         if batch_size is None:
             batch_size = -(-data.rows // steps) if steps else _DEFAULT_BATCH_SIZE
@@ -81,7 +83,11 @@ class ArrayBatches(Batches):
         self.steps_per_epoch = steps or self._batches
         self._carries_on = steps is not None  # from where the last epoch stopped
         self._shuffle = (
-            _core.Shuffle.WITHIN_BATCHES if shuffle == "batch" else _core.Shuffle.ROWS if shuffle else _core.Shuffle.NONE
+            _core.Shuffle.WITHIN_BATCHES
+            if shuffle == "batch"
+            else _core.Shuffle.ROWS
+            if shuffle
+            else _core.Shuffle.NONE
         )
         self._data = data.ready_for_shuffling() if self._shuffle is _core.Shuffle.ROWS else data
         self._seed = seed
@@ -101,7 +107,9 @@ class ArrayBatches(Batches):
         if step is not self._step:
             columns = [(column.parts, column.dtype) for column in self._data.columns]
             compiler = functools.partial(self._compile, step)
-            self._loop = _core.StepLoop(columns, self._batch_size, self._shuffle, self._seed, self._data.first_row, compiler)
+            self._loop = _core.StepLoop(
+                columns, self._batch_size, self._shuffle, self._seed, self._data.first_row, compiler
+            )
             self._step = step
         if not (self._carries_on and 0 < self._loop.position < self._batches):
             self._loop.start_epoch(order)
@@ -135,7 +143,10 @@ class ArrayBatches(Batches):
     def joined_outputs(self) -> Any:
         filled = self._loop.joined_specs(self._loop.position)
         return self._outputs.unflatten(
-            [a if a.shape == spec.shape else a[: spec.shape[0]] for a, spec in zip(self._joined, filled, strict=True)]
+            [
+                a if a.shape == spec.shape else a[: spec.shape[0]]
+                for a, spec in zip(self._joined, filled, strict=True)
+            ]
         )
 
 

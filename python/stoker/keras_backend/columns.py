@@ -40,8 +40,12 @@ class Column:
     def ready_for_shuffling(self, name: str) -> "Column":
         """Shuffled rows are read one by one, which is slow if each is spread over the whole array."""
         first = self.parts[0]
-        inner_strides = [abs(s) for s, extent in zip(first.strides[1:], first.shape[1:], strict=True) if extent > 1]
-        if len(self.parts) == 1 and min(inner_strides, default=0) <= max(abs(first.strides[0]), first.itemsize):
+        inner_strides = [
+            abs(s) for s, extent in zip(first.strides[1:], first.shape[1:], strict=True) if extent > 1
+        ]
+        if len(self.parts) == 1 and min(inner_strides, default=0) <= max(
+            abs(first.strides[0]), first.itemsize
+        ):
             return self
         if sum(part.nbytes for part in self.parts) <= _LARGEST_COPY_BYTES:
             return Column([np.ascontiguousarray(self.to_numpy(), self.dtype)], self.dtype)
@@ -57,12 +61,18 @@ class Column:
 
 def _numeric(values: Any, name: str) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked entries. Fill them first, with .filled(value), or drop their rows.")
+        raise ValueError(
+            f"{name} has masked entries. Fill them first, with .filled(value), or drop their rows."
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} has rows of different lengths. Pad them to one length.") from error
-    if array.dtype.kind in "biu" or ("float" in array.dtype.name and array.itemsize <= 8) or array.dtype.kind == "c":
+    if (
+        array.dtype.kind in "biu"
+        or ("float" in array.dtype.name and array.itemsize <= 8)
+        or array.dtype.kind == "c"
+    ):
         return array
     problem = TypeError(f"{name} must hold numbers, but holds {array.dtype}. Encode it as numbers first.")
     if array.dtype.kind not in "Of" or any(isinstance(item, str | bytes | None) for item in array.flat):

@@ -38,7 +38,9 @@ def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -
             arrays, structure = flatten_arrays(_region(branch, *operands))
             structures.append(structure)
             if structure != structures[0]:
-                raise TypeError(f"cond: one branch returns {structures[0]} and another {structure}. They must agree.")
+                raise TypeError(
+                    f"cond: one branch returns {structures[0]} and another {structure}. They must agree."
+                )
             return arrays
 
         return run
@@ -59,7 +61,9 @@ def while_loop(
 
     def goes_on(state: Any) -> Array:
         wanted = Array(cond(*structure.unflatten(state[1:])))
-        return wanted if maximum_iterations is None else ops.logical_and(wanted, state[0] < maximum_iterations)
+        return (
+            wanted if maximum_iterations is None else ops.logical_and(wanted, state[0] < maximum_iterations)
+        )
 
     def step(state: Any) -> list[Array]:
         return [state[0] + 1, *flatten_arrays(_region(body, *structure.unflatten(state[1:])))[0]]

@@ -44,7 +44,9 @@ class Variable(KerasVariable):
 
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
         # Once, now, even if the variable is created while a step is being traced.
-        self._value = _core.call_untraced(lambda: Array(initializer(self._shape, dtype=self._dtype), self._dtype))
+        self._value = _core.call_untraced(
+            lambda: Array(initializer(self._shape, dtype=self._dtype), self._dtype)
+        )
 
     def _direct_assign(self, value: Array) -> None:
         if self.cell is None:
@@ -67,7 +69,9 @@ class Variable(KerasVariable):
         return object.__new__, (type(self),), (state, {"_value": self._value})
 
 
-def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None) -> Array:
+def convert_to_tensor(
+    x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
+) -> Array:
     if sparse or ragged:
         refuse("sparse or ragged tensors")
     if dtype is not None:
@@ -158,7 +162,9 @@ def scatter(indices: Any, values: Any, shape: Any) -> Array:
 
 def slice(inputs: Any, start_indices: Any, shape: Any) -> Array:
     x = Array(inputs)
-    extents = [x.shape[axis] - int(start_indices[axis]) if size == -1 else size for axis, size in enumerate(shape)]
+    extents = [
+        x.shape[axis] - int(start_indices[axis]) if size == -1 else size for axis, size in enumerate(shape)
+    ]
     return ops.dynamic_slice(x, start_indices, extents)
 
 

@@ -14,7 +14,9 @@ __getattr__ = unsupported
 def qr(x: Any, mode: str = "reduced") -> tuple[Array, Array]:
     x = Array(x)
     if mode not in ("reduced", "complete") or x.ndim < 2:
-        raise ValueError(f"qr: needs matrices and mode 'reduced' or 'complete', but got shape {x.shape} and {mode!r}")
+        raise ValueError(
+            f"qr: needs matrices and mode 'reduced' or 'complete', but got shape {x.shape} and {mode!r}"
+        )
     *batch, rows, columns = x.shape
     inner = rows if mode == "complete" else min(rows, columns)
     results = [_core.Spec((*batch, rows, inner), x.dtype), _core.Spec((*batch, inner, columns), x.dtype)]

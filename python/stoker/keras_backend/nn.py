@@ -64,7 +64,9 @@ def _clipped(probabilities: Array) -> Array:
 
 def _class_logits(output: Array, from_logits: bool, axis: int) -> Array | None:
     if output.ndim == 0:
-        raise ValueError("A categorical cross-entropy needs predictions with an axis of classes, but got a scalar.")
+        raise ValueError(
+            "A categorical cross-entropy needs predictions with an axis of classes, but got a scalar."
+        )
     return output if from_logits else _remembered_logits(output, axis % output.ndim)
 
 
@@ -81,12 +83,16 @@ def categorical_crossentropy(target: Any, output: Any, from_logits: bool = False
     return ops.cross_entropy(output if logits is None else logits, target, axis)
 
 
-def sparse_categorical_crossentropy(target: Any, output: Any, from_logits: bool = False, axis: int = -1) -> Array:
+def sparse_categorical_crossentropy(
+    target: Any, output: Any, from_logits: bool = False, axis: int = -1
+) -> Array:
     output, target = convert_to_tensor(output), convert_to_tensor(target)
     logits = _class_logits(output, from_logits, axis)
     if target.ndim == output.ndim and target.shape[axis] == 1:
         target = target.squeeze(axis)
-    return ops.sparse_cross_entropy(_log_probabilities(output, axis) if logits is None else logits, target, axis)
+    return ops.sparse_cross_entropy(
+        _log_probabilities(output, axis) if logits is None else logits, target, axis
+    )
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Array:
@@ -108,7 +114,9 @@ def multi_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None, spars
     return ops.max(one_hot(x, num_classes, axis, dtype, sparse), 1 if Array(x).ndim > 1 else 0)
 
 
-def moments(x: Any, axes: Sequence[int], keepdims: bool = False, synchronized: bool = False) -> tuple[Array, Array]:
+def moments(
+    x: Any, axes: Sequence[int], keepdims: bool = False, synchronized: bool = False
+) -> tuple[Array, Array]:
     return ops.mean(x, axes, keepdims), ops.var(x, axes, keepdims)
 
 

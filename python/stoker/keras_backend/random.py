@@ -29,7 +29,9 @@ def normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, se
     return _scaled(random.normal(_key(seed), shape, standardize_dtype(dtype)), stddev, mean)
 
 
-def truncated_normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:
+def truncated_normal(
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None
+) -> Array:
     return _scaled(random.truncated_normal(_key(seed), shape, standardize_dtype(dtype)), stddev, mean)
 
 
@@ -49,5 +51,7 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -
     x = Array(inputs)
     if noise_shape is not None:
         first = x.ndim - len(noise_shape)
-        noise_shape = [x.shape[first + i] if extent is None else extent for i, extent in enumerate(noise_shape)]
+        noise_shape = [
+            x.shape[first + i] if extent is None else extent for i, extent in enumerate(noise_shape)
+        ]
     return random.dropout(_key(seed), x, rate, noise_shape)

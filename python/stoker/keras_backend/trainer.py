@@ -37,7 +37,12 @@ class Step:
 
 def _step_dependencies(model: Any) -> list[int]:
     """What a traced step has built in, and a user may change between calls without compiling."""
-    return [id(getattr(model, "optimizer", None)), *map(id, model.trainable_weights), 0, *map(id, model.weights)]
+    return [
+        id(getattr(model, "optimizer", None)),
+        *map(id, model.trainable_weights),
+        0,
+        *map(id, model.weights),
+    ]
 
 
 class StokerTrainer(Trainer):
@@ -58,10 +63,14 @@ class StokerTrainer(Trainer):
 
         def objective(_: None) -> Any:
             predictions.append(self._forward(x, training=True))
-            return self.optimizer.scale_loss(self._tracked_loss(x, y, predictions[0], sample_weight, training=True))
+            return self.optimizer.scale_loss(
+                self._tracked_loss(x, y, predictions[0], sample_weight, training=True)
+            )
 
         if weights:
-            _, _, gradients = differentiate(lambda _: _core.ops.sum(objective(None)), None, [w.cell for w in weights])
+            _, _, gradients = differentiate(
+                lambda _: _core.ops.sum(objective(None)), None, [w.cell for w in weights]
+            )
             self.optimizer.apply(gradients, weights)
         else:
             warnings.warn("The model has no trainable weights, so fit changes none.", stacklevel=2)
@@ -89,7 +98,9 @@ class StokerTrainer(Trainer):
         if current is not None and not force and current.depends_on == _step_dependencies(self):
             return current
         if self.run_eagerly:
-            warnings.warn("Stoker does not support run_eagerly=True yet, and compiles the step anyway.", stacklevel=2)
+            warnings.warn(
+                "Stoker does not support run_eagerly=True yet, and compiles the step anyway.", stacklevel=2
+            )
 
         def traced(data: Any) -> Any:
             try:
@@ -141,7 +152,9 @@ class StokerTrainer(Trainer):
         validation: Batches | None = None
         validation_batch_size = validation_batch_size or batch_size
         if validation_data is not None:
-            validation = self._batches(*unpack_x_y_sample_weight(validation_data), validation_batch_size, validation_steps)
+            validation = self._batches(
+                *unpack_x_y_sample_weight(validation_data), validation_batch_size, validation_steps
+            )
         training: Batches
         if is_array_data(x):
             data = to_array_data(self, x, y, sample_weight, class_weight)
@@ -152,10 +165,14 @@ class StokerTrainer(Trainer):
                 validation = ArrayBatches(held_out, validation_batch_size, validation_steps)
             training = ArrayBatches(data, batch_size, steps_per_epoch, shuffle, self._shuffle_seed)
         elif validation_split and validation is None:
-            raise ValueError(f"validation_split needs arrays, but x is a {type(x).__name__}. Pass validation_data.")
+            raise ValueError(
+                f"validation_split needs arrays, but x is a {type(x).__name__}. Pass validation_data."
+            )
         else:
-            training = self._batches(x, y, sample_weight, batch_size, steps_per_epoch, shuffle=shuffle, class_weight=class_weight)
-        self._symbolic_build(data_batch=training.example())
+            training = self._batches(
+                x, y, sample_weight, batch_size, steps_per_epoch, shuffle=shuffle, class_weight=class_weight
+            )
+        self._build_for(training.example())
 
         callbacks = self._callback_list(callbacks, verbose, epochs, training, add_history=True)
         self.stop_training = False
@@ -167,11 +184,17 @@ class StokerTrainer(Trainer):
             callbacks.on_epoch_begin(epoch)
             # Counted over the model's life, so that repeated calls to fit do not repeat an order.
             self._epochs_begun = max(self._epochs_begun, epoch) + 1
-            training.start_epoch((self.train_function or self.make_train_function()).in_loop, self._epochs_begun)
-            last = run_epoch(training, callbacks, "train", self.steps_per_execution, lambda: self.stop_training)
+            training.start_epoch(
+                (self.train_function or self.make_train_function()).in_loop, self._epochs_begun
+            )
+            last = run_epoch(
+                training, callbacks, "train", self.steps_per_execution, lambda: self.stop_training
+            )
             logs = dict(self._get_metrics_result_or_logs(last))
             if validation is not None and self._should_eval(epoch, validation_freq):
-                logs.update({f"val_{name}": value for name, value in self._validate(validation, callbacks).items()})
+                logs.update(
+                    {f"val_{name}": value for name, value in self._validate(validation, callbacks).items()}
+                )
             callbacks.on_epoch_end(epoch, logs)
             if self.stop_training:
                 break
@@ -203,7 +226,7 @@ class StokerTrainer(Trainer):
         self._assert_compile_called("evaluate")
         batches = x if isinstance(x, Batches) else self._batches(x, y, sample_weight, batch_size, steps)
         batches.rewind()
-        self._symbolic_build(data_batch=batches.example())
+        self._build_for(batches.example())
         callbacks = self._callback_list(callbacks, verbose, 1, batches)
         self.stop_evaluating = False
         callbacks.on_test_begin()
@@ -216,7 +239,12 @@ class StokerTrainer(Trainer):
 
     @filter_traceback
     def predict(
-        self, x: Any, batch_size: int | None = None, verbose: Any = "auto", steps: int | None = None, callbacks: Any = None
+        self,
+        x: Any,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        steps: int | None = None,
+        callbacks: Any = None,
     ) -> Any:
         batches = self._batches(x, None, None, batch_size, steps)
         if not self.built:
@@ -230,34 +258,68 @@ class StokerTrainer(Trainer):
         callbacks.on_predict_end()
         return batches.joined_outputs()
 
+    def _build_for(self, batch: Any) -> None:
+        try:
+            self._symbolic_build(data_batch=batch)
+        except (AttributeError, TypeError) as error:
+            if unpack_x_y_sample_weight(batch)[1] is None and self.loss is not None and "None" in str(error):
+                raise ValueError(
+                    "y is None, but the compiled loss and metrics need targets. Pass y."
+                ) from error
+            raise
+
     def _build_for_prediction(self, batch: Any) -> None:
         leaves, structure = flatten(batch)
         symbolic = structure.unflatten([backend.KerasTensor(leaf.shape, leaf.dtype) for leaf in leaves])
         backend.compute_output_spec(self.predict_step, symbolic)
 
-    def _batches(self, x: Any, y: Any, sample_weight: Any, batch_size: Any, steps: Any, **for_training: Any) -> Batches:
+    def _batches(
+        self, x: Any, y: Any, sample_weight: Any, batch_size: Any, steps: Any, **for_training: Any
+    ) -> Batches:
         if x is None or is_array_data(x):
             return ArrayBatches(to_array_data(self, x, y, sample_weight), batch_size, steps)
-        return StreamedBatches(x=x, y=y, sample_weight=sample_weight, batch_size=batch_size, steps_per_epoch=steps, **for_training)
+        return StreamedBatches(
+            x=x,
+            y=y,
+            sample_weight=sample_weight,
+            batch_size=batch_size,
+            steps_per_epoch=steps,
+            **for_training,
+        )
 
-    def _callback_list(self, callbacks: Any, verbose: Any, epochs: int, batches: Batches, **options: Any) -> Any:
+    def _callback_list(
+        self, callbacks: Any, verbose: Any, epochs: int, batches: Batches, **options: Any
+    ) -> Any:
         if isinstance(callbacks, CallbackList):
             return callbacks
         return CallbackList(
-            callbacks, add_progbar=verbose != 0, verbose=verbose, epochs=epochs, steps=batches.steps_per_epoch, model=self, **options
+            callbacks,
+            add_progbar=verbose != 0,
+            verbose=verbose,
+            epochs=epochs,
+            steps=batches.steps_per_epoch,
+            model=self,
+            **options,
         )
 
     # Single batches
 
     @filter_traceback
     def train_on_batch(
-        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, return_dict: bool = False
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
     ) -> Any:
         self._assert_compile_called("train_on_batch")
         return self._logs_on_batch(self.make_train_function, (x, y, sample_weight, class_weight), return_dict)
 
     @filter_traceback
-    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
         self._assert_compile_called("test_on_batch")
         return self._logs_on_batch(self.make_test_function, (x, y, sample_weight), return_dict)
 
@@ -272,7 +334,7 @@ class StokerTrainer(Trainer):
 
     def _logs_on_batch(self, make_step: Callable[[], Step], batch: tuple[Any, ...], return_dict: bool) -> Any:
         data = to_array_data(self, *batch)
-        self._symbolic_build(data_batch=data.structure.unflatten(data.columns))
+        self._build_for(data.structure.unflatten(data.columns))
         arrays = [column.to_array() for column in data.columns]
         outputs, structure = make_step().alone.run(data.structure, arrays)
         logs = pythonify_logs(structure.unflatten(_core.to_log_values(outputs)))

@@ -31,13 +31,15 @@ struct Walk {
   std::int64_t strips() const { return ceil_div(split.inner, kStripWidth); }
 
   template <class In, class Out>
-  auto over_strips(auto work) const {
+  auto over_strips(const auto& work) const {
     return [*this, work](Bindings bindings, std::int64_t first, std::int64_t last) {
       const auto [outer, extent, inner] = split;
       std::int64_t row = first / strips();
       std::int64_t column = first % strips() * kStripWidth;
       for (std::int64_t task = first; task < last; ++task) {
-        work(Strip<In, Out>{in.in<In>(bindings) + row * extent * inner + column, out.in<Out>(bindings) + row * out_extent * inner + column, extent, inner, std::min(kStripWidth, inner - column)});
+        work(Strip<In, Out>{in.in<In>(bindings) + row * extent * inner + column,
+                            out.in<Out>(bindings) + row * out_extent * inner + column, extent, inner,
+                            std::min(kStripWidth, inner - column)});
         column += kStripWidth;
         if (column >= inner) column = 0, ++row;
       }
@@ -55,7 +57,8 @@ void fold(const Strip<T, T>& s, const auto& combine, T if_empty, bool keep_steps
   std::copy_n(s.in, s.width, s.out);
   const std::int64_t step = keep_steps ? s.stride : 0;
   for (std::int64_t i = 1; i < s.extent; ++i) {
-    for (std::int64_t j = 0; j < s.width; ++j) s.out[i * step + j] = combine(s.out[(i - 1) * step + j], s.in[i * s.stride + j]);
+    for (std::int64_t j = 0; j < s.width; ++j)
+      s.out[i * step + j] = combine(s.out[(i - 1) * step + j], s.in[i * s.stride + j]);
   }
 }
 
@@ -76,7 +79,8 @@ void find_extremes(const Strip<T, std::int32_t>& s) {
 
 template <class T>
 void sort_positions(const Strip<T, std::int32_t>& s) {
-  auto* order = reinterpret_cast<std::int32_t*>(thread_scratch(Scratch::Tile, s.extent * sizeof(std::int32_t)));
+  auto* order =
+      reinterpret_cast<std::int32_t*>(thread_scratch(Scratch::Tile, s.extent * sizeof(std::int32_t)));
   for (std::int64_t j = 0; j < s.width; ++j) {
     std::iota(order, order + s.extent, 0);
     std::sort(order, order + s.extent, [&](std::int32_t a, std::int32_t b) {
@@ -91,12 +95,14 @@ void sort_positions(const Strip<T, std::int32_t>& s) {
 void sum_floats(const Walk& walk, const RowKernels* kernels, Job& job) {
   job.nanoseconds *= 0.05;
   if (walk.split.inner > 1) {
-    job.run = walk.over_strips<float, float>([kernels](const auto& s) { kernels->sum_each_column(s.in, s.extent, s.stride, s.width, s.out); });
+    job.run = walk.over_strips<float, float>(
+        [kernels](const auto& s) { kernels->sum_each_column(s.in, s.extent, s.stride, s.width, s.out); });
     return;
   }
   job.run = [walk, kernels](Bindings bindings, std::int64_t first, std::int64_t last) {
     const std::int64_t length = walk.split.extent;
-    kernels->sum_each_row(walk.in.in<float>(bindings) + first * length, last - first, length, walk.out.in<float>(bindings) + first);
+    kernels->sum_each_row(walk.in.in<float>(bindings) + first * length, last - first, length,
+                          walk.out.in<float>(bindings) + first);
   };
 }
 
@@ -105,7 +111,8 @@ void sum_floats(const Walk& walk, const RowKernels* kernels, Job& job) {
 Job axis_job(const compiler::Kernel& kernel, const JobContext& context) {
   const ir::Node& node = *kernel.node;
   const ArraySpec& input = kernel.inputs[0].spec;
-  const Walk walk{context.address_of(kernel.inputs[0]), context.address_of(kernel.outputs[0]), split_at(input.shape, node.axis()), node.spec.shape[node.axis()]};
+  const Walk walk{context.address_of(kernel.inputs[0]), context.address_of(kernel.outputs[0]),
+                  split_at(input.shape, node.axis()), node.spec.shape[node.axis()]};
   Job job = context.job_for(kernel);
   job.tasks = walk.split.outer * walk.strips();
   job.nanoseconds = static_cast<double>(input.size()) * (node.op == Op::ArgSort ? 30 : 1);

@@ -14,9 +14,13 @@ void Backend::configure(int threads, std::string_view simd) {
   }
 }
 
-std::shared_ptr<runtime::Buffer> Backend::allocate(std::size_t bytes) { return std::make_shared<HostBuffer>(bytes); }
+std::shared_ptr<runtime::Buffer> Backend::allocate(std::size_t bytes) {
+  return std::make_shared<HostBuffer>(bytes);
+}
 
-void Backend::upload(runtime::Buffer& to, std::size_t /*bytes*/, FunctionRef<void(void*)> fill) { fill(to.address()); }
+void Backend::upload(runtime::Buffer& to, std::size_t /*bytes*/, FunctionRef<void(void*)> fill) {
+  fill(to.address());
+}
 
 void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to) {
   if (bytes > 0) std::memcpy(to, from.address(), bytes);

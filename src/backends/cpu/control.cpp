@@ -18,7 +18,9 @@ class Pointers {
   explicit Pointers(std::size_t most) : many_(most > kFew ? most : 0) {}
 
   void add(void* pointer) { data()[size_++] = pointer; }
-  void add(Bindings pointers) { std::ranges::for_each(pointers, [this](void* p) { add(p); }); }
+  void add(Bindings pointers) {
+    std::ranges::for_each(pointers, [this](void* p) { add(p); });
+  }
   void add(std::span<const Address> addresses, Bindings bindings) {
     for (const Address& address : addresses) add(address.in(bindings));
   }
@@ -37,7 +39,9 @@ class Pointers {
 class Control {
  public:
   Control(const compiler::Kernel& kernel, JobContext& context)
-      : node_(*kernel.node), inputs_(context.addresses_of(kernel.inputs)), results_(context.addresses_of(kernel.outputs)) {
+      : node_(*kernel.node),
+        inputs_(context.addresses_of(kernel.inputs)),
+        results_(context.addresses_of(kernel.outputs)) {
     for (const compiler::View& input : kernel.inputs) input_bytes_.push_back(input.spec.bytes());
     std::int64_t bytes = 0;
     for (const compiler::Plan& region : kernel.regions) {
@@ -53,7 +57,8 @@ class Control {
     }
     const compiler::Storage borrowed = context.borrow_workspace(bytes);
     workspace_ = {borrowed.binding, borrowed.offset};
-    for (const std::int64_t offset : spare_offsets) spares_.push_back({borrowed.binding, borrowed.offset + offset});
+    for (const std::int64_t offset : spare_offsets)
+      spares_.push_back({borrowed.binding, borrowed.offset + offset});
   }
 
   void run(Bindings bindings) const {
@@ -65,12 +70,15 @@ class Control {
     const Bindings all = pointers.all();
     switch (node_.op) {
       case Op::Cond: {
-        const auto branch = std::clamp<std::int64_t>(*inputs_[0].in<std::int32_t>(bindings), 0, std::ssize(regions_) - 1);
+        const auto branch =
+            std::clamp<std::int64_t>(*inputs_[0].in<std::int32_t>(bindings), 0, std::ssize(regions_) - 1);
         return regions_[branch]->run(all.subspan(1), {});
       }
       case Op::While: return run_while(pointers, bindings);
       case Op::Scan: return run_scan(pointers, bindings);
-      default: return node_.call->run_on_host(all.first(inputs_.size()), all.subspan(inputs_.size(), results_.size()));
+      default:
+        return node_.call->run_on_host(all.first(inputs_.size()),
+                                       all.subspan(inputs_.size(), results_.size()));
     }
   }
 
@@ -108,7 +116,8 @@ class Control {
     const auto [carried, sliced, length, reverse] = ir::ScanLayout::of(node_);
     for (std::int64_t iteration = 0; iteration < length; ++iteration) {
       const std::int64_t slice = reverse ? length - 1 - iteration : iteration;
-      for (std::int64_t i = carried; i < carried + sliced; ++i) pointers[i] = inputs_[i].in(bindings) + input_bytes_[i] / length * slice;
+      for (std::int64_t i = carried; i < carried + sliced; ++i)
+        pointers[i] = inputs_[i].in(bindings) + input_bytes_[i] / length * slice;
       for (std::size_t i = carried; i < results_.size(); ++i) {
         pointers[inputs_.size() + i] = results_[i].in(bindings) + node_.results[i].bytes() / length * slice;
       }
@@ -131,7 +140,8 @@ class Control {
 Job control_job(const compiler::Kernel& kernel, JobContext& context) {
   Job job = context.job_for(kernel);
   job.runs_alone = true;
-  job.run = [control = std::make_shared<const Control>(kernel, context)](Bindings bindings, std::int64_t, std::int64_t) { control->run(bindings); };
+  job.run = [control = std::make_shared<const Control>(kernel, context)](
+                Bindings bindings, std::int64_t, std::int64_t) { control->run(bindings); };
   return job;
 }
 

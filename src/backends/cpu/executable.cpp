@@ -34,7 +34,8 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
 
 bool writes_nothing(const compiler::Kernel& kernel) {
   const bool has_effects = kernel.node && ir::has_results(kernel.node->op);
-  return !has_effects && std::ranges::all_of(kernel.writes(), [](const auto& view) { return view.spec.size() == 0; });
+  return !has_effects &&
+         std::ranges::all_of(kernel.writes(), [](const auto& view) { return view.spec.size() == 0; });
 }
 
 /// Keeps the first exception of a team, whose members must go on to meet each other.
@@ -71,7 +72,8 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, runtime::Pr
       if (&stage != stages.data()) me.meet();
       failure.attempt([&] {
         for (int thread = me.index(); thread < threads; thread += me.team_size()) {
-          for (const Share& share : stage[thread]) share.job->run(bindings, share.first_task, share.last_task);
+          for (const Share& share : stage[thread])
+            share.job->run(bindings, share.first_task, share.last_task);
         }
       });
     }

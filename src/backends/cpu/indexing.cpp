@@ -19,7 +19,9 @@ struct Indices {
   std::int64_t count;
 
   Indices(const Kernel& kernel, const JobContext& context)
-      : address(context.address_of(kernel.inputs[1])), target(split_at(kernel.inputs[0].spec.shape, 1)), count(kernel.inputs[1].spec.shape[1]) {
+      : address(context.address_of(kernel.inputs[1])),
+        target(split_at(kernel.inputs[0].spec.shape, 1)),
+        count(kernel.inputs[1].spec.shape[1]) {
     const Shape& shape = kernel.inputs[1].spec.shape;
     strides = broadcast_strides(shape, row_major_strides(shape), shape);
   }
@@ -28,8 +30,10 @@ struct Indices {
 
   /// The position in the target of element (outer, i, inner).
   std::int64_t position(Bindings bindings, std::int64_t outer, std::int64_t i, std::int64_t inner) const {
-    const std::int64_t index = address.in<std::int32_t>(bindings)[outer * strides[0] + i * strides[1] + inner * strides[2]];
-    return (outer * target.extent + std::clamp<std::int64_t>(index, 0, target.extent - 1)) * target.inner + inner;
+    const std::int64_t index =
+        address.in<std::int32_t>(bindings)[outer * strides[0] + i * strides[1] + inner * strides[2]];
+    return (outer * target.extent + std::clamp<std::int64_t>(index, 0, target.extent - 1)) * target.inner +
+           inner;
   }
 };
 
@@ -37,11 +41,15 @@ void gather(const Kernel& kernel, const JobContext& context, Job& job) {
   const Indices indices(kernel, context);
   job.tasks = indices.target.outer * indices.count;
   visit_element(kernel.node->spec.dtype, [&]<class Element>(Element) {
-    job.run = [indices, x = context.address_of(kernel.inputs[0]), y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t first, std::int64_t last) {
+    job.run = [indices, x = context.address_of(kernel.inputs[0]), y = context.address_of(kernel.outputs[0])](
+                  Bindings bindings, std::int64_t first, std::int64_t last) {
       constexpr std::size_t kBytes = Element::kBytes;
       const std::int64_t inner = indices.target.inner;
       for (std::int64_t row = first; row < last; ++row) {
-        const auto source = [&](std::int64_t j) { return x.in(bindings) + indices.position(bindings, row / indices.count, row % indices.count, j) * kBytes; };
+        const auto source = [&](std::int64_t j) {
+          return x.in(bindings) +
+                 indices.position(bindings, row / indices.count, row % indices.count, j) * kBytes;
+        };
         std::byte* out = y.in(bindings) + row * inner * kBytes;
         if (inner > 1 && indices.picks_whole_rows()) {
           std::memcpy(out, source(0), inner * kBytes);
@@ -54,7 +62,8 @@ void gather(const Kernel& kernel, const JobContext& context, Job& job) {
 }
 
 template <class T>
-void scatter_outer(const Indices& indices, Bindings bindings, std::int64_t outer, const T* updates, T* out, const auto& combine) {
+void scatter_outer(const Indices& indices, Bindings bindings, std::int64_t outer, const T* updates, T* out,
+                   const auto& combine) {
   const std::int64_t run = indices.picks_whole_rows() ? indices.target.inner : 1;
   for (std::int64_t i = 0; i < indices.count; ++i) {
     for (std::int64_t j = 0; j < indices.target.inner; j += run, updates += run) {
@@ -69,12 +78,15 @@ void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
   job.tasks = indices.target.outer;
   visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
     visit_combine<T>(kernel.node->combine(), [&](auto combine) {
-      job.run = [indices, combine, in = context.addresses_of(kernel.inputs), y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t first, std::int64_t last) {
+      job.run = [indices, combine, in = context.addresses_of(kernel.inputs),
+                 y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t first,
+                                                            std::int64_t last) {
         const std::int64_t plane = indices.target.extent * indices.target.inner;
         T* out = y.in<T>(bindings);
         std::copy_n(in[0].in<T>(bindings) + first * plane, (last - first) * plane, out + first * plane);
         for (std::int64_t outer = first; outer < last; ++outer) {
-          scatter_outer(indices, bindings, outer, in[2].in<T>(bindings) + outer * indices.count * indices.target.inner, out, combine);
+          scatter_outer(indices, bindings, outer,
+                        in[2].in<T>(bindings) + outer * indices.count * indices.target.inner, out, combine);
         }
       };
     });
@@ -86,10 +98,13 @@ void concatenate(const Kernel& kernel, const JobContext& context, Job& job) {
   job.tasks = split_at(result.shape, kernel.node->axis()).outer;
   std::vector<std::size_t> run_bytes;
   for (const compiler::View& part : kernel.inputs) run_bytes.push_back(part.spec.bytes() / job.tasks);
-  job.run = [run_bytes, row_bytes = result.bytes() / job.tasks, parts = context.addresses_of(kernel.inputs), y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t first, std::int64_t last) {
+  job.run = [run_bytes, row_bytes = result.bytes() / job.tasks, parts = context.addresses_of(kernel.inputs),
+             y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t first,
+                                                        std::int64_t last) {
     std::byte* out = y.in(bindings) + first * row_bytes;
     for (std::int64_t row = first; row < last; ++row) {
-      for (std::size_t i = 0; i < parts.size(); ++i) out = std::copy_n(parts[i].in(bindings) + row * run_bytes[i], run_bytes[i], out);
+      for (std::size_t i = 0; i < parts.size(); ++i)
+        out = std::copy_n(parts[i].in(bindings) + row * run_bytes[i], run_bytes[i], out);
     }
   };
 }
@@ -97,7 +112,8 @@ void concatenate(const Kernel& kernel, const JobContext& context, Job& job) {
 void check_index(const Kernel& kernel, const JobContext& context, Job& job) {
   job.can_fail = true;
   visit_compute_type(kernel.inputs[0].spec.dtype, [&]<class T>(T) {
-    job.run = [node = *kernel.node, size = kernel.node->spec.size(), x = context.address_of(kernel.inputs[0]), y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t, std::int64_t) {
+    job.run = [node = *kernel.node, size = kernel.node->spec.size(), x = context.address_of(kernel.inputs[0]),
+               y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t, std::int64_t) {
       const auto low = static_cast<double>(node.attributes[0]);
       const auto high = static_cast<double>(node.attributes[1]);
       for (std::int64_t i = 0; i < size; ++i) {

@@ -8,7 +8,8 @@ namespace stoker::cpu {
 LaneRunner::LaneRunner(const LaneProgram& program, Bindings bindings) : kernels_(program.kernels) {
   const std::size_t slots_bytes = program.slot_count * program.slot_bytes;
   const std::size_t streams_bytes = program.stream_count * sizeof(LaneStream);
-  std::byte* slots = thread_scratch(Scratch::Slots, slots_bytes + streams_bytes + program.pointers.size() * sizeof(void*));
+  std::byte* slots =
+      thread_scratch(Scratch::Slots, slots_bytes + streams_bytes + program.pointers.size() * sizeof(void*));
   auto* streams = reinterpret_cast<LaneStream*>(slots + slots_bytes);
   auto* pointers = reinterpret_cast<std::byte**>(slots + slots_bytes + streams_bytes);
 
@@ -16,15 +17,19 @@ LaneRunner::LaneRunner(const LaneProgram& program, Bindings bindings) : kernels_
     const auto& [kind, address, step] = program.pointers[i];
     switch (kind) {
       case LanePointer::Kind::Product: streams[i] = {0, step}; break;
-      case LanePointer::Kind::Stream: streams[i] = {reinterpret_cast<std::uintptr_t>(address.in(bindings)), step}; break;
+      case LanePointer::Kind::Stream:
+        streams[i] = {reinterpret_cast<std::uintptr_t>(address.in(bindings)), step};
+        break;
       case LanePointer::Kind::Fixed: pointers[i] = address.in(bindings); break;
       case LanePointer::Kind::Constant:
-        pointers[i] = static_cast<std::byte*>(const_cast<void*>(static_cast<const void*>(&program.constants[address.offset])));
+        pointers[i] = static_cast<std::byte*>(
+            const_cast<void*>(static_cast<const void*>(&program.constants[address.offset])));
         break;
       case LanePointer::Kind::Slot: pointers[i] = slots + address.offset * program.slot_bytes; break;
     }
   }
-  machine_ = {program.code.data(), program.code.data() + program.code.size(), pointers, streams, program.stream_count};
+  machine_ = {program.code.data(), program.code.data() + program.code.size(), pointers, streams,
+              program.stream_count};
 }
 
 Job element_job(const compiler::Kernel& kernel, const JobContext& context) {

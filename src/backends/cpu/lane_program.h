@@ -30,7 +30,8 @@ struct LaneProgram {
   const LaneKernels* kernels = nullptr;
 };
 
-std::shared_ptr<const LaneProgram> translate(const compiler::ElementProgram& program, const JobContext& context);
+std::shared_ptr<const LaneProgram> translate(const compiler::ElementProgram& program,
+                                             const JobContext& context);
 
 /// A lane program with its pointers resolved, for one thread and one run.
 class LaneRunner {

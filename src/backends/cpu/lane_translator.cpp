@@ -24,7 +24,8 @@ bool is_narrow(DType dtype) { return compute_dtype(dtype) != dtype; }
 
 /// Ops whose result needs no rounding or wrapping to be of its operands' narrow dtype.
 bool stays_in_dtype(Op op) {
-  return (op >= Op::Equal && op <= Op::BitwiseXor) || op == Op::Select || op == Op::Maximum || op == Op::Minimum;
+  return (op >= Op::Equal && op <= Op::BitwiseXor) || op == Op::Select || op == Op::Maximum ||
+         op == Op::Minimum;
 }
 
 struct FloatForm {
@@ -102,7 +103,9 @@ class Translator {
     return static_cast<std::uint16_t>(target_.pointers.size() - 1);
   }
 
-  std::uint16_t stream_of(const View& view) { return add_pointer({Kind::Stream, context_.address_of(view), bytes_of(view.spec.dtype)}); }
+  std::uint16_t stream_of(const View& view) {
+    return add_pointer({Kind::Stream, context_.address_of(view), bytes_of(view.spec.dtype)});
+  }
 
   std::uint16_t take_slot() {
     if (free_slots_.empty()) return add_pointer({Kind::Slot, {0, target_.slot_count++}});
@@ -122,7 +125,9 @@ class Translator {
   bool is_still_read(const View& output) const {
     for (int id = 0; id < std::ssize(values_); ++id) {
       const Instruction& leaf = source_.code[id];
-      if (leaf.op == Op::Parameter && values_[id].uses_left > 0 && source_.inputs[leaf.operands[0]].storage == output.storage) return true;
+      if (leaf.op == Op::Parameter && values_[id].uses_left > 0 &&
+          source_.inputs[leaf.operands[0]].storage == output.storage)
+        return true;
     }
     return false;
   }
@@ -148,7 +153,9 @@ class Translator {
     in_accumulator_ = kNowhere;
   }
 
-  void emit_with_operand(LaneOp op, int id) { emit({.op = values_[id].is_uniform ? uniform_twin(op) : op, .a = in_memory(id)}); }
+  void emit_with_operand(LaneOp op, int id) {
+    emit({.op = values_[id].is_uniform ? uniform_twin(op) : op, .a = in_memory(id)});
+  }
 
   void load(int id) {
     if (in_accumulator_ == id) return;
@@ -186,7 +193,11 @@ class Translator {
   }
 
   void emit_convert(std::uint16_t from, DType from_dtype, std::uint16_t to, DType to_dtype) {
-    emit_call({.op = LaneOp::Convert, .a = from, .out = to, .stride = bytes_of(from_dtype), .convert = converter(from_dtype, to_dtype)});
+    emit_call({.op = LaneOp::Convert,
+               .a = from,
+               .out = to,
+               .stride = bytes_of(from_dtype),
+               .convert = converter(from_dtype, to_dtype)});
   }
 
   /// Converts to the compute form of `to_dtype`, by way of its stored form where that is narrower.
@@ -207,7 +218,8 @@ class Translator {
       place.pointer = 0;
       target_.pointers[0].step = bytes_of(leaf.dtype);
     } else if (leaf.op == Op::Constant) {
-      converter(leaf.dtype, compute_dtype(leaf.dtype))(target_.constants.emplace_back().data(), leaf.bits.data(), 0, 1);
+      converter(leaf.dtype, compute_dtype(leaf.dtype))(target_.constants.emplace_back().data(),
+                                                       leaf.bits.data(), 0, 1);
       place.pointer = add_pointer({Kind::Constant, {0, std::ssize(target_.constants) - 1}});
       place.is_uniform = true;
     } else if (leaf.op == Op::Parameter) {
@@ -232,9 +244,16 @@ class Translator {
     Strides byte_strides = view.strides;
     for (std::int64_t& stride : byte_strides) stride *= bytes_of(dtype);
     if (size_of(dtype) == 4 && view.strides.size() == 2 && (view.strides[1] == 0 || view.strides[1] == 1)) {
-      emit_call({.op = LaneOp::ReadRows, .a_is_uniform = view.strides[1] == 0, .a = base, .out = slot, .stride = byte_strides[0], .columns = view.spec.shape[1]}, 0.04);
+      emit_call({.op = LaneOp::ReadRows,
+                 .a_is_uniform = view.strides[1] == 0,
+                 .a = base,
+                 .out = slot,
+                 .stride = byte_strides[0],
+                 .columns = view.spec.shape[1]},
+                0.04);
     } else {
-      const auto& reader = target_.readers.emplace_back(HostView{nullptr, view.spec, byte_strides}, compute_dtype(dtype));
+      const auto& reader =
+          target_.readers.emplace_back(HostView{nullptr, view.spec, byte_strides}, compute_dtype(dtype));
       emit_call({.op = LaneOp::Read, .a = base, .out = slot, .reader = &reader}, 0.5);
     }
   }
@@ -249,7 +268,8 @@ class Translator {
     }
     for (const int operand : instruction.operands) consume(operand);
 
-    const bool is_exact = instruction.op == Op::Copy || instruction.op == Op::StopGradient || instruction.op == Op::Cast || stays_in_dtype(instruction.op);
+    const bool is_exact = instruction.op == Op::Copy || instruction.op == Op::StopGradient ||
+                          instruction.op == Op::Cast || stays_in_dtype(instruction.op);
     if (is_narrow(instruction.dtype) && !is_exact) {
       const std::uint16_t slot = in_memory(id);
       emit_cast(slot, compute_dtype(instruction.dtype), slot, instruction.dtype);
@@ -258,7 +278,8 @@ class Translator {
 
   bool compute_in_lanes(const Instruction& instruction) {
     const auto& operands = instruction.operands;
-    if (operands.empty() || !fits_lane(instruction.dtype) || !fits_lane(dtype_of(operands.back()))) return false;
+    if (operands.empty() || !fits_lane(instruction.dtype) || !fits_lane(dtype_of(operands.back())))
+      return false;
     const DType from = compute_dtype(dtype_of(operands.back()));
     switch (instruction.op) {
       case Op::Copy:
@@ -272,7 +293,11 @@ class Translator {
       }
       case Op::Select:
         load_to_spend(operands[0]);
-        emit({.op = LaneOp::Select, .a_is_uniform = values_[operands[1]].is_uniform, .b_is_uniform = values_[operands[2]].is_uniform, .a = in_memory(operands[1]), .b = in_memory(operands[2])});
+        emit({.op = LaneOp::Select,
+              .a_is_uniform = values_[operands[1]].is_uniform,
+              .b_is_uniform = values_[operands[2]].is_uniform,
+              .a = in_memory(operands[1]),
+              .b = in_memory(operands[2])});
         return true;
       default: break;
     }
@@ -302,9 +327,17 @@ class Translator {
     if (instruction.op == Op::Copy || instruction.op == Op::StopGradient || instruction.op == Op::Cast) {
       emit_cast(in[0], from, out, instruction.dtype);
     } else {
-      const TileFunction simd = from == DType::Float32 || instruction.op == Op::Threefry ? context_.simd().math->find(instruction.op) : nullptr;
+      const TileFunction simd = from == DType::Float32 || instruction.op == Op::Threefry
+                                    ? context_.simd().math->find(instruction.op)
+                                    : nullptr;
       in.resize(3, in[0]);
-      emit_call({.op = LaneOp::Call, .a = in[0], .b = in[1], .c = in[2], .out = out, .call = simd != nullptr ? simd : scalar_function(instruction.op, from)}, simd != nullptr ? 0.3 : 1);
+      emit_call({.op = LaneOp::Call,
+                 .a = in[0],
+                 .b = in[1],
+                 .c = in[2],
+                 .out = out,
+                 .call = simd != nullptr ? simd : scalar_function(instruction.op, from)},
+                simd != nullptr ? 0.3 : 1);
     }
     for (const int slot : borrowed) release(slot);
     return out;
@@ -332,14 +365,17 @@ class Translator {
     std::vector<std::uint16_t> moved_to(pointers.size());
     for (std::size_t i = 0; i < order.size(); ++i) moved_to[order[i]] = i;
     for (LaneInstruction& instruction : target_.code) {
-      for (std::uint16_t* operand : {&instruction.a, &instruction.b, &instruction.c, &instruction.out}) *operand = moved_to[*operand];
+      for (std::uint16_t* operand : {&instruction.a, &instruction.b, &instruction.c, &instruction.out})
+        *operand = moved_to[*operand];
     }
     std::ranges::stable_sort(pointers, {}, &LanePointer::kind);
-    target_.stream_count = static_cast<int>(std::ranges::count_if(pointers, [](const auto& p) { return p.kind <= Kind::Stream; }));
+    target_.stream_count = static_cast<int>(
+        std::ranges::count_if(pointers, [](const auto& p) { return p.kind <= Kind::Stream; }));
 
     constexpr std::int64_t kVectorOfSlack = 64;
     std::int64_t widest = 4;
-    for (const Instruction& instruction : source_.code) widest = std::max(widest, bytes_of(instruction.dtype));
+    for (const Instruction& instruction : source_.code)
+      widest = std::max(widest, bytes_of(instruction.dtype));
     target_.slot_bytes = kMostTilePositions * widest + kVectorOfSlack;
     target_.kernels = context_.simd().lanes;
   }

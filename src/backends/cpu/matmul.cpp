@@ -38,7 +38,8 @@ struct Cut {
 
   Cut() = default;
   Cut(std::int64_t extent, std::int64_t parts, std::int64_t unit, std::int64_t most)
-      : length(std::min(most, round_up(ceil_div(extent, round_up(ceil_div(extent, most), parts)), unit))), count(ceil_div(extent, length)) {}
+      : length(std::min(most, round_up(ceil_div(extent, round_up(ceil_div(extent, most), parts)), unit))),
+        count(ceil_div(extent, length)) {}
 };
 
 struct Product {
@@ -81,7 +82,8 @@ void cut_into_blocks(Product& p, int threads) {
 template <class T>
 void multiply_plainly(const GemmBlock<T>& block) {
   for (std::int64_t i = 0; i < block.rows; ++i) {
-    T* row = block.epilogue ? reinterpret_cast<T*>(thread_scratch(Scratch::Tile, block.columns * sizeof(T))) : block.c.at(i, 0);
+    T* row = block.epilogue ? reinterpret_cast<T*>(thread_scratch(Scratch::Tile, block.columns * sizeof(T)))
+                            : block.c.at(i, 0);
     std::fill_n(row, block.columns, T(0));
     for (std::int64_t k = 0; k < block.depth; ++k) {
       const T left = *block.a.at(i, k);
@@ -98,7 +100,8 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
   for (std::int64_t task = first; task < last; ++task) {
     const std::int64_t column = task % p.column_cut.count * p.column_cut.length;
     const std::int64_t row = task / p.column_cut.count % p.row_cut.count * p.row_cut.length;
-    const std::int64_t layer = task / (p.column_cut.count * p.row_cut.count);  // a batch, or a part of the depth
+    const std::int64_t layer =
+        task / (p.column_cut.count * p.row_cut.count);  // a batch, or a part of the depth
     const std::int64_t batch = layer / p.depth_parts;
     const std::int64_t part = layer % p.depth_parts;
     const std::int64_t k = p.depth * part / p.depth_parts;
@@ -111,8 +114,10 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
         .b = p.b.matrix<T>(bindings, p.batch_shape, batch).from(k, column),
     };
     const auto finish_rows = [&](std::int64_t first_row, std::int64_t rows, const T* values) {
-      if (block.columns == p.columns) return epilogue->run(corner + first_row * p.columns, rows * p.columns, values);
-      for (std::int64_t i = 0; i < rows; ++i) epilogue->run(corner + (first_row + i) * p.columns, block.columns, values + i * block.columns);
+      if (block.columns == p.columns)
+        return epilogue->run(corner + first_row * p.columns, rows * p.columns, values);
+      for (std::int64_t i = 0; i < rows; ++i)
+        epilogue->run(corner + (first_row + i) * p.columns, block.columns, values + i * block.columns);
     };
     if (epilogue) {
       block.epilogue = finish_rows;
@@ -135,8 +140,10 @@ Job sum_parts_job(const Product& p, const compiler::Storage& parts, Job job, con
   const std::int64_t size = p.size();
   job.reads.push_back(parts);
   job.tasks = ceil_div(size, kRun);
-  job.nanoseconds = static_cast<double>(size) * (0.05 * static_cast<double>(p.depth_parts) + (p.epilogue ? p.epilogue->nanoseconds_per_position : 0));
-  job.run = [=, from = Address{parts.binding, parts.offset}](Bindings bindings, std::int64_t first, std::int64_t last) {
+  job.nanoseconds = static_cast<double>(size) * (0.05 * static_cast<double>(p.depth_parts) +
+                                                 (p.epilogue ? p.epilogue->nanoseconds_per_position : 0));
+  job.run = [=, from = Address{parts.binding, parts.offset}](Bindings bindings, std::int64_t first,
+                                                             std::int64_t last) {
     std::optional<LaneRunner> epilogue;
     if (p.epilogue) epilogue.emplace(*p.epilogue, bindings);
     alignas(64) std::array<float, kRun> held;  // NOLINT(cppcoreguidelines-pro-type-member-init)
@@ -152,7 +159,12 @@ Job sum_parts_job(const Product& p, const compiler::Storage& parts, Job job, con
 
 Product describe_product(const compiler::Kernel& kernel, const JobContext& context) {
   const Shape& shape = kernel.node->spec.shape;
-  Product p{{kernel.inputs[0], context}, {kernel.inputs[1], context}, {shape.begin(), shape.end() - 2}, shape.end()[-2], shape.back(), kernel.inputs[0].spec.shape.back()};
+  Product p{{kernel.inputs[0], context},
+            {kernel.inputs[1], context},
+            {shape.begin(), shape.end() - 2},
+            shape.end()[-2],
+            shape.back(),
+            kernel.inputs[0].spec.shape.back()};
   p.batches = element_count(p.batch_shape);
   p.kernels = context.simd().gemm;
   if (kernel.program) {
@@ -177,7 +189,8 @@ std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context
   Product p = describe_product(kernel, context);
   std::vector<Job> jobs{context.job_for(kernel)};
   if (p.depth_parts > 1) {
-    const compiler::Storage parts = context.borrow_workspace(p.depth_parts * p.size() * static_cast<std::int64_t>(sizeof(float)));
+    const compiler::Storage parts =
+        context.borrow_workspace(p.depth_parts * p.size() * static_cast<std::int64_t>(sizeof(float)));
     jobs.push_back(sum_parts_job(p, parts, jobs[0], context.simd().rows));
     jobs[0].writes = {parts};
     p.epilogue = nullptr;
@@ -187,12 +200,16 @@ std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context
   constexpr double kNanosecondsPerMultiplyAdd = 0.012;
   constexpr std::int64_t kRowsThatHideLoads = 4;
   Job& job = jobs[0];
-  job.nanoseconds = kNanosecondsPerMultiplyAdd * static_cast<double>(p.batches * std::max(p.rows, kRowsThatHideLoads)) * static_cast<double>(round_up(p.columns, 16)) * static_cast<double>(p.depth);
+  job.nanoseconds = kNanosecondsPerMultiplyAdd *
+                    static_cast<double>(p.batches * std::max(p.rows, kRowsThatHideLoads)) *
+                    static_cast<double>(round_up(p.columns, 16)) * static_cast<double>(p.depth);
   if (p.epilogue) job.nanoseconds += p.epilogue->nanoseconds_per_position * static_cast<double>(p.size());
   cut_into_blocks(p, threads_worth(job.nanoseconds, context.machine().threads));
   job.tasks = p.batches * p.depth_parts * p.row_cut.count * p.column_cut.count;
   visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
-    job.run = [p](Bindings bindings, std::int64_t first, std::int64_t last) { multiply_blocks<T>(p, bindings, first, last); };
+    job.run = [p](Bindings bindings, std::int64_t first, std::int64_t last) {
+      multiply_blocks<T>(p, bindings, first, last);
+    };
   });
   return jobs;
 }

@@ -19,8 +19,10 @@ constexpr std::size_t kAbsurdBytes = std::size_t{1} << 46;
 void* allocate_aligned(std::size_t bytes) {
   const bool is_large = bytes >= 2 * kHugePage;
   void* address = nullptr;
-  if (bytes >= kAbsurdBytes || posix_memalign(&address, is_large ? kHugePage : kCacheLine, std::max<std::size_t>(bytes, 1)) != 0) {
-    throw OutOfMemoryError(text("cpu is out of memory: asked for ", byte_size_text(bytes), ". Lower the batch size or use smaller arrays."));
+  if (bytes >= kAbsurdBytes ||
+      posix_memalign(&address, is_large ? kHugePage : kCacheLine, std::max<std::size_t>(bytes, 1)) != 0) {
+    throw OutOfMemoryError(text("cpu is out of memory: asked for ", byte_size_text(bytes),
+                                ". Lower the batch size or use smaller arrays."));
   }
 #ifdef MADV_HUGEPAGE
   if (is_large) madvise(address, bytes, MADV_HUGEPAGE);

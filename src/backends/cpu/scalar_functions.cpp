@@ -34,19 +34,20 @@ void apply(void* out, const void* a, const void* b, const void* /*c*/, int64_t c
 template <class T>
 void choose(void* out, const void* condition, const void* a, const void* b, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    static_cast<T*>(out)[i] = static_cast<const T*>(static_cast<const int32_t*>(condition)[i] != 0 ? a : b)[i];
+    static_cast<T*>(out)[i] =
+        static_cast<const T*>(static_cast<const int32_t*>(condition)[i] != 0 ? a : b)[i];
   }
 }
 
 template <class T>
 TileFunction find_function(Op op) {
   switch (op) {
-#define STOKER_BINARY(Name, name, domain, result, value, ...)                \
-  case Op::Name:                                                             \
-    if constexpr (computes<T>(Domain::domain)) {                             \
-      const auto row = [](T a, [[maybe_unused]] T b) { return value; };      \
-      return apply<T, decltype(row)>;                                        \
-    }                                                                        \
+#define STOKER_BINARY(Name, name, domain, result, value, ...)           \
+  case Op::Name:                                                        \
+    if constexpr (computes<T>(Domain::domain)) {                        \
+      const auto row = [](T a, [[maybe_unused]] T b) { return value; }; \
+      return apply<T, decltype(row)>;                                   \
+    }                                                                   \
     return nullptr;
 #define STOKER_UNARY STOKER_BINARY
 #include "stoker/elementwise.def"

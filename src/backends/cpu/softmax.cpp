@@ -41,9 +41,11 @@ struct Softmax {
     for (std::int64_t i = 0; i < count; ++i) {
       const float* row = shifted + i * classes;
       if (op == Op::LogSoftmax) {
-        std::transform(row, row + classes, out.in<float>(bindings) + (first + i) * classes, [&](float v) { return v - log_sums[i]; });
+        std::transform(row, row + classes, out.in<float>(bindings) + (first + i) * classes,
+                       [&](float v) { return v - log_sums[i]; });
       } else {
-        const std::int64_t label = std::clamp<std::int64_t>(labels.in<std::int32_t>(bindings)[first + i], 0, classes - 1);
+        const std::int64_t label =
+            std::clamp<std::int64_t>(labels.in<std::int32_t>(bindings)[first + i], 0, classes - 1);
         out.in<float>(bindings)[first + i] = log_sums[i] - row[label];
       }
     }
@@ -55,13 +57,21 @@ struct Softmax {
 Job softmax_job(const compiler::Kernel& kernel, const JobContext& context) {
   const ArraySpec& logits = kernel.inputs[0].spec;
   const SimdKernels& simd = context.simd();
-  const Softmax softmax{kernel.node->op, context.address_of(kernel.inputs[0]), context.address_of(kernel.inputs.back()), context.address_of(kernel.outputs[0]), logits.shape.back(), simd.rows, simd.math->find(Op::Exp), simd.math->find(Op::Log)};
+  const Softmax softmax{kernel.node->op,
+                        context.address_of(kernel.inputs[0]),
+                        context.address_of(kernel.inputs.back()),
+                        context.address_of(kernel.outputs[0]),
+                        logits.shape.back(),
+                        simd.rows,
+                        simd.math->find(Op::Exp),
+                        simd.math->find(Op::Log)};
   const std::int64_t group = std::clamp<std::int64_t>(kElementsInL1 / softmax.classes, 1, kMostRows);
   Job job = context.job_for(kernel);
   job.tasks = logits.size() / softmax.classes;
   job.nanoseconds = 0.5 * static_cast<double>(logits.size()) + 8 * static_cast<double>(job.tasks);
   job.run = [softmax, group](Bindings bindings, std::int64_t first, std::int64_t last) {
-    for (std::int64_t row = first; row < last; row += group) softmax.run_group(bindings, row, std::min(group, last - row));
+    for (std::int64_t row = first; row < last; row += group)
+      softmax.run_group(bindings, row, std::min(group, last - row));
   };
   return job;
 }

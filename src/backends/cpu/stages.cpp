@@ -20,7 +20,8 @@ bool overlap(const std::vector<Storage>& some, const std::vector<Storage>& other
 }
 
 bool must_follow(const Job& later, const Job& earlier) {
-  return earlier.can_fail || overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) || overlap(earlier.reads, later.writes);
+  return earlier.can_fail || overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) ||
+         overlap(earlier.reads, later.writes);
 }
 
 int width_of(const Job& job, int threads) {
@@ -37,9 +38,11 @@ class Dealer {
     for (const auto& [earlier, thread] : placed_) {
       if (must_follow(job, *earlier)) predecessors.push_back(thread);
     }
-    const bool follows_one_thread = width == 1 && !predecessors.empty() && predecessors[0] != kSeveralThreads &&
-                                    std::ranges::count(predecessors, predecessors[0]) == std::ssize(predecessors);
-    const bool joins_stage = placed_.size() < kMostJobsInStage && (predecessors.empty() || follows_one_thread);
+    const bool follows_one_thread =
+        width == 1 && !predecessors.empty() && predecessors[0] != kSeveralThreads &&
+        std::ranges::count(predecessors, predecessors[0]) == std::ssize(predecessors);
+    const bool joins_stage =
+        placed_.size() < kMostJobsInStage && (predecessors.empty() || follows_one_thread);
     if (!joins_stage) open_stage();
 
     const int first = width > 1 ? 0 : joins_stage && follows_one_thread ? predecessors[0] : idlest_thread();

@@ -54,7 +54,9 @@ void multiply_tile(const Tile<T>& tile) {
   V sums[kRows][kVectors];
   STOKER_UNROLL for (int r = 0; r < kRows; ++r) {
     STOKER_UNROLL for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = tile.resume ? load_first(d, c + r * c_stride + v * kWidth, v + 1 < kVectors ? kWidth : tail) : hn::Zero(d);
+      sums[r][v] = tile.resume
+                       ? load_first(d, c + r * c_stride + v * kWidth, v + 1 < kVectors ? kWidth : tail)
+                       : hn::Zero(d);
     }
   }
   const T* a = tile.a.data;
@@ -92,7 +94,9 @@ constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kInde
 
 /// Packs four adjacent columns of `from`, whose columns are contiguous. Returns the rows it did.
 template <class T>
-std::int64_t transpose_four_columns([[maybe_unused]] Matrix<const T> from, [[maybe_unused]] std::int64_t depth, [[maybe_unused]] T* to, [[maybe_unused]] std::int64_t width) {
+std::int64_t transpose_four_columns([[maybe_unused]] Matrix<const T> from,
+                                    [[maybe_unused]] std::int64_t depth, [[maybe_unused]] T* to,
+                                    [[maybe_unused]] std::int64_t width) {
   std::int64_t k = 0;
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (sizeof(T) == 4) {
@@ -124,7 +128,8 @@ void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to)
   const std::int64_t width = round_up(columns, kLanes<T>);
   if (from.column_stride == 1 || columns == 1) {
     for (std::int64_t k = 0; k < depth; ++k) {
-      for (std::int64_t j = 0; j < width; j += kLanes<T>) hn::StoreU(load_first(d, from.at(k, j), columns - j), d, to + k * width + j);
+      for (std::int64_t j = 0; j < width; j += kLanes<T>)
+        hn::StoreU(load_first(d, from.at(k, j), columns - j), d, to + k * width + j);
     }
     return;
   }
@@ -133,7 +138,9 @@ void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to)
   }
   for (std::int64_t j = 0; j < columns; j += 4) {
     const std::int64_t group = std::min<std::int64_t>(4, columns - j);
-    std::int64_t k = group == 4 && from.row_stride == 1 ? transpose_four_columns(from.from(0, j), depth, to + j, width) : 0;
+    std::int64_t k = group == 4 && from.row_stride == 1
+                         ? transpose_four_columns(from.from(0, j), depth, to + j, width)
+                         : 0;
     for (; k < depth; ++k) {
       for (std::int64_t i = j; i < j + group; ++i) to[k * width + i] = *from.at(k, i);
     }
@@ -148,8 +155,10 @@ class BlockProduct {
     // Rows further apart than this crowd into a few sets of the cache.
     constexpr auto kNearby = static_cast<std::int64_t>(1024 / sizeof(T));
     const bool is_reread = block.rows > 2 * most_rows_;
-    packs_b_ = block.b.column_stride != 1 || block.columns % kLanes<T> != 0 || (is_reread && std::abs(block.b.row_stride) > kNearby);
-    packs_a_ = block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 && block.columns > kPanelColumns<T>;
+    packs_b_ = block.b.column_stride != 1 || block.columns % kLanes<T> != 0 ||
+               (is_reread && std::abs(block.b.row_stride) > kNearby);
+    packs_a_ = block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 &&
+               block.columns > kPanelColumns<T>;
     if (packs_a_ || packs_b_) {
       const std::int64_t depth = std::min(block.depth, kGemmDepth);
       const std::int64_t b_elements = depth * round_up(block.columns, kLanes<T>);
@@ -158,7 +167,8 @@ class BlockProduct {
     }
     c_ = block.c;
     if (block.epilogue) {
-      const std::int64_t held = block.depth > kGemmDepth ? block.rows * block.columns : kEpilogueElements + most_rows_ * block.columns;
+      const std::int64_t held = block.depth > kGemmDepth ? block.rows * block.columns
+                                                         : kEpilogueElements + most_rows_ * block.columns;
       c_ = {scratch(Scratch::Tile, held), block.columns, 1};
     }
   }
@@ -175,11 +185,14 @@ class BlockProduct {
   /// An epilogue is given at least this much at a time, to spread the cost of starting it.
   static constexpr std::int64_t kEpilogueElements = 1536;
 
-  static T* scratch(Scratch use, std::int64_t elements) { return reinterpret_cast<T*>(thread_scratch(use, elements * sizeof(T))); }
+  static T* scratch(Scratch use, std::int64_t elements) {
+    return reinterpret_cast<T*>(thread_scratch(use, elements * sizeof(T)));
+  }
 
   void run_pass(std::int64_t first_k, std::int64_t depth, bool is_last) const {
     for (std::int64_t j = 0; packs_b_ && j < block_.columns; j += kPanelColumns<T>) {
-      pack(block_.b.from(first_k, j), depth, std::min(kPanelColumns<T>, block_.columns - j), packed_b_ + j * depth);
+      pack(block_.b.from(first_k, j), depth, std::min(kPanelColumns<T>, block_.columns - j),
+           packed_b_ + j * depth);
     }
     const bool finishes = is_last && block_.epilogue;
     const bool reuses_rows = finishes && first_k == 0;
@@ -187,7 +200,9 @@ class BlockProduct {
     for (std::int64_t row = 0; row < block_.rows;) {
       // The last two strips share their rows evenly: a thin one would leave multipliers idle.
       const std::int64_t left = block_.rows - row;
-      const std::int64_t rows = left <= most_rows_ ? left : left < 2 * most_rows_ ? (left + 1) / 2 : most_rows_;
+      const std::int64_t rows = left <= most_rows_      ? left
+                                : left < 2 * most_rows_ ? (left + 1) / 2
+                                                        : most_rows_;
       multiply_strip(row, rows, first_k, depth, c_.at(reuses_rows ? row - unfinished : row, 0));
       row += rows;
       if (finishes && (row == block_.rows || (row - unfinished) * block_.columns >= kEpilogueElements)) {
@@ -197,7 +212,8 @@ class BlockProduct {
     }
   }
 
-  void multiply_strip(std::int64_t row, std::int64_t rows, std::int64_t first_k, std::int64_t depth, T* c) const {
+  void multiply_strip(std::int64_t row, std::int64_t rows, std::int64_t first_k, std::int64_t depth,
+                      T* c) const {
     Matrix<const T> a = block_.a.from(row, first_k);
     if (packs_a_) {
       pack<T>({a.data, a.column_stride, 1}, depth, rows, packed_a_);
@@ -241,5 +257,7 @@ constexpr GemmKernels kGemmKernels{multiply_block<float>, multiply_block<double>
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-const stoker::cpu::GemmKernels* stoker::cpu::gemm_kernels(SimdTarget target) { return STOKER_FOR_TARGET(target, kGemmKernels); }
+const stoker::cpu::GemmKernels* stoker::cpu::gemm_kernels(SimdTarget target) {
+  return STOKER_FOR_TARGET(target, kGemmKernels);
+}
 #endif

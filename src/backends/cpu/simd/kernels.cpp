@@ -10,11 +10,14 @@ std::span<const SimdKernels> available_simd_kernels() {
     auto* list = new std::vector<SimdKernels>;
     const auto add = [&](std::string_view name, SimdTarget target) {
       if (gemm_kernels(target) == nullptr) return;
-      list->push_back({name, gemm_kernels(target), lane_kernels(target), math_kernels(target), row_kernels(target)});
+      list->push_back(
+          {name, gemm_kernels(target), lane_kernels(target), math_kernels(target), row_kernels(target)});
     };
 #if defined(__x86_64__)
-    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-    const bool has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    const bool has_avx2 =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+                            __builtin_cpu_supports("avx512bw");
     if (has_avx2 && has_avx512) add("avx512", SimdTarget::Avx512);
     if (has_avx2) add("avx2", SimdTarget::Avx2);
 #endif

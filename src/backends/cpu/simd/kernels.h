@@ -15,8 +15,12 @@ struct Matrix {
   T* data;
   std::int64_t row_stride, column_stride;
 
-  T* at(std::int64_t row, std::int64_t column) const { return data + row * row_stride + column * column_stride; }
-  Matrix from(std::int64_t row, std::int64_t column) const { return {at(row, column), row_stride, column_stride}; }
+  T* at(std::int64_t row, std::int64_t column) const {
+    return data + row * row_stride + column * column_stride;
+  }
+  Matrix from(std::int64_t row, std::int64_t column) const {
+    return {at(row, column), row_stride, column_stride};
+  }
 };
 
 /// The most columns in a GemmBlock, and the most rows once its depth exceeds kGemmDepth.
@@ -51,7 +55,8 @@ struct MathKernels {
 /// On dense float32 rows. Sums are pairwise, in an order that the lengths alone decide.
 struct RowKernels {
   void (*sum_each_row)(const float* x, std::int64_t rows, std::int64_t length, float* sums);
-  void (*sum_each_column)(const float* x, std::int64_t rows, std::int64_t row_stride, std::int64_t columns, float* sums);
+  void (*sum_each_column)(const float* x, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
+                          float* sums);
   void (*subtract_row_max)(const float* x, std::int64_t rows, std::int64_t length, float* out);
   void (*divide_by_row_sum)(float* x, std::int64_t rows, std::int64_t length);
 };

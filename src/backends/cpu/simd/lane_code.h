@@ -24,21 +24,21 @@ inline constexpr std::int64_t kMostTilePositions = 256;
 using TileFunction = void (*)(void* out, const void* a, const void* b, const void* c, std::int64_t count);
 
 // (name, the new accumulator from the old one `x` and the operand `y`)
-#define STOKER_LANE_OPERAND_OPS(X)                    \
-  X(Load, y)                                          \
-  X(Add, hn::Add(x, y))                               \
-  X(Subtract, hn::Sub(x, y))                          \
-  X(SubtractFrom, hn::Sub(y, x))                      \
-  X(Multiply, hn::Mul(x, y))                          \
-  X(Divide, hn::Div(x, y))                            \
-  X(DivideInto, hn::Div(y, x))                        \
-  X(Maximum, keep_if(hn::Gt(x, y), x, y))             \
-  X(Minimum, keep_if(hn::Lt(x, y), x, y))             \
-  X(Equal, as_bool(d, hn::Eq(x, y)))                  \
-  X(NotEqual, as_bool(d, hn::Not(hn::Eq(x, y))))      \
-  X(Less, as_bool(d, hn::Lt(x, y)))                   \
-  X(LessEqual, as_bool(d, hn::Le(x, y)))              \
-  X(Greater, as_bool(d, hn::Gt(x, y)))                \
+#define STOKER_LANE_OPERAND_OPS(X)               \
+  X(Load, y)                                     \
+  X(Add, hn::Add(x, y))                          \
+  X(Subtract, hn::Sub(x, y))                     \
+  X(SubtractFrom, hn::Sub(y, x))                 \
+  X(Multiply, hn::Mul(x, y))                     \
+  X(Divide, hn::Div(x, y))                       \
+  X(DivideInto, hn::Div(y, x))                   \
+  X(Maximum, keep_if(hn::Gt(x, y), x, y))        \
+  X(Minimum, keep_if(hn::Lt(x, y), x, y))        \
+  X(Equal, as_bool(d, hn::Eq(x, y)))             \
+  X(NotEqual, as_bool(d, hn::Not(hn::Eq(x, y)))) \
+  X(Less, as_bool(d, hn::Lt(x, y)))              \
+  X(LessEqual, as_bool(d, hn::Le(x, y)))         \
+  X(Greater, as_bool(d, hn::Gt(x, y)))           \
   X(GreaterEqual, as_bool(d, hn::Ge(x, y)))
 
 enum class LaneOp : std::uint8_t {
@@ -46,7 +46,7 @@ enum class LaneOp : std::uint8_t {
 #define STOKER_LANE_OP(Name, value) Name, Name##Uniform,
   STOKER_LANE_OPERAND_OPS(STOKER_LANE_OP)
 #undef STOKER_LANE_OP
-  Negative,
+      Negative,
   Abs,
   Square,
   Sqrt,

@@ -31,7 +31,8 @@ HWY_INLINE V keep_if(M wins, V x, V y) {
 }
 
 /// Slots have a vector of slack, so each run is written in whole vectors.
-HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, std::int64_t first, std::int64_t count, float* out) {
+HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, std::int64_t first,
+                            std::int64_t count, float* out) {
   const Full d;
   const std::byte* row = base + first / op.columns * op.stride;
   std::int64_t column = first % op.columns;
@@ -50,37 +51,40 @@ void count_up(std::byte* out, std::int64_t first, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) reinterpret_cast<T*>(out)[i] = static_cast<T>(first + i);
 }
 
-HWY_NOINLINE void run_on_slots(const LaneInstruction& op, std::byte* const* pointers, std::int64_t first, std::int64_t count) {
+HWY_NOINLINE void run_on_slots(const LaneInstruction& op, std::byte* const* pointers, std::int64_t first,
+                               std::int64_t count) {
   std::byte* out = pointers[op.out];
   switch (op.op) {
     case LaneOp::Call: return op.call(out, pointers[op.a], pointers[op.b], pointers[op.c], count);
     case LaneOp::Convert: return op.convert(out, pointers[op.a], op.stride, count);
     case LaneOp::Read: return op.reader->read(pointers[op.a], first, count, out);
     case LaneOp::ReadRows: return read_rows(op, pointers[op.a], first, count, reinterpret_cast<float*>(out));
-    default: return op.stride == 4 ? count_up<std::uint32_t>(out, first, count) : count_up<std::int64_t>(out, first, count);
+    default:
+      return op.stride == 4 ? count_up<std::uint32_t>(out, first, count)
+                            : count_up<std::int64_t>(out, first, count);
   }
 }
 
-#define STOKER_EACH_VECTOR(value)                        \
-  STOKER_UNROLL for (int i = 0; i < kVectors; ++i) {     \
-    [[maybe_unused]] const V x = accumulator[i];         \
-    accumulator[i] = value;                              \
+#define STOKER_EACH_VECTOR(value)                    \
+  STOKER_UNROLL for (int i = 0; i < kVectors; ++i) { \
+    [[maybe_unused]] const V x = accumulator[i];     \
+    accumulator[i] = value;                          \
   }
 
-#define STOKER_OPERAND_CASES(Name, value)                \
-  case LaneOp::Name: {                                   \
-    const float* a = operand(op->a);                     \
-    STOKER_UNROLL for (int i = 0; i < kVectors; ++i) {   \
-      [[maybe_unused]] const V x = accumulator[i];       \
-      const V y = hn::LoadU(d, a + i * kLanes);          \
-      accumulator[i] = value;                            \
-    }                                                    \
-    break;                                               \
-  }                                                      \
-  case LaneOp::Name##Uniform: {                          \
-    const V y = hn::Set(d, *operand(op->a));             \
-    STOKER_EACH_VECTOR(value)                            \
-    break;                                               \
+#define STOKER_OPERAND_CASES(Name, value)              \
+  case LaneOp::Name: {                                 \
+    const float* a = operand(op->a);                   \
+    STOKER_UNROLL for (int i = 0; i < kVectors; ++i) { \
+      [[maybe_unused]] const V x = accumulator[i];     \
+      const V y = hn::LoadU(d, a + i * kLanes);        \
+      accumulator[i] = value;                          \
+    }                                                  \
+    break;                                             \
+  }                                                    \
+  case LaneOp::Name##Uniform: {                        \
+    const V y = hn::Set(d, *operand(op->a));           \
+    STOKER_EACH_VECTOR(value)                          \
+    break;                                             \
   }
 
 /// Runs as many whole tiles of `kVectors` vectors as fit before `end`, and returns where it stopped.
@@ -100,7 +104,8 @@ HWY_NOINLINE std::int64_t run_tiles(const LaneMachine& machine, std::int64_t pos
   for (; position + kTile <= end; position += kTile) {
     for (int i = 0; i < machine.stream_count; ++i) {
       const LaneStream& stream = machine.streams[i];
-      pointers[i] = reinterpret_cast<std::byte*>(stream.origin + position * stream.step);  // NOLINT(performance-no-int-to-ptr)
+      pointers[i] = reinterpret_cast<std::byte*>(
+          stream.origin + position * stream.step);  // NOLINT(performance-no-int-to-ptr)
     }
     for (const LaneInstruction* op = machine.code; op != code_end; ++op) {
       switch (op->op) {
@@ -110,13 +115,16 @@ HWY_NOINLINE std::int64_t run_tiles(const LaneMachine& machine, std::int64_t pos
         case LaneOp::Square: STOKER_EACH_VECTOR(hn::Mul(x, x)) break;
         case LaneOp::Sqrt: STOKER_EACH_VECTOR(hn::Sqrt(x)) break;
         case LaneOp::Relu: STOKER_EACH_VECTOR(hn::IfThenZeroElse(hn::Le(x, hn::Zero(d)), x)) break;
-        case LaneOp::IntToFloat: STOKER_EACH_VECTOR(hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<D>(), x))) break;
+        case LaneOp::IntToFloat:
+          STOKER_EACH_VECTOR(hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<D>(), x)))
+          break;
         case LaneOp::Select: {
           const float* a = operand(op->a);
           const float* b = operand(op->b);
           const bool one_a = op->a_is_uniform;
           const bool one_b = op->b_is_uniform;
-          STOKER_EACH_VECTOR(hn::IfThenElse(is_false(d, x), one_b ? hn::Set(d, *b) : hn::LoadU(d, b + i * kLanes),
+          STOKER_EACH_VECTOR(hn::IfThenElse(is_false(d, x),
+                                            one_b ? hn::Set(d, *b) : hn::LoadU(d, b + i * kLanes),
                                             one_a ? hn::Set(d, *a) : hn::LoadU(d, a + i * kLanes)))
           break;
         }
@@ -157,5 +165,7 @@ constexpr LaneKernels kLaneKernels{run};
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-const stoker::cpu::LaneKernels* stoker::cpu::lane_kernels(SimdTarget target) { return STOKER_FOR_TARGET(target, kLaneKernels); }
+const stoker::cpu::LaneKernels* stoker::cpu::lane_kernels(SimdTarget target) {
+  return STOKER_FOR_TARGET(target, kLaneKernels);
+}
 #endif

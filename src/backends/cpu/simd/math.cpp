@@ -20,7 +20,9 @@ constexpr D d;
 
 HWY_INLINE V all(float x) { return hn::Set(d, x); }
 HWY_INLINE V or_nan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
-HWY_INLINE V clamp(V x, float bound) { return hn::Max(hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), all(bound)), all(-bound)); }
+HWY_INLINE V clamp(V x, float bound) {
+  return hn::Max(hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), all(bound)), all(-bound));
+}
 
 /// Horner's rule, from the highest power.
 template <class... Rest>
@@ -33,23 +35,34 @@ HWY_INLINE V polynomial(V x, float highest, Rest... rest) {
 /// `result` above `pole` and below infinity, and a logarithm's limits elsewhere.
 HWY_INLINE V within_log_domain(V x, float pole, V result) {
   result = hn::IfThenElse(hn::Eq(x, all(INFINITY)), x, result);
-  return hn::IfThenElse(hn::Gt(x, all(pole)), result, hn::IfThenElse(hn::Eq(x, all(pole)), all(-INFINITY), all(NAN)));
+  return hn::IfThenElse(hn::Gt(x, all(pole)), result,
+                        hn::IfThenElse(hn::Eq(x, all(pole)), all(-INFINITY), all(NAN)));
 }
 
 HWY_INLINE V exp(V x) { return or_nan(x, hn::Exp(d, clamp(x, 100))); }
-HWY_INLINE V expm1(V x) { return hn::IfThenElse(hn::Gt(x, all(20)), exp(x), or_nan(x, hn::Expm1(d, clamp(x, 20)))); }
+HWY_INLINE V expm1(V x) {
+  return hn::IfThenElse(hn::Gt(x, all(20)), exp(x), or_nan(x, hn::Expm1(d, clamp(x, 20))));
+}
 HWY_INLINE V log(V x) { return within_log_domain(x, 0, hn::Log(d, x)); }
-HWY_INLINE V log1p(V x) { return hn::IfThenElse(hn::Gt(x, all(1e10F)), log(x), within_log_domain(x, -1, hn::Log1p(d, x))); }
+HWY_INLINE V log1p(V x) {
+  return hn::IfThenElse(hn::Gt(x, all(1e10F)), log(x), within_log_domain(x, -1, hn::Log1p(d, x)));
+}
 HWY_INLINE V tanh(V x) { return or_nan(x, hn::Tanh(d, clamp(x, 20))); }
 HWY_INLINE V sigmoid(V x) { return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x)))); }
-HWY_INLINE V softplus(V x) { return or_nan(x, hn::Add(hn::Max(x, all(0)), hn::Log1p(d, exp(hn::Neg(hn::Abs(x)))))); }
+HWY_INLINE V softplus(V x) {
+  return or_nan(x, hn::Add(hn::Max(x, all(0)), hn::Log1p(d, exp(hn::Neg(hn::Abs(x))))));
+}
 
 /// Below 1, a Chebyshev fit of erf(x) / x in x squared. From 1 to 4, a weighted least-squares fit
 /// of log(erfc(x)) in x - 1. Beyond, erf rounds to 1.
 HWY_INLINE V erf(V x) {
   const V size = hn::Abs(clamp(x, 4));
-  const V near = hn::Mul(size, polynomial(hn::Mul(size, size), 7.87587511e-05F, -8.0168643e-04F, 5.18908743e-03F, -2.6854212e-02F, 0.112835947F, -0.376126267F, 1.12837917F));
-  const V far = hn::Sub(all(1), hn::Exp(d, polynomial(hn::Sub(size, all(1)), 1.6537711e-04F, -1.74313289e-03F, 9.76836058e-03F, -4.14206469e-02F, -0.84314133F, -2.63896435F, -1.84960558F)));
+  const V near =
+      hn::Mul(size, polynomial(hn::Mul(size, size), 7.87587511e-05F, -8.0168643e-04F, 5.18908743e-03F,
+                               -2.6854212e-02F, 0.112835947F, -0.376126267F, 1.12837917F));
+  const V far = hn::Sub(
+      all(1), hn::Exp(d, polynomial(hn::Sub(size, all(1)), 1.6537711e-04F, -1.74313289e-03F, 9.76836058e-03F,
+                                    -4.14206469e-02F, -0.84314133F, -2.63896435F, -1.84960558F)));
   return or_nan(x, hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x));
 }
 
@@ -74,7 +87,8 @@ HWY_INLINE V floor(V x) { return hn::Floor(x); }
 template <V (*kFunction)(V)>
 void map(void* out, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
   for (std::int64_t i = 0; i < count; i += kLanesOf<D>) {
-    store_first(kFunction(load_first(d, static_cast<const float*>(a) + i, count - i)), d, static_cast<float*>(out) + i, count - i);
+    store_first(kFunction(load_first(d, static_cast<const float*>(a) + i, count - i)), d,
+                static_cast<float*>(out) + i, count - i);
   }
 }
 
@@ -134,5 +148,7 @@ constexpr MathKernels kMathKernels{find};
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-const stoker::cpu::MathKernels* stoker::cpu::math_kernels(SimdTarget target) { return STOKER_FOR_TARGET(target, kMathKernels); }
+const stoker::cpu::MathKernels* stoker::cpu::math_kernels(SimdTarget target) {
+  return STOKER_FOR_TARGET(target, kMathKernels);
+}
 #endif

@@ -47,7 +47,8 @@ void sum_strip(const float* x, std::int64_t rows, std::int64_t row_stride, std::
     float halves[2][kVectors * kLanes] = {};
     sum_strip<kVectors>(x, rows / 2, row_stride, tail, halves[0]);
     sum_strip<kVectors>(x + rows / 2 * row_stride, rows - rows / 2, row_stride, tail, halves[1]);
-    for (int v = 0; v < kVectors; ++v) totals[v] = hn::Add(hn::LoadU(d, halves[0] + v * kLanes), hn::LoadU(d, halves[1] + v * kLanes));
+    for (int v = 0; v < kVectors; ++v)
+      totals[v] = hn::Add(hn::LoadU(d, halves[0] + v * kLanes), hn::LoadU(d, halves[1] + v * kLanes));
   } else {
     STOKER_UNROLL for (V& total : totals) total = hn::Zero(d);
     for (std::int64_t row = 0; row < rows; ++row, x += row_stride) {
@@ -56,13 +57,17 @@ void sum_strip(const float* x, std::int64_t rows, std::int64_t row_stride, std::
       }
     }
   }
-  STOKER_UNROLL for (int v = 0; v < kVectors; ++v) store_first(totals[v], d, sums + v * kLanes, v + 1 < kVectors ? kLanes : tail);
+  STOKER_UNROLL for (int v = 0; v < kVectors; ++v)
+      store_first(totals[v], d, sums + v * kLanes, v + 1 < kVectors ? kLanes : tail);
 }
 
-void sum_each_column(const float* x, std::int64_t rows, std::int64_t row_stride, std::int64_t columns, float* sums) {
+void sum_each_column(const float* x, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
+                     float* sums) {
   std::int64_t done = 0;
-  for (; done + 4 * kLanes <= columns; done += 4 * kLanes) sum_strip<4>(x + done, rows, row_stride, kLanes, sums + done);
-  for (; done < columns; done += kLanes) sum_strip<1>(x + done, rows, row_stride, columns - done, sums + done);
+  for (; done + 4 * kLanes <= columns; done += 4 * kLanes)
+    sum_strip<4>(x + done, rows, row_stride, kLanes, sums + done);
+  for (; done < columns; done += kLanes)
+    sum_strip<1>(x + done, rows, row_stride, columns - done, sums + done);
 }
 
 /// A NaN may be passed over as the maximum: it spoils its row's sum in any case.
@@ -75,7 +80,8 @@ void subtract_row_max(const float* x, std::int64_t rows, std::int64_t length, fl
       most = hn::Max(most, hn::IfThenElse(present, load_first(d, x + i, length - i), lowest));
     }
     most = hn::MaxOfLanes(d, most);
-    for (std::int64_t i = 0; i < length; i += kLanes) store_first(hn::Sub(load_first(d, x + i, length - i), most), d, out + i, length - i);
+    for (std::int64_t i = 0; i < length; i += kLanes)
+      store_first(hn::Sub(load_first(d, x + i, length - i), most), d, out + i, length - i);
   }
 }
 
@@ -89,7 +95,8 @@ void divide_by_row_sum(float* x, std::int64_t rows, std::int64_t length) {
     for (std::int64_t row = count - 1; row >= 0; --row) {
       float* values = x + (first + row) * length;
       const V total = hn::Set(d, sums[row]);
-      for (std::int64_t i = 0; i < length; i += kLanes) store_first(hn::Div(load_first(d, values + i, length - i), total), d, values + i, length - i);
+      for (std::int64_t i = 0; i < length; i += kLanes)
+        store_first(hn::Div(load_first(d, values + i, length - i), total), d, values + i, length - i);
     }
   }
 }
@@ -102,5 +109,7 @@ constexpr RowKernels kRowKernels{sum_each_row, sum_each_column, subtract_row_max
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-const stoker::cpu::RowKernels* stoker::cpu::row_kernels(SimdTarget target) { return STOKER_FOR_TARGET(target, kRowKernels); }
+const stoker::cpu::RowKernels* stoker::cpu::row_kernels(SimdTarget target) {
+  return STOKER_FOR_TARGET(target, kRowKernels);
+}
 #endif

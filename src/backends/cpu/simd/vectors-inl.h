@@ -14,7 +14,7 @@
 
 /// The address of the per-target object `name`, for a SimdTarget.
 #undef STOKER_FOR_TARGET
-#define STOKER_FOR_TARGET(target, name)                                               \
+#define STOKER_FOR_TARGET(target, name)                                                                      \
   ((target) == SimdTarget::Avx512 ? static_cast<decltype(&HWY_STATIC_DISPATCH(name))>(HWY_CHOOSE_AVX3(name)) \
    : (target) == SimdTarget::Avx2 ? static_cast<decltype(&HWY_STATIC_DISPATCH(name))>(HWY_CHOOSE_AVX2(name)) \
                                   : &HWY_STATIC_DISPATCH(name))

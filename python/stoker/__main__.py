@@ -1,0 +1,5 @@
+import sys
+
+from stoker._cli import main
+
+sys.exit(main())

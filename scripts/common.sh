@@ -1,0 +1,37 @@
+# Sourced by the other scripts: installs what is missing, and builds.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+venv=$PWD/.venv
+build_packages=(g++ cmake ninja-build ccache git libhwy-dev python3-dev python3-venv dataset-fashion-mnist)
+
+step() { printf '\n== %s\n' "$*"; }
+
+install_system_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get. Make sure that it has the equivalents of: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  step "Installing ${missing[*]}"
+  [ "$(id -u)" -eq 0 ] || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs Stoker, and any further requirements given, into .venv. A second build is incremental.
+install_stoker() {
+  step "Building Stoker"
+  [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+  "$venv/bin/pip" install -q -r scripts/requirements-build.txt "$@"
+  rm -rf build/wheel
+  "$venv/bin/python" -m build --wheel --no-isolation --outdir build/wheel -Cbuild-dir=build/release \
+    -Ccmake.define.STOKER_WERROR="${werror:-OFF}" >build.log 2>&1 || { cat build.log; rm build.log; return 1; }
+  rm build.log
+  "$venv/bin/pip" install -q build/wheel/*.whl
+  "$venv/bin/pip" install -q --force-reinstall --no-deps build/wheel/*.whl
+}

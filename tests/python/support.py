@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import keras
+import numpy as np
+from keras import layers
+
+
+def classifier(optimizer="adam", inputs=(6,), **options):
+    """The same weights and shuffling at every call."""
+    keras.utils.set_random_seed(1)
+    model = keras.Sequential(
+        [keras.Input(inputs), layers.Flatten(), layers.Dense(16, "relu"), layers.Dense(3, "softmax")]
+    )
+    model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
+    return model
+
+
+def labelled_rows(rows=100, width=6):
+    """Small whole numbers, which every dtype holds exactly."""
+    x = np.random.default_rng(2).integers(0, 5, (rows, width)).astype("float32")
+    return x, x[:, :3].argmax(1).astype("int32")
+
+
+def assert_same_weights(a, b):
+    for ours, theirs in zip(
+        a.weights + a.optimizer.variables, b.weights + b.optimizer.variables, strict=True
+    ):
+        np.testing.assert_array_equal(ours.numpy(), theirs.numpy(), err_msg=ours.path)
+
+
+def run_python(code, *arguments, check=True, **environment):
+    """Runs `code` in a new interpreter. A variable that is given as None is unset."""
+    merged = {name: value for name, value in {**os.environ, **environment}.items() if value is not None}
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    result = subprocess.run(command, env=merged, capture_output=True, text=True, timeout=600)
+    assert not check or result.returncode == 0, result.stderr
+    return result

@@ -1,0 +1,91 @@
+"""What the adapter adds to the engine's operations."""
+
+import copy
+
+import keras
+import numpy as np
+import pytest
+from keras import ops
+
+import stoker as sk
+
+
+@pytest.fixture(params=["at once", "compiled"])
+def run(request):
+    return lambda function, *args: (sk.compile(function) if request.param == "compiled" else function)(
+        *map(sk.array, args)
+    )
+
+
+def test_cond_and_switch_with_variables(run):
+    total = keras.Variable(1.0)
+    assert (
+        run(lambda p: ops.cond(p, lambda: {"a": total.assign_add(2)}, lambda: {"a": total * 0}), True)[
+            "a"
+        ].item()
+        == 3
+    )
+    assert run(lambda i: ops.switch(i, [lambda x: x, lambda x: x * total], 5.0), 7).item() == 15
+
+
+def test_loops(run):
+    assert (
+        run(lambda n: ops.while_loop(lambda i, s: i < n, lambda i, s: (i + 1, s + i), (0, 0)), 5)[1].item()
+        == 10
+    )
+    assert (
+        run(lambda x: ops.while_loop(lambda v: True, lambda v: v * 2, x, maximum_iterations=3), 1).item() == 8
+    )
+    assert run(lambda n: ops.fori_loop(1, n, lambda i, p: p * i, 1), 6).item() == 120
+    assert run(sk.grad(lambda x: ops.fori_loop(0, 2, lambda i, p: p * x, x)), 2.0).item() == 12
+    carry, steps = run(lambda xs: ops.scan(lambda c, x: (c + x, c), 0, xs, reverse=True), [1, 2, 3])
+    assert (carry.item(), steps.tolist()) == (6, [5, 3, 0])
+    assert run(lambda xs: ops.map(ops.sum, xs), [[1, 2], [3, 4]]).tolist() == [3, 7]
+
+
+def test_a_host_call(run):
+    a = np.random.default_rng(0).normal(size=(5, 3))
+    np.testing.assert_allclose(run(lambda a: ops.matmul(*ops.qr(a * 2)), a), a * 2, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("draw", "mean", "deviation", "low", "high"),
+    [
+        (lambda shape: keras.random.uniform(shape, 2, 4), 3, 3**-0.5, 2, np.nextafter(4, 0)),
+        (lambda shape: keras.random.uniform(shape, dtype="float64"), 0.5, 12**-0.5, 0, np.nextafter(1, 0)),
+        (lambda shape: keras.random.normal(shape, 1, 2), 1, 2, -12, 14),
+        (keras.random.truncated_normal, 0, 0.87962566, -2, 2),
+        (lambda shape: keras.random.randint(shape, -2, 3), 0, 2**0.5, -2, 2),
+        (lambda shape: keras.random.categorical(np.log([[0.2, 0.8]]), shape[0]), 0.8, 0.4, 0, 1),
+    ],
+)
+def test_distributions(draw, mean, deviation, low, high, run):
+    values = run(lambda: draw((200000,))).numpy().astype("float64")
+    assert (values.mean(), values.std()) == pytest.approx((mean, deviation), abs=0.01 * deviation)
+    assert low <= values.min() <= values.max() <= high
+    assert abs(np.corrcoef(values.flat[1:], values.flat[:-1])[0, 1]) < 0.01
+
+
+def test_shuffle():
+    shuffled = keras.random.shuffle(np.arange(50), seed=1).tolist()
+    assert sorted(shuffled) == list(range(50)) != shuffled
+
+
+def test_shapes_are_inferred_for_a_layer_that_declares_none():
+    class Widen(keras.Layer):
+        def build(self, shape):
+            self.table = ops.reshape(ops.arange(40.0), (1, 1, 40))
+
+        def call(self, x):
+            return ops.reshape(x, (ops.prod(ops.shape(x)[:1]), -1, 1)) * self.table
+
+    model = keras.Sequential([Widen()])
+    assert model.predict(np.ones((2, 3)), verbose=0)[1, 2, 39] == 39
+    assert model(keras.Input((3,))).shape == (None, 3, 40)
+
+
+def test_a_copied_variable_is_independent():
+    original = keras.Variable([1.0, 2.0], name="v")
+    twin = copy.deepcopy(original)
+    original.assign([0, 0])
+    assert (twin.numpy().tolist(), twin.name) == ([1, 2], "v")
