@@ -83,18 +83,16 @@ def report_import_hook() -> None:
     start_up = statistics.median(
         seconds(lambda: subprocess.run([sys.executable, "-c", ""])) for _ in range(30)
     )
-    print(
-        f"The import hook takes {statistics.median(cost() for _ in range(30)) / 1e3:.2f} ms of Python's {start_up * 1e3:.1f} ms start"
-    )
+    hook = statistics.median(cost() for _ in range(30))
+    print(f"The import hook takes {hook / 1e3:.2f} ms of Python's {start_up * 1e3:.1f} ms start")
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     workloads = {"mlp": mlp(), "tabular": tabular()}
     first = workloads["mlp"]
-    print(
-        f"mlp: building, tracing, compiling and one step take {seconds(lambda: first.model.fit(first.x[:32], first.y[:32], verbose=0)):.3f} s"
-    )
+    first_step = seconds(lambda: first.model.fit(first.x[:32], first.y[:32], verbose=0))
+    print(f"mlp: building, tracing, compiling and one step take {first_step:.3f} s")
     for name, workload in workloads.items():
         workload.fit()
         report_progress_bar(name, workload)

@@ -11,15 +11,18 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${bindings})
 stoker_own_target(_core)
 target_link_libraries(_core PRIVATE stoker)
 
-# Stubs come from the module itself, so they cannot drift from it.
-set(stubs "${CMAKE_CURRENT_BINARY_DIR}/stubs")
+# Stubs come from the module itself, so they cannot drift from it. It is imported from a bare package,
+# with -S so that an installed Stoker cannot take its place.
+set(package "${CMAKE_CURRENT_BINARY_DIR}/stoker")
+file(WRITE "${package}/__init__.py" "")
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 add_custom_command(
-  OUTPUT "${stubs}/_core/__init__.pyi"
-  COMMAND "${Python_EXECUTABLE}" -m nanobind.stubgen --quiet --recursive --module _core
-          --import $<TARGET_FILE_DIR:_core> --output-dir "${stubs}"
+  OUTPUT "${package}/_core/__init__.pyi"
+  COMMAND "${Python_EXECUTABLE}" -S "${NB_DIR}/stubgen.py" --quiet --recursive --module stoker._core
+          --import "${CMAKE_CURRENT_BINARY_DIR}" --output-dir "${package}"
   DEPENDS _core)
-add_custom_target(stubs ALL DEPENDS "${stubs}/_core/__init__.pyi")
+add_custom_target(stubs ALL DEPENDS "${package}/_core/__init__.pyi")
 
 install(TARGETS _core LIBRARY DESTINATION stoker COMPONENT python)
-install(DIRECTORY "${stubs}/_core" DESTINATION stoker COMPONENT python)
+install(DIRECTORY "${package}/_core" DESTINATION stoker COMPONENT python)
 install(FILES _stoker_hook.py stoker.pth DESTINATION . COMPONENT python)

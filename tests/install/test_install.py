@@ -1,4 +1,4 @@
-"""Stoker as a newcomer gets it: outside the checkout, with no other backend installed. Run by scripts/test."""
+"""Stoker as a newcomer gets it: outside the checkout, with no other backend. Run by scripts/test."""
 
 import os
 import re

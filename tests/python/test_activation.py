@@ -55,7 +55,7 @@ def test_set_backend_goes_there_and_back():
 def test_start_up_imports_only_the_hook():
     code = """
     import ast, sys, _stoker_hook
-    print(*sorted(name for name in sys.modules if "stoker" in name and "editable" not in name or name == "numpy"))
+    print(*sorted(name for name in sys.modules if name.lstrip("_").startswith(("stoker", "numpy"))))
     body = ast.parse(open(_stoker_hook.__file__).read()).body
     print(*(ast.unparse(line) for line in body if isinstance(line, ast.Import | ast.ImportFrom)), sep="; ")
     """

@@ -89,3 +89,9 @@ def test_a_copied_variable_is_independent():
     twin = copy.deepcopy(original)
     original.assign([0, 0])
     assert (twin.numpy().tolist(), twin.name) == ([1, 2], "v")
+
+
+def test_shape_inference_leaves_variables_alone():
+    mean = keras.metrics.Mean()
+    assert keras.src.backend.compute_output_spec(mean, keras.KerasTensor((None, 2))).shape == ()
+    assert mean.count.numpy() == 0

@@ -45,9 +45,7 @@ def _compare(name: str, peers: list[str], rounds: int) -> bool:
             measurements.append(measure(name, backend, options[backend]))
 
     ours = min(map(_speed, taken["stoker"]))
-    print(
-        f"\n{name:<12}{'us/step':>9}{'x Stoker':>10}{'start-up s':>12}{'fit adds MiB':>14}{'loss':>9}  options"
-    )
+    print(f"\n{name:<12}  us/step  x Stoker  start-up s  fit adds MiB     loss  options")
     for backend, measurements in taken.items():
         best = min(measurements, key=_speed)
         leanest = min(
@@ -55,8 +53,8 @@ def _compare(name: str, peers: list[str], rounds: int) -> bool:
         )
         tuning = ", ".join(f"{key}={value}" for key, value in options[backend].items())
         print(
-            f"{backend:<12}{_speed(best):>9.1f}{_speed(best) / ours:>10.1f}{best.first_epoch_extra_seconds:>12.2f}"
-            f"{leanest:>14.1f}{best.loss:>9.4f}  {tuning}",
+            f"{backend:<12}{_speed(best):>9.1f}{_speed(best) / ours:>10.1f}"
+            f"{best.first_epoch_extra_seconds:>12.2f}{leanest:>14.1f}{best.loss:>9.4f}  {tuning}",
             flush=True,
         )
     failures = [
@@ -79,8 +77,6 @@ def run(options: argparse.Namespace) -> int:
         else options.peers
     )
     now = stoker.settings()
-    print(
-        f"Stoker {stoker.__version__} on {now.device} ({now.threads} threads, {now.simd}). Peers: {', '.join(peers) or 'none'}."
-    )
+    print(f"Stoker {stoker.__version__} on {now.device} ({now.threads} threads, {now.simd}).")
     learned = [_compare(name, peers, options.rounds) for name in options.workloads or WORKLOADS]
     return 0 if all(learned) else 1

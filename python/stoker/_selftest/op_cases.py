@@ -299,13 +299,14 @@ def _products() -> Iterator[Case]:
     yield _named("dot", _floats(2, 3, 4), _floats(5, 4, 2))
     yield _named("outer", _floats(2, 3), _floats(4))
     yield _named("tensordot", _floats(2, 3, 4), _floats(3, 4, 5))
-    for subscripts, shapes in [
+    equations: list[tuple[str, list[tuple[int, ...]]]] = [
         ("abc,cde->abde", [(2, 3, 4), (4, 5, 2)]),
         ("aecd,abcd->acbe", [(2, 3, 4, 5), (2, 6, 4, 5)]),
         ("...ij,...jk", [(2, 1, 3, 4), (5, 4, 2)]),
         ("ij,jk,kl->li", [(2, 3), (3, 4), (4, 5)]),
         ("iij,k->ik", [(3, 3, 2), (4,)]),
-    ]:
+    ]
+    for subscripts, shapes in equations:
         yield _like_numpy(
             f"einsum {subscripts}",
             lambda m, *x, s=subscripts: m.einsum(s, *x),

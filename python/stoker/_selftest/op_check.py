@@ -35,7 +35,9 @@ def _compare(found: sk.Array, expected: np.ndarray, dtype: str) -> None:
     if found.dtype != dtype:
         raise AssertionError(f"the dtype is {found.dtype}, not {dtype}")
     typical = float(np.abs(expected).mean()) if expected.size else 0
-    np.testing.assert_allclose(found, expected, rtol=_TOLERANCE[dtype], atol=_TOLERANCE[dtype] * typical)
+    np.testing.assert_allclose(
+        found.numpy(), expected, rtol=_TOLERANCE[dtype], atol=_TOLERANCE[dtype] * typical
+    )
 
 
 def _compare_gradient(

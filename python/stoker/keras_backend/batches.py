@@ -118,8 +118,8 @@ class ArrayBatches(Batches):
     def has_more(self) -> bool:
         if self._steps_left > 0 and self._loop.position == self._batches:
             warnings.warn(
-                f"The data ran out {self._steps_left} steps before the end of the epoch: it has {self._batches} "
-                f"batches, and {self.steps_per_epoch} steps were asked for. Leave out the number of steps.",
+                f"The data ran out {self._steps_left} steps early: it has {self._batches} batches, "
+                f"and an epoch has {self.steps_per_epoch} steps. Leave out the number of steps.",
                 stacklevel=2,
             )
             self._steps_left = 0

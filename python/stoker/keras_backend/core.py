@@ -124,7 +124,8 @@ def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: in
         given = [next(traced) if isinstance(leaf, KerasTensor) else leaf for leaf in leaves]
         results.append(function(structure.unflatten(given)))
 
-    _core.trace_shapes(call, specs)
+    with StatelessScope(), SymbolicScope():
+        _core.trace_shapes(call, specs)
     return results[0]
 
 
@@ -132,11 +133,10 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     """Traces `fn` with two sizes for the unknown dimensions. Those that then differ are unknown too."""
     call = (args, kwargs)
     has_unknown = any(isinstance(leaf, KerasTensor) and None in leaf.shape for leaf in flatten(call)[0])
-    with StatelessScope(), SymbolicScope():
-        results = [
-            flatten(_traced_result(lambda given: fn(*given[0], **given[1]), call, extent))
-            for extent in ((97, 101) if has_unknown else (97,))
-        ]
+    results = [
+        flatten(_traced_result(lambda given: fn(*given[0], **given[1]), call, extent))
+        for extent in ((97, 101) if has_unknown else (97,))
+    ]
 
     def symbolic(first: Any, second: Any) -> Any:
         if not isinstance(first, Array | Variable):

@@ -8,11 +8,13 @@ import numpy as np
 from keras.src.backend.common import standardize_dtype
 
 from stoker._core import Array, ops
-from stoker._core.ops import *  # noqa: F403
 from stoker.keras_backend._unsupported import refuse, unsupported
 from stoker.keras_backend.core import convert_to_tensor
 
-__getattr__ = unsupported
+
+def __getattr__(name: str) -> Any:
+    return getattr(ops, name) if hasattr(ops, name) and not name.startswith("_") else unsupported(name)
+
 
 absolute = ops.abs
 true_divide = ops.divide
@@ -143,8 +145,8 @@ def where(condition: Any, x1: Any = None, x2: Any = None) -> Array:
 def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
     x = Array(x)
     if "float" not in x.dtype.name:
-        return x
-    largest = float(ml_dtypes.finfo(x.dtype).max)
+        return Array(x)
+    largest = float(ml_dtypes.finfo(x.dtype).max)  # type: ignore[no-untyped-call]
     x = ops.where(x == np.inf, largest if posinf is None else posinf, x)
     x = ops.where(x == -np.inf, -largest if neginf is None else neginf, x)
     return ops.where(ops.isnan(x), nan, x)

@@ -18,7 +18,7 @@ def _key(seed: Any) -> Any:
 
 
 def _scaled(values: Array, factor: Any, offset: Any) -> Array:
-    return (values * factor + offset).astype(values.dtype)
+    return Array(values * factor + offset, values.dtype)
 
 
 def uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:

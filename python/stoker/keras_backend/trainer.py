@@ -152,9 +152,8 @@ class StokerTrainer(Trainer):
         validation: Batches | None = None
         validation_batch_size = validation_batch_size or batch_size
         if validation_data is not None:
-            validation = self._batches(
-                *unpack_x_y_sample_weight(validation_data), validation_batch_size, validation_steps
-            )
+            val_x, val_y, val_weight = unpack_x_y_sample_weight(validation_data)
+            validation = self._batches(val_x, val_y, val_weight, validation_batch_size, validation_steps)
         training: Batches
         if is_array_data(x):
             data = to_array_data(self, x, y, sample_weight, class_weight)
