@@ -45,7 +45,8 @@ target_compile_features(stoker PUBLIC cxx_std_20)
 target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(stoker SYSTEM PRIVATE "${STOKER_HIGHWAY_INCLUDE_DIR}")
-target_link_libraries(stoker PUBLIC Threads::Threads)
+target_link_libraries(stoker PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+set_property(SOURCE src/backends/self_check.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
 # Fusion must not change rounding, and integer arrays wrap as NumPy's do.
 target_compile_options(stoker PRIVATE -ffp-contract=off -fno-math-errno -fwrapv)
 # Highway compiles AVX-512, AVX2 and the baseline on x86, and the baseline alone elsewhere.

@@ -18,7 +18,7 @@ struct ArrayState;
 /// An immutable n-dimensional array, cheap to copy. Inside a trace it stands for a value to come.
 class Array {
  public:
-  /// Copies `source`, converting it to `dtype` if one is given.
+  /// Copies `source` to the current device, converting it to `dtype` if one is given.
   explicit Array(const HostView& source, std::optional<DType> dtype = std::nullopt);
 
   /// Copies row-major `values`.
@@ -33,6 +33,9 @@ class Array {
   std::int64_t size() const { return spec().size(); }
   std::string device() const;
   bool is_traced() const;
+
+  /// The same values on `device`. Operations run where their arrays are, and refuse to mix devices.
+  Array to(std::string_view device) const;
 
   /// Writes the elements in row-major order, as `dtype`. Throws TraceError for a traced array.
   void copy_to(void* destination, DType dtype) const;

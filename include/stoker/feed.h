@@ -14,7 +14,7 @@ struct Column {
 
 enum class Shuffle : std::uint8_t { None, Rows, WithinBatches };
 
-/// The arrays that it views must outlive the loop that reads them.
+/// The arrays that it views must outlive the loop that reads them, and not change: a GPU may keep a copy.
 struct Feed {
   std::vector<Column> columns;
   std::int64_t batch_size = 32;

@@ -17,6 +17,7 @@ using ArrayFunction = std::function<Arrays(const Arrays&)>;
 class Program {
  public:
   /// Calls `function` once, on traced arrays. Variables are read and written when the program runs.
+  /// It runs on the device that is current now, and moves its inputs and variables there.
   Program(const ArrayFunction& function, const std::vector<ArraySpec>& inputs);
 
   const std::vector<ArraySpec>& input_specs() const;

@@ -8,9 +8,16 @@
 namespace stoker {
 
 struct Settings {
-  std::optional<std::string> device;  ///< STOKER_DEVICE: where new arrays live.
-  std::optional<int> threads;         ///< STOKER_THREADS: by default, the cores this process may use.
-  std::optional<std::string> simd;    ///< STOKER_SIMD: by default, the widest of simd_targets().
+  /// STOKER_DEVICE: current outside any DeviceScope. By default the first GPU, or else the CPU.
+  std::optional<std::string> device;
+  /// STOKER_THREADS: by default, the cores that this process may use.
+  std::optional<int> threads;
+  /// STOKER_SIMD: by default, the widest of simd_targets().
+  std::optional<std::string> simd;
+  /// STOKER_MEMORY_LIMIT, for each device: "2GiB", "40%", or "default".
+  std::optional<std::string> memory_limit;
+  /// STOKER_TF32: whether cuBLAS may round float32 operands to 10 bits. Off by default.
+  std::optional<bool> tf32;
 };
 
 /// Changes the settings that `changes` names, or none if any is invalid.
@@ -18,9 +25,6 @@ void configure(const Settings& changes);
 
 /// The settings in force, all filled in.
 Settings settings();
-
-/// The names of the devices present, such as "cpu".
-std::vector<std::string> devices();
 
 /// The instruction sets that the CPU kernels can use on this machine, widest first.
 std::vector<std::string> simd_targets();

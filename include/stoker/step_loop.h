@@ -27,12 +27,12 @@ class StepLoop {
   /// Returns to the first batch, in the order of epoch `epoch`. A new loop is at the start of epoch 0.
   void start_epoch(std::uint64_t epoch);
 
-  /// Runs until the epoch ends, `steps` are done or `seconds` have passed, and returns the number done.
+  /// Runs until the epoch ends, `steps` are done or about `seconds` have passed, and returns the number done.
   /// A step is never cut short, and one that throws has changed no variable.
   std::int64_t run(std::int64_t steps = std::numeric_limits<std::int64_t>::max(),
                    double seconds = std::numeric_limits<double>::infinity());
 
-  /// The outputs of the latest step; none before the first.
+  /// The outputs of the latest step; none before the first, or after one that threw.
   Arrays outputs() const;
 
   /// Each output of an epoch's first `steps` steps, joined along its first axis. Scalars are stacked.

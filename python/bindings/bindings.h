@@ -14,5 +14,6 @@ void bind_random(nb::module_ random);
 void bind_programs(nb::module_& m);
 void bind_step_loop(nb::module_& m);
 void bind_runtime(nb::module_& m);
+void bind_devices(nb::module_& m);
 
 }  // namespace stoker::python

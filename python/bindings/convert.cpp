@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "array/state.h"
 #include "graph/text.h"
 #include "stoker/elementwise.h"
 #include "stoker/error.h"
@@ -89,12 +90,12 @@ Array to_array(nb::handle object, bool keep_double) {
     dtype = DType::Complex64;
   if (dtype == DType::Int64 && (is_number(object) || is_sequence(object)) && fits_int32(ndarray))
     dtype = DType::Int32;
-  return Array(view, dtype);
+  return detail::portable_array(view, dtype);
 }
 
 Array to_array(nb::handle object, DType dtype) {
   if (any_leaf(object, is_own)) return astype(to_array(object, dtype == DType::Float64), dtype);
-  return Array(view_of(as_ndarray(object)), dtype);
+  return detail::portable_array(view_of(as_ndarray(object)), dtype);
 }
 
 Operand to_operand(nb::handle object, bool keep_double) {

@@ -7,6 +7,7 @@ NB_MODULE(_core, m) {
   nb::set_leak_warnings(false);
   bind_errors(m);
   bind_runtime(m);
+  bind_devices(m);
   bind_array(m);
   bind_ops(m.def_submodule("ops", "NumPy-style functions."));
   bind_random(m.def_submodule("random", "Random numbers as pure functions of a key."));

@@ -22,7 +22,7 @@ Arrays call_numpy(std::string name, NumpyFunction function, const Arrays& inputs
     const nb::gil_scoped_acquire gil;
     std::vector<nb::object> arguments;
     for (std::size_t i = 0; i < in.size(); ++i)
-      arguments.push_back(to_ndarray(Array(HostView{in[i], given[i]})));
+      arguments.push_back(to_ndarray(detail::portable_array({in[i], given[i]}, given[i].dtype)));
     const std::vector<nb::object> returned = function(std::move(arguments));
     Arrays values;
     for (std::size_t i = 0; i < returned.size(); ++i)
@@ -50,12 +50,13 @@ void bind_programs(nb::module_& m) {
           nb::sig("def shape(self) -> tuple[int, ...]"))
       .def_prop_ro("dtype", [](const ArraySpec& spec) { return std::string(name_of(spec.dtype)); });
   m.def("specs_of", &detail::specs_of, "arrays"_a);
-  m.def("specs_key", [](const Specs& specs) { return to_text(specs); }, "specs"_a);
+  m.def("specs_key", [](const Specs& specs) { return text(specs, current_device()); }, "specs"_a);
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<const ArrayFunction&, const Specs&>(), "function"_a, "inputs"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("describe", &Program::describe);
+  m.def("device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);
   m.def("is_tracing", &is_tracing);
   m.def(
       "trace_shapes",
@@ -65,11 +66,7 @@ void bind_programs(nb::module_& m) {
       },
       "function"_a, "inputs"_a, "Calls `function` on traced arrays, and keeps no program.");
   m.def(
-      "call_untraced",
-      [](const std::function<Array()>& function) {
-        const detail::PauseTracing pause;
-        return function();
-      },
+      "compute_constant", [](const std::function<Array()>& function) { return detail::compute_constant(function); },
       "function"_a);
 
   m.def(

@@ -1,12 +1,20 @@
 """Stoker: a native training engine, and a Keras 3 backend. Run with KERAS_BACKEND=stoker."""
 
+import os as _os
+import sys as _sys
+
 import _stoker_hook as _stoker_hook  # for interpreters that started before Stoker was installed
 from stoker import _core, _origins
+from stoker import memory as memory
 from stoker._core import Array as Array
 from stoker._core import OutOfMemoryError as OutOfMemoryError
 from stoker._core import OutOfRangeError as OutOfRangeError
 from stoker._core import TraceError as TraceError
+from stoker._core import Device as Device
 from stoker._core import devices as devices
+from stoker._core import is_gpu_available as is_gpu_available
+from stoker._core import synchronize as synchronize
+from stoker._devices import device as device
 from stoker._core import settings as settings
 from stoker._core import simd_targets as simd_targets
 from stoker._core.ops import *  # noqa: F403
@@ -18,13 +26,24 @@ from stoker._warnings import PerformanceWarning as PerformanceWarning
 __version__ = "0.1.0"
 
 _core.set_origin_source(_origins.current_origin)
+_core.set_package_folders(
+    [folder for folder in _sys.path if folder.endswith("-packages") or _os.path.isdir(f"{folder}/nvidia")]
+)
 
 
 def array(values: object, dtype: object = None) -> Array:
-    """Copies `values` into an array. Float64 narrows to float32 unless `dtype` asks for it."""
-    return Array(values, dtype)
+    """Copies `values` to the current device. Float64 narrows to float32 unless `dtype` asks for it."""
+    return Array(values, dtype).to(_core.current_device())
 
 
-def configure(*, device: str | None = None, threads: int | None = None, simd: str | None = None) -> None:
-    """Changes the settings that are named, in place of STOKER_DEVICE, STOKER_THREADS and STOKER_SIMD."""
-    _core.configure(device, threads, simd)
+def configure(
+    *,
+    device: str | Device | None = None,
+    threads: int | None = None,
+    simd: str | None = None,
+    memory_limit: str | float | None = None,
+    tf32: bool | None = None,
+) -> None:
+    """Changes the settings that are named, in place of their STOKER_* variables."""
+    name, limit = (None if value is None else str(value) for value in (device, memory_limit))
+    _core.configure(name, threads, simd, limit, tf32)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stoker import _core
+from stoker._devices import device
 from stoker._programs import Programs
 from stoker._trees import flatten, flatten_arrays
 
@@ -22,7 +23,8 @@ def compile(function: Callable[..., Any]) -> Callable[..., Any]:
         if _core.is_tracing():
             return function(*args, **kwargs)
         arrays, structure = flatten_arrays((args, kwargs))
-        outputs, outputs_structure = programs.run(structure, arrays)
+        with device(_core.device_for(arrays)):
+            outputs, outputs_structure = programs.run(structure, arrays)
         return outputs_structure.unflatten(outputs)
 
     return compiled

@@ -38,7 +38,7 @@ std::shared_ptr<const runtime::Executable> executable_for(const ir::Graph& graph
   };
   // A cached plan would keep the user's host functions alive.
   if (has_regions_or_calls(graph)) return load();
-  return cache->find_or_make(ir::structural_key(graph) + std::to_string(runtime::settings_version()), load);
+  return cache->find_or_make(ir::structural_key(graph) + std::to_string(runtime::settings_version()) + backend.info().name, load);
 }
 
 /// The input whose buffer holds the graph's only output already, or null.
@@ -49,18 +49,24 @@ const Array* find_reshaped_input(const ir::Graph& graph, const Arrays& inputs) {
   return graph[id].op == ir::Op::Parameter ? &inputs[id] : nullptr;
 }
 
-Arrays run_now(const ir::Graph& graph, const Arrays& inputs) {
-  runtime::Backend& backend = runtime::current_backend();
+/// Inside a trace it runs on the host, which compiles no kernel for it, and gives portable constants.
+Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
   if (const Array* same = find_reshaped_input(graph, inputs)) {
-    return {ArrayState::wrap({graph[graph.outputs[0]].spec, &backend, buffer_of(*same)})};
+    ArrayState state = ArrayState::of(*same);
+    state.spec = graph[graph.outputs[0]].spec;
+    state.buffer = buffer_of(*same);
+    return {ArrayState::wrap(std::move(state))};
   }
-  std::vector<void*> bindings;
-  for (const Array& input : inputs) bindings.push_back(buffer_of(input)->address());
+  runtime::Backend& backend = is_folding ? runtime::host_backend() : backend_for(inputs);
+  std::vector<std::shared_ptr<runtime::Buffer>> buffers;
+  for (const Array& input : inputs) buffers.push_back(buffer_on(backend, input));
   Arrays outputs;
   for (const ir::NodeId id : graph.outputs) {
-    outputs.push_back(allocate_array(backend, graph[id].spec));
-    bindings.push_back(buffer_of(outputs.back())->address());
+    buffers.push_back(backend.allocate(graph[id].spec.bytes()));
+    outputs.push_back(ArrayState::wrap({.spec = graph[id].spec, .backend = &backend, .buffer = buffers.back(), .is_portable = is_folding}));
   }
+  std::vector<void*> bindings;
+  for (const auto& buffer : buffers) bindings.push_back(buffer->address());
   const auto executable = executable_for(graph, backend);
   const auto workspace = backend.allocate(executable->workspace_bytes());
   bindings.push_back(workspace->address());
@@ -68,7 +74,7 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs) {
   const LongWork work(has_regions_or_calls(graph) ||
                       largest_size(graph, graph.parameters) + largest_size(graph, graph.outputs) >
                           kLongWorkElements);
-  executable->run(bindings, {});
+  executable->run(bindings);
   return outputs;
 }
 
@@ -92,8 +98,8 @@ Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
   ir::Values parameters;
   for (const Array& input : inputs) parameters.push_back(ir::parameter(graph, input.spec()));
   graph.outputs = ir::ids_of(build(graph, parameters));
-  if (trace == nullptr || trace->kind() == TraceKind::ShapesOnly || is_worth_folding(graph))
-    return run_now(graph, inputs);
+  if (trace == nullptr || !trace->makes_program() || is_worth_folding(graph))
+    return run_now(graph, inputs, trace != nullptr);
   return record_in(*trace, build, inputs);
 }
 

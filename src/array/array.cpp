@@ -1,7 +1,7 @@
 #include "stoker/array.h"
 
 #include "array/apply.h"
-#include "array/state.h"
+#include "array/trace.h"
 #include "backends/registry.h"
 #include "graph/text.h"
 #include "runtime/host_reader.h"
@@ -12,13 +12,13 @@ using detail::ArrayState;
 
 namespace {
 
-std::shared_ptr<const ArrayState> upload(const HostView& source, DType dtype) {
-  ArrayState state{{dtype, source.spec.shape}, &runtime::current_backend()};
+ArrayState upload(const HostView& source, DType dtype, bool is_portable) {
+  ArrayState state{.spec = {dtype, source.spec.shape}, .backend = is_portable ? &runtime::host_backend() : &runtime::current_backend(), .is_portable = is_portable};
   const runtime::HostReader reader(source, dtype);
   state.buffer = state.backend->allocate(state.spec.bytes());
   state.backend->upload(*state.buffer, state.spec.bytes(),
                         [&](void* to) { reader.read(source.data, 0, state.spec.size(), to); });
-  return std::make_shared<const ArrayState>(std::move(state));
+  return state;
 }
 
 /// Booleans, then integers, then the rest.
@@ -37,19 +37,51 @@ const std::shared_ptr<runtime::Buffer>& detail::buffer_of(const Array& array) {
   return ArrayState::of(array).buffer;
 }
 
-std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& backend, const runtime::Buffer& buffer,
-                                                     std::size_t bytes) {
-  auto copy = backend.allocate(bytes);
-  backend.upload(*copy, bytes, [&](void* to) { backend.download(buffer, bytes, to); });
+std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runtime::Backend& from, const runtime::Buffer& buffer, std::size_t bytes) {
+  auto copy = to.allocate(bytes);
+  if (&to == &from) {
+    to.copy(*copy, buffer, bytes);
+  } else {
+    to.upload(*copy, bytes, [&](void* staged) { from.download(buffer, bytes, staged); });
+  }
   return copy;
 }
 
+Array detail::portable_array(const HostView& source, DType dtype) { return ArrayState::wrap(upload(source, dtype, true)); }
+
+std::shared_ptr<runtime::Buffer> detail::buffer_on(runtime::Backend& backend, const Array& array) {
+  runtime::Backend& own = *ArrayState::of(array).backend;
+  return &own == &backend ? buffer_of(array) : copy_buffer(backend, own, *buffer_of(array), array.spec().bytes());
+}
+
+Array detail::moved_to(runtime::Backend& backend, const Array& array) { return ArrayState::wrap({array.spec(), &backend, buffer_on(backend, array)}); }
+
+runtime::Backend& detail::backend_for(const Arrays& arrays) {
+  runtime::Backend* found = nullptr;
+  for (const Array& array : arrays) {
+    const ArrayState& state = ArrayState::of(array);
+    if (state.is_portable || array.is_traced()) continue;
+    if (found != nullptr && found != state.backend) {
+      throw ValueError(text("an operation was given arrays on ", found->info().name, " and on ", state.backend->info().name,
+                            ". Bring them together with .to(device), or call the model in the device scope that it was built in."));
+    }
+    found = state.backend;
+  }
+  return found != nullptr ? *found : runtime::current_backend();
+}
+
 Array::Array(const HostView& source, std::optional<DType> dtype)
-    : state_(upload(source, dtype.value_or(source.spec.dtype))) {}
+    : Array(ArrayState::wrap(upload(source, dtype.value_or(source.spec.dtype), detail::Trace::current() != nullptr))) {}
 
 const ArraySpec& Array::spec() const { return state_->spec; }
 
-std::string Array::device() const { return state_->backend->name(); }
+std::string Array::device() const { return state_->is_portable ? current_device() : state_->backend->info().name; }
+
+Array Array::to(std::string_view device) const {
+  runtime::Backend& backend = runtime::backend_named(device);
+  // A program runs on one device.
+  return is_traced() ? *this : detail::moved_to(backend, *this);
+}
 
 bool Array::is_traced() const { return !state_->buffer; }
 
@@ -87,11 +119,12 @@ Array Operand::as(DType dtype) const {
   return std::visit(
       [dtype]<class T>(const T& value) {
         if constexpr (std::same_as<T, Array>) {
-          return value.dtype() == dtype
-                     ? value
-                     : detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value);
+          if (value.dtype() == dtype) return value;
+          const auto cast = [&] { return detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value); };
+          // What has no device yet should not get one from a change of dtype.
+          return ArrayState::of(value).is_portable ? detail::compute_constant(cast) : cast();
         } else {
-          return Array(HostView{&value, {dtype_of<T>(), {}}}, dtype);
+          return detail::portable_array({&value, {dtype_of<T>(), {}}}, dtype);
         }
       },
       value_);

@@ -29,7 +29,8 @@ Arrays Program::operator()(const Arrays& inputs) const {
   for (const ArraySpec& spec : output_specs())
     outputs.push_back(detail::allocate_array(state_->backend(), spec));
   const detail::LongWork work;
-  detail::BoundProgram(*state_, inputs, outputs).run();
+  const detail::BoundProgram bound(*state_, inputs, outputs);
+  bound.executable()->run(bound.bindings());
   return outputs;
 }
 
@@ -38,8 +39,9 @@ ArrayFunction compile(ArrayFunction function) {
   return [function = std::move(function),
           programs = std::make_shared<LruCache<Program>>(kCachedPrograms)](const Arrays& inputs) {
     if (is_tracing()) return function(inputs);
+    const DeviceScope scope(detail::backend_for(inputs));
     const auto specs = detail::specs_of(inputs);
-    return (*programs->find_or_make(to_text(specs),
+    return (*programs->find_or_make(text(specs, current_device()),
                                     [&] { return std::make_shared<Program>(function, specs); }))(inputs);
   };
 }

@@ -30,7 +30,7 @@ class ProgramState {
     bool is_written;
   };
 
-  /// What a run needs to itself. The program keeps one between runs.
+  /// What a run needs to itself. The program keeps one between runs, unless the device's pool does.
   struct Loaded {
     std::uint64_t settings_version = 0;
     std::shared_ptr<const runtime::Executable> executable;
@@ -58,7 +58,8 @@ class BoundProgram {
   BoundProgram(const BoundProgram&) = delete;
   BoundProgram& operator=(const BoundProgram&) = delete;
 
-  void run(runtime::Prologue prologue = {}) const { loaded_.executable->run(bindings_, prologue); }
+  const std::shared_ptr<const runtime::Executable>& executable() const { return loaded_.executable; }
+  runtime::Bindings bindings() const { return bindings_; }
 
  private:
   PauseTracing for_host_calls_;

@@ -16,6 +16,8 @@ struct ArrayState {
   std::shared_ptr<runtime::Buffer> buffer;  // or else, a node of a trace:
   TraceId trace = 0;
   ir::NodeId node = ir::kNoNode;
+  /// A number or a constant that waits on the host, and goes to whichever device it is used on.
+  bool is_portable = false;
 
   static const ArrayState& of(const Array& array) { return *array.state_; }
   static Array wrap(ArrayState state) { return Array(std::make_shared<const ArrayState>(std::move(state))); }
@@ -24,10 +26,19 @@ struct ArrayState {
 /// The array's buffer. Throws TraceError if it is traced.
 const std::shared_ptr<runtime::Buffer>& buffer_of(const Array& array);
 
+Array portable_array(const HostView& source, DType dtype);
+
+/// The array's buffer if it is on `backend`, and otherwise a copy there.
+std::shared_ptr<runtime::Buffer> buffer_on(runtime::Backend& backend, const Array& array);
+Array moved_to(runtime::Backend& backend, const Array& array);
+
+/// Where the arrays are, or else the current device. Throws if they are on several.
+runtime::Backend& backend_for(const Arrays& arrays);
+
 /// A program updates the buffer in place, after copying it if a snapshot shares it.
 struct VariableState {
   ArraySpec spec;
-  runtime::Backend* backend = nullptr;
+  runtime::Backend* backend = nullptr;  // moves to the device of any program that uses it
   std::shared_ptr<runtime::Buffer> buffer;
   std::recursive_mutex mutex;  // held for as long as a program may write the buffer
 
@@ -35,7 +46,7 @@ struct VariableState {
   static VariableState& of(const Variable& variable) { return *variable.state_; }
 };
 
-std::shared_ptr<runtime::Buffer> copy_buffer(runtime::Backend& backend, const runtime::Buffer& buffer,
-                                             std::size_t bytes);
+/// A new buffer on `to` with the same bytes.
+std::shared_ptr<runtime::Buffer> copy_buffer(runtime::Backend& to, runtime::Backend& from, const runtime::Buffer& buffer, std::size_t bytes);
 
 }  // namespace stoker::detail

@@ -28,7 +28,7 @@ Trace::~Trace() { innermost = parent_; }
 
 ir::Graph& Trace::graph() {
   auto& known = recording_.graph.current_origin;
-  if (embedder().current_origin != nullptr && kind_ != TraceKind::ShapesOnly) {
+  if (embedder().current_origin != nullptr && makes_program()) {
     ir::Origin origin = embedder().current_origin();
     if (!known || *known != origin) known = std::make_shared<const ir::Origin>(std::move(origin));
   }
@@ -71,7 +71,7 @@ Trace::Entry& Trace::entry_for(const Variable& variable) {
 }
 
 bool Trace::records(const Variable& variable) const {
-  return kind_ != TraceKind::ShapesOnly || entries_.contains(&VariableState::of(variable));
+  return makes_program() || entries_.contains(&VariableState::of(variable));
 }
 
 ir::Value Trace::read(const Variable& variable) { return {&recording_.graph, entry_for(variable).value}; }
@@ -102,6 +102,12 @@ Recording record(const ArrayFunction& function, const std::vector<ArraySpec>& ar
   return trace.finish(function(traced));
 }
 
+Array compute_constant(FunctionRef<Array()> function) {
+  const PauseTracing pause;
+  const Trace constants(TraceKind::Constants);
+  return function();
+}
+
 std::vector<ArraySpec> specs_of(const Arrays& arrays) {
   std::vector<ArraySpec> specs;
   for (const Array& array : arrays) specs.push_back(array.spec());
@@ -110,4 +116,7 @@ std::vector<ArraySpec> specs_of(const Arrays& arrays) {
 
 }  // namespace stoker::detail
 
-bool stoker::is_tracing() { return detail::Trace::current() != nullptr; }
+bool stoker::is_tracing() {
+  const detail::Trace* trace = detail::Trace::current();
+  return trace != nullptr && trace->kind() != detail::TraceKind::Constants;
+}

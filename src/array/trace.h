@@ -26,9 +26,13 @@ enum class TraceKind : std::uint8_t {
   Program,     // sees no enclosing trace
   Region,      // may use the arrays of enclosing traces
   ShapesOnly,  // never runs, so all that can be computed at once is, and stays valid afterwards
+  Constants,   // records nothing: everything is computed at once, on the host
 };
 
 Recording record(const ArrayFunction& function, const std::vector<ArraySpec>& arguments, TraceKind kind);
+
+/// Runs the operations of `function` at once on the host, even inside a trace. The result is portable.
+Array compute_constant(FunctionRef<Array()> function);
 
 /// Operations run at once while this lives, even inside a trace.
 class PauseTracing {
@@ -52,6 +56,7 @@ class Trace {
   Trace& operator=(const Trace&) = delete;
 
   TraceKind kind() const { return kind_; }
+  bool makes_program() const { return kind_ == TraceKind::Program || kind_ == TraceKind::Region; }
   /// The graph, ready to give new nodes the caller's origin.
   ir::Graph& graph();
 

@@ -20,8 +20,8 @@ std::unique_lock<std::recursive_mutex> detail::VariableState::lock() {
 
 Variable::Variable(const Array& initial) : state_(std::make_shared<detail::VariableState>()) {
   state_->spec = initial.spec();
-  state_->backend = ArrayState::of(initial).backend;
-  state_->buffer = detail::buffer_of(initial);
+  state_->backend = &detail::backend_for({initial});
+  state_->buffer = detail::buffer_on(*state_->backend, initial);
 }
 
 const ArraySpec& Variable::spec() const { return state_->spec; }
@@ -38,13 +38,12 @@ void Variable::assign(const Array& value) const {
     throw ValueError(text("assign: the variable is ", spec(), " but the value is ", value.spec(),
                           ". Cast or reshape the value."));
   }
-  if (Trace* trace = Trace::current()) {
-    trace->write(*this, trace->resolve(value));
+  if (is_tracing()) {
+    Trace::current()->write(*this, Trace::current()->resolve(value));
     return;
   }
-  const auto& buffer = detail::buffer_of(value);
   const auto held = state_->lock();
-  state_->buffer = buffer;
+  state_->buffer = detail::buffer_on(*state_->backend, value);
 }
 
 }  // namespace stoker

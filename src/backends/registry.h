@@ -1,12 +1,17 @@
-// The backends of this process, as the settings have made them.
+// The backends of this process. They live as long as it does.
 #pragma once
 
 #include "runtime/backend.h"
 
 namespace stoker::runtime {
 
-/// The backend of the configured device. Backends live as long as the process.
+/// That of the thread's innermost DeviceScope, or else the default device's.
 Backend& current_backend();
+
+Backend& host_backend();
+
+/// Throws, listing the devices present, if there is none of that name.
+Backend& backend_named(std::string_view name);
 
 /// Changes whenever the settings do, so that what was loaded under older ones can be loaded again.
 std::uint64_t settings_version();

@@ -42,6 +42,7 @@ class Emitter {
     int binding = 0;
     for (const NodeId id : graph_.parameters) storage_of_[id] = add_storage(binding++, graph_[id].spec);
     for (const NodeId id : layout_.fresh_outputs) storage_of_[id] = add_storage(binding++, graph_[id].spec);
+    plan_.parameters = static_cast<int>(graph_.parameters.size());
     plan_.arena_binding = binding;
     for (const NodeId id : schedule_.late_updates) storage(id);
     for (NodeId id = 0; id < graph_.size(); ++id) {

@@ -1,5 +1,7 @@
 #include "compile/plan.h"
 
+#include <algorithm>
+
 #include "graph/shapes.h"
 #include "graph/text.h"
 
@@ -34,6 +36,19 @@ void describe_into(std::string& lines, const Plan& plan, const std::string& inde
 }
 
 }  // namespace
+
+bool overlap(const std::vector<Storage>& some, const std::vector<Storage>& others) {
+  return std::ranges::any_of(some, [&](const Storage& a) {
+    return std::ranges::any_of(others, [&](const Storage& b) {
+      return a.binding == b.binding && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+    });
+  });
+}
+
+bool Kernel::does_nothing() const {
+  const bool has_effects = node && ir::has_results(node->op);
+  return !has_effects && std::ranges::all_of(writes(), [](const View& view) { return view.spec.size() == 0; });
+}
 
 bool View::is_dense() const { return is_row_major(spec.shape, strides); }
 

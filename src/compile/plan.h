@@ -15,6 +15,9 @@ struct Storage {
   std::int64_t bytes = 0;
 };
 
+/// Whether any of `some` shares a byte with any of `others`.
+bool overlap(const std::vector<Storage>& some, const std::vector<Storage>& others);
+
 struct View {
   int storage = 0;
   ArraySpec spec;
@@ -65,11 +68,14 @@ struct Kernel {
 
   std::vector<View> reads() const;
   std::vector<View> writes() const;
+  /// Whether all its results are empty.
+  bool does_nothing() const;
 };
 
 struct Plan {
   std::vector<Kernel> kernels;
   std::vector<Storage> storages;
+  int parameters = 0;
   int arena_binding = 0;
   std::int64_t arena_bytes = 0;
 };

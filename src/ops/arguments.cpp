@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "array/state.h"
+
 namespace stoker::detail {
 
 int checked_axis(std::string_view op, int axis, int rank) {
@@ -50,6 +52,8 @@ void require_indexable(std::string_view op, std::int64_t extent) {
 Array slice_axis(const Array& x, int axis, std::int64_t start, std::int64_t count, std::int64_t step) {
   return apply([=](ir::Value v) { return ir::slice(v, axis, start, count, step); }, x);
 }
+
+DeviceScope beside(const Array& x) { return DeviceScope(backend_for({x})); }
 
 Array positions(const Shape& shape, DType dtype) {
   return apply_graph(

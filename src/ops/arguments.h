@@ -6,6 +6,7 @@
 #include "array/apply.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
+#include "stoker/devices.h"
 #include "stoker/error.h"
 
 namespace stoker::detail {
@@ -31,6 +32,9 @@ void require_indexable(std::string_view op, std::int64_t extent);
 
 /// A run of one axis. The arguments are trusted.
 Array slice_axis(const Array& x, int axis, std::int64_t start, std::int64_t count, std::int64_t step = 1);
+
+/// Arrays that are made while this lives go beside `x`.
+DeviceScope beside(const Array& x);
 
 /// Each element's row-major position.
 Array positions(const Shape& shape, DType dtype = DType::Int32);

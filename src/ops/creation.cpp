@@ -16,6 +16,7 @@ Array diagonal_numbers(std::int64_t rows, std::int64_t columns) {
 
 Array diagonal_numbers(std::string_view op, const Array& x) {
   if (x.ndim() < 2) throw ValueError(text(op, ": needs at least two axes, but received shape ", x.shape()));
+  const DeviceScope scope = detail::beside(x);
   return diagonal_numbers(x.shape().end()[-2], x.shape().back());
 }
 

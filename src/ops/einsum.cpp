@@ -155,6 +155,7 @@ class Equation {
 
 Array einsum(std::string_view subscripts, const Arrays& operands) {
   const Equation equation(subscripts, operands);
+  const DeviceScope scope = detail::beside(operands[0]);
   const auto operand = [&](std::size_t i) {
     return Labelled{broadcast_to(operands[i], shape_of(equation.inputs[i], equation.extents)),
                     equation.inputs[i]};

@@ -54,6 +54,7 @@ Array block_positions(std::string_view op, const Array& x, const Array& start, c
                           " does not fit an array of shape ", x.shape()));
   }
   detail::require_indexable(op, x.size());
+  const DeviceScope scope = detail::beside(x);
   const Arrays corner = unstack(astype(start, DType::Int32));
   Array flat = zeros({}, DType::Int32);
   for (int axis = 0; axis < x.ndim(); ++axis) {

@@ -46,8 +46,9 @@ Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& funct
 
 Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs,
                              const Variables& variables) {
-  if (detail::Trace* trace = detail::Trace::current())
-    return differentiate_in(*trace, function, inputs, variables);
+  if (is_tracing()) return differentiate_in(*detail::Trace::current(), function, inputs, variables);
+
+  const DeviceScope scope(detail::backend_for(inputs));
 
   Differentiated result;
   const auto flattened = [&](const Arrays& traced) {

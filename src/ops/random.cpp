@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "array/state.h"
 #include "ops/arguments.h"
 #include "stoker/elementwise.h"
 #include "stoker/indexing.h"
@@ -64,7 +65,10 @@ DType at_least_float32(DType dtype) { return significand_bits(dtype) > 24 ? dtyp
 
 }  // namespace
 
-Array key(std::uint32_t seed, std::uint32_t stream) { return {std::vector{seed, stream}, {2}}; }
+Array key(std::uint32_t seed, std::uint32_t stream) {
+  const std::array words{seed, stream};
+  return detail::portable_array({words.data(), {DType::UInt32, {2}}}, DType::UInt32);
+}
 
 Array bits(const Array& key, const Shape& shape) { return draw_bits(key, shape, 0); }
 
@@ -94,6 +98,7 @@ Array randint(const Array& key, const Shape& shape, const Operand& low, const Op
 
 Array categorical(const Array& key, const Array& logits, std::int64_t samples) {
   if (logits.ndim() == 0) throw ValueError("categorical: logits need an axis of classes");
+  const DeviceScope scope = detail::beside(logits);
   // The Gumbel-max trick.
   const Array noise = -log(-log(uniform(key, with_new_axis(logits.shape(), logits.ndim() - 1, samples))));
   return argmax(expand_dims(logits, {-2}) + noise, -1);
@@ -101,10 +106,12 @@ Array categorical(const Array& key, const Array& logits, std::int64_t samples) {
 
 Array shuffle(const Array& key, const Array& x, int axis) {
   const std::int64_t extent = x.shape()[detail::checked_axis("shuffle", axis, x.ndim())];
+  const DeviceScope scope = detail::beside(x);
   return take(x, argsort(long_bits(key, {extent}, 0)), axis);
 }
 
 Array dropout(const Array& key, const Array& x, const Operand& rate, const std::optional<Shape>& mask_shape) {
+  const DeviceScope scope = detail::beside(x);
   const Array keep = 1 - rate.as(DType::Float64);
   const Array is_kept = less(uniform(key, mask_shape.value_or(x.shape())), astype(keep, DType::Float32));
   const Array scale = astype(divide_no_nan(1, keep), detail::inexact_dtype(x.dtype()));

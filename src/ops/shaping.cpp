@@ -193,6 +193,7 @@ Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t
           const Operand& value) {
   if (std::ssize(widths) != x.ndim())
     throw ValueError(text("pad: ", widths.size(), " pairs of widths were given for shape ", x.shape()));
+  const DeviceScope scope = detail::beside(x);
   Array padded = x;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const auto [before, after] = widths[axis];

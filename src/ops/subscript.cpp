@@ -80,6 +80,7 @@ Array index(const Array& x, const std::vector<Subscript>& subscripts) {
     throw ValueError("index: there can be only one ellipsis");
   }
 
+  const DeviceScope scope = detail::beside(x);
   Array result = x;
   Arrays indices;
   Axes indexed_axes;

@@ -6,31 +6,15 @@
 
 #include "compile/plan.h"
 #include "runtime/function_ref.h"
+#include "runtime/loop.h"
+#include "runtime/memory_pool.h"
+#include "stoker/devices.h"
 #include "stoker/error.h"
 
 namespace stoker::runtime {
 
-/// Memory on a device. Only the backend that allocated it may look behind the address.
-class Buffer {
- public:
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  virtual ~Buffer() = default;
-
-  void* address() const { return address_; }
-
- protected:
-  explicit Buffer(void* address) : address_(address) {}
-
- private:
-  void* address_;
-};
-
 /// A plan's bindings, with the workspace in place of the arena.
 using Bindings = std::span<void* const>;
-
-/// Host work that fills a run's inputs, in `parts` that may run side by side.
-using Prologue = FunctionRef<void(int part, int parts)>;
 
 /// A plan made ready for a device. It holds no state, so threads may run it at once.
 class Executable {
@@ -41,23 +25,28 @@ class Executable {
   virtual std::size_t workspace_bytes() const = 0;
 
   /// A run that throws has overwritten no parameter.
-  virtual void run(Bindings bindings, Prologue prologue) const = 0;
+  virtual void run(Bindings bindings) const = 0;
 };
 
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual std::string name() const = 0;
+  virtual const DeviceInfo& info() const = 0;
 
-  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes) = 0;
+  virtual MemoryPool& memory() = 0;
+  std::shared_ptr<Buffer> allocate(std::size_t bytes) { return memory().allocate(bytes); }
   /// Lets `fill` write the buffer's first `bytes` through a host pointer.
   virtual void upload(Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) = 0;
   /// Waits for the work that writes `from`.
   virtual void download(const Buffer& from, std::size_t bytes, void* to) = 0;
+  virtual void copy(Buffer& to, const Buffer& from, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
 
   virtual bool claims(const ir::Node& composite) const = 0;
   virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) = 0;
+  /// `reader` must outlive the loop.
+  virtual std::unique_ptr<Loop> make_loop(BatchReader& reader) = 0;
 };
 
 /// What a CheckIndex throws. The step loop rewords it with the row of the data set.

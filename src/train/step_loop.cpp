@@ -6,7 +6,6 @@
 #include "array/program_state.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
-#include "train/batch_reader.h"
 
 namespace stoker {
 namespace {
@@ -18,17 +17,13 @@ struct Step {
   Program program;
   Arrays batch;
   Arrays outputs;
-  std::vector<void*> batch_addresses;
 
   Step(const StepLoop::Compiler& compiler, const std::vector<ArraySpec>& specs) : program(compiler(specs)) {
     if (program.input_specs() != specs)
       throw ValueError(
           text("the step was compiled for ", program.input_specs(), " but the feed gives ", specs));
     runtime::Backend& backend = detail::ProgramState::of(program).backend();
-    for (const ArraySpec& spec : specs) {
-      batch.push_back(detail::allocate_array(backend, spec));
-      batch_addresses.push_back(detail::buffer_of(batch.back())->address());
-    }
+    for (const ArraySpec& spec : specs) batch.push_back(detail::allocate_array(backend, spec));
     for (const ArraySpec& spec : program.output_specs())
       outputs.push_back(detail::allocate_array(backend, spec));
   }
@@ -46,39 +41,37 @@ class StepLoop::State {
       : reader(feed), first_row(feed.first_row), full(compiler, reader.specs_of(0)) {
     const std::int64_t last = reader.batches() - 1;
     if (reader.rows_in(last) != reader.rows_in(0)) ragged.emplace(compiler, reader.specs_of(last));
+    runtime::Backend& backend = detail::ProgramState::of(full.program).backend();
+    if (ragged && &detail::ProgramState::of(ragged->program).backend() != &backend) throw ValueError("the step was compiled for two devices. Compile it in one device scope.");
+    loop = backend.make_loop(reader);
   }
 
   std::int64_t full_batches() const { return reader.batches() - (ragged ? 1 : 0); }
 
-  /// Runs `step` until `position` reaches `end` or `is_late` says to stop. Returns false in that case.
-  bool run_until(const Step& step, std::int64_t end, FunctionRef<bool()> is_late) {
-    if (position >= end) return true;
+  /// Runs `step` until `position` reaches `end` or `seconds` have passed.
+  void run(const Step& step, std::int64_t end, double seconds) {
     const detail::BoundProgram bound(detail::ProgramState::of(step.program), step.batch, step.outputs);
-    const auto read_batch = [&](int part, int parts) { reader.read(step.batch_addresses, part, parts); };
-    while (position < end) {
-      reader.seek(epoch, position);
-      try {
-        bound.run(read_batch);
-      } catch (const runtime::IndexCheckError& error) {
-        if (error.rows() != std::ssize(reader.rows())) throw;
-        throw error.in_data_row(first_row + reader.rows()[error.row()]);
-      }
-      for (std::size_t i = 0; i < destinations.size(); ++i) {
-        step.outputs[i].copy_to(
-            static_cast<std::byte*>(destinations[i]) + position * full.outputs[i].spec().bytes(),
-            step.outputs[i].dtype());
-      }
-      latest = &step;
-      ++position;
-      if (is_late()) return false;
+    std::vector<runtime::KeptOutput> kept;
+    for (std::size_t i = 0; i < destinations.size(); ++i) {
+      const auto binding = static_cast<int>(bound.bindings().size() - 1 - destinations.size() + i);
+      kept.push_back({binding, step.outputs[i].spec().bytes(), static_cast<std::byte*>(destinations[i]), full.outputs[i].spec().bytes()});
     }
-    return true;
+    latest = nullptr;
+    try {
+      loop->run({bound.executable(), bound.bindings(), kept, epoch, end, seconds}, position);
+    } catch (const runtime::IndexCheckError& error) {
+      reader.seek(epoch, position);
+      if (error.rows() != std::ssize(reader.rows())) throw;
+      throw error.in_data_row(first_row + reader.rows()[error.row()]);
+    }
+    latest = &step;
   }
 
-  detail::BatchReader reader;
+  runtime::BatchReader reader;
   std::int64_t first_row;
   Step full;
   std::optional<Step> ragged;
+  std::unique_ptr<runtime::Loop> loop;
   const Step* latest = nullptr;
   std::uint64_t epoch = 0;
   std::int64_t position = 0;
@@ -109,13 +102,12 @@ std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
     throw TraceError("a step loop cannot run inside a trace. Call the step's function instead.");
   const std::int64_t first = position();
   const std::int64_t end = first + std::min(steps, steps_per_epoch() - first);
-  const auto is_late = [seconds, start = Clock::now()] {
-    return std::chrono::duration<double>(Clock::now() - start).count() >= seconds;
-  };
+  const std::int64_t end_of_full = std::min(end, state_->full_batches());
   const detail::LongWork work;
-  if (state_->run_until(state_->full, std::min(end, state_->full_batches()), is_late) && state_->ragged) {
-    state_->run_until(*state_->ragged, end, is_late);
-  }
+  const auto start = Clock::now();
+  if (first < end_of_full) state_->run(state_->full, end_of_full, seconds);
+  const bool has_time = position() == first || std::chrono::duration<double>(Clock::now() - start).count() < seconds;
+  if (has_time && position() >= end_of_full && position() < end) state_->run(*state_->ragged, end, seconds);
   return position() - first;
 }
 
@@ -123,9 +115,9 @@ Arrays StepLoop::outputs() const {
   Arrays copies;
   if (state_->latest == nullptr) return copies;
   for (const Array& output : state_->latest->outputs) {
-    const auto& [spec, backend, buffer, trace, node] = detail::ArrayState::of(output);
-    copies.push_back(
-        detail::ArrayState::wrap({spec, backend, detail::copy_buffer(*backend, *buffer, spec.bytes())}));
+    detail::ArrayState state = detail::ArrayState::of(output);
+    state.buffer = detail::copy_buffer(*state.backend, *state.backend, *state.buffer, state.spec.bytes());
+    copies.push_back(detail::ArrayState::wrap(std::move(state)));
   }
   return copies;
 }

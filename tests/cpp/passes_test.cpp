@@ -27,7 +27,7 @@ Arrays run(const ir::Graph& graph, const std::vector<int>& updated, const compil
   std::vector<void*> bindings;
   for (const Array& array : arrays) bindings.push_back(detail::buffer_of(array)->address());
   bindings.push_back(workspace->address());
-  executable->run(bindings, {});
+  executable->run(bindings);
   return arrays;
 }
 

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "support.h"
-#include "train/permutation.h"
+#include "runtime/permutation.h"
 
 namespace stoker::test {
 namespace {
@@ -17,7 +17,7 @@ Order counting(std::int64_t size) {
 
 Order permuted(std::int64_t size, std::uint64_t epoch) {
   Order order(size);
-  detail::Permutation(size, 1, epoch).fill(0, order);
+  runtime::Permutation(size, 1, epoch).fill(0, order);
   return order;
 }
 

@@ -4,7 +4,7 @@ import pytest
 import stoker as sk
 from stoker._core import random
 from stoker._selftest.op_cases import CASES, Case, Input
-from stoker._selftest.op_check import check
+from stoker._selftest.op_check import check_compiled, check_second_derivative, check_uncompiled
 
 SPECIAL = np.array(
     [0, -0.0, 1, -1, 1e-30, 30, -30, 88, 89, -110, 3e38, -3e38, np.inf, -np.inf, np.nan], "float32"
@@ -14,14 +14,17 @@ SPECIAL = np.array(
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_op_table(case, dtype, every_target):
-    check(case, dtype)
+    check_uncompiled(case, dtype)
+    check_compiled(case, dtype)
+    if dtype == "float64":
+        check_second_derivative(case)
 
 
 def test_the_check_catches_a_wrong_value_and_a_wrong_gradient():
     with pytest.raises(AssertionError, match="Not equal"):
-        check(Case("value", lambda x: sk.exp(x) * 1.0001, np.exp, (Input((9,)),)))
+        check_compiled(Case("value", lambda x: sk.exp(x) * 1.0001, np.exp, (Input((9,)),)))
     with pytest.raises(AssertionError, match="finite differences"):
-        check(Case("gradient", lambda x: x * sk.stop_gradient(x), np.square, (Input((9,)),)))
+        check_compiled(Case("gradient", lambda x: x * sk.stop_gradient(x), np.square, (Input((9,)),)))
 
 
 @pytest.mark.parametrize(

@@ -64,39 +64,54 @@ def _compare_gradient(
                 )
 
 
-def check(case: Case, dtype: str = "float32") -> None:
-    """Holds the values, run at once and compiled, and the gradients to NumPy. Raises AssertionError.
+class _Trial:
+    """A case with its inputs drawn."""
 
-    In float64, where differences of a gradient are accurate enough, it checks second derivatives too.
-    """
-    random = np.random.default_rng(zlib.crc32(case.name.encode()))
-    inputs = _draw_inputs(case, random)
-    arrays = [sk.array(x, spec.dtype or dtype) for x, spec in zip(inputs, case.inputs, strict=True)]
-    expected = np.asarray(case.reference(*inputs))
-    _compare(case.function(*arrays), expected, dtype)
-    _compare(sk.compile(case.function)(*arrays), expected, dtype)
+    def __init__(self, case: Case, dtype: str) -> None:
+        self.case, self.dtype = case, dtype
+        self.random = np.random.default_rng(zlib.crc32(case.name.encode()))
+        self.inputs = _draw_inputs(case, self.random)
+        self.arrays = [sk.array(x, spec.dtype or dtype) for x, spec in zip(self.inputs, case.inputs, strict=True)]
+        self.expected = np.asarray(case.reference(*self.inputs))
+        self.weights = self.random.normal(size=self.expected.shape)
+        has_gradient = self.expected.dtype.kind == "f"
+        self.varying = [i for i, spec in enumerate(case.inputs) if has_gradient and spec.dtype is None]
 
-    varying = [i for i, spec in enumerate(case.inputs) if spec.dtype is None]
-    if expected.dtype.kind != "f" or not varying:
-        return
+    def floats_of(self, values: Sequence[Any]) -> list[Any]:
+        return [values[i] for i in self.varying]
 
-    def call(function: Callable[..., Any], fixed: Sequence[Any], floats: Sequence[Any]) -> Any:
-        return function(*(floats[varying.index(i)] if i in varying else x for i, x in enumerate(fixed)))
+    def weighted(self, function: Callable[..., Any], fixed: Sequence[Any], floats: Sequence[Any]) -> Any:
+        replaced = dict(zip(self.varying, floats, strict=True))
+        return function(*(replaced.get(i, x) for i, x in enumerate(fixed))) * self.weights
 
-    weights = random.normal(size=expected.shape)
-    at, point = [inputs[i] for i in varying], [arrays[i] for i in varying]
-    gradient = sk.compile(sk.grad(lambda floats: sk.sum(call(case.function, arrays, floats) * weights)))
-    _compare_gradient(
-        gradient(point), lambda floats: call(case.reference, inputs, floats) * weights, at, dtype, random
-    )
+    def gradient(self, floats: Sequence[Any]) -> Any:
+        if not floats:
+            return []
+        return sk.grad(lambda x: sk.sum(self.weighted(self.case.function, self.arrays, x)))(floats)
 
-    if dtype == "float64":
-        along = random.normal(size=at[0].shape)
-        second = sk.grad(lambda floats: sk.sum(gradient(floats)[0] * along))(point)
-        _compare_gradient(
-            second,
-            lambda floats: gradient([sk.array(x, dtype) for x in floats])[0].numpy() * along,
-            at,
-            dtype,
-            random,
-        )
+    def compare_gradient(self, found: Sequence[Any], reference: Callable[[Any], Any]) -> None:
+        _compare_gradient(found, reference, self.floats_of(self.inputs), self.dtype, self.random)
+
+
+def check_compiled(case: Case, dtype: str = "float32") -> None:
+    """Holds the value and the gradients, from one program, to NumPy. Raises AssertionError."""
+    trial = _Trial(case, dtype)
+    value, gradients = sk.compile(lambda *x: (case.function(*x), trial.gradient(trial.floats_of(x))))(*trial.arrays)
+    _compare(value, trial.expected, dtype)
+    trial.compare_gradient(gradients, lambda floats: trial.weighted(case.reference, trial.inputs, floats))
+
+
+def check_uncompiled(case: Case, dtype: str = "float32") -> None:
+    """Holds the value to NumPy when each operation runs as it is called."""
+    trial = _Trial(case, dtype)
+    _compare(case.function(*trial.arrays), trial.expected, dtype)
+
+
+def check_second_derivative(case: Case) -> None:
+    """In float64, where differences of a gradient are accurate enough to compare with."""
+    trial = _Trial(case, "float64")
+    if trial.varying:
+        along = trial.random.normal(size=trial.inputs[trial.varying[0]].shape)
+        gradient = sk.compile(trial.gradient)
+        second = sk.grad(lambda floats: sk.sum(gradient(floats)[0] * along))(trial.floats_of(trial.arrays))
+        trial.compare_gradient(second, lambda floats: gradient([sk.array(x, "float64") for x in floats])[0].numpy() * along)

@@ -12,6 +12,7 @@ from keras.src.backend.common.symbolic_scope import SymbolicScope
 
 from stoker import _core
 from stoker._core import Array, ops
+from stoker._devices import device
 from stoker._trees import flatten
 from stoker.keras_backend._unsupported import refuse, unsupported
 from stoker.keras_backend.control_flow import cond as cond
@@ -23,6 +24,7 @@ from stoker.keras_backend.control_flow import while_loop as while_loop
 
 __getattr__ = unsupported
 
+device_scope = device
 stop_gradient = ops.stop_gradient
 
 
@@ -43,8 +45,8 @@ class Variable(KerasVariable):
         self._value = convert_to_tensor(value, self._dtype)
 
     def _initialize_with_initializer(self, initializer: Callable[..., Any]) -> None:
-        # Once, now, even if the variable is created while a step is being traced.
-        self._value = _core.call_untraced(
+        # Once, even inside a trace, and on the host, so that every device starts from the same weights.
+        self._value = _core.compute_constant(
             lambda: Array(initializer(self._shape, dtype=self._dtype), self._dtype)
         )
 
@@ -100,13 +102,6 @@ def shape(x: Any) -> tuple[int, ...]:
 
 def random_seed_dtype() -> str:
     return "uint32"
-
-
-@contextlib.contextmanager
-def device_scope(device_name: str) -> Iterator[None]:
-    if str(device_name).lower() not in ("cpu", "cpu:0"):
-        raise ValueError(f"There is no device {device_name!r}. Choose from: {', '.join(_core.devices())}.")
-    yield
 
 
 def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: int) -> Any:

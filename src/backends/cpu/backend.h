@@ -11,17 +11,24 @@ namespace stoker::cpu {
 /// operation to another thread would cost more than doing it.
 class Backend final : public runtime::Backend {
  public:
+  Backend();
+
   /// Applies to plans loaded from now on.
   void configure(int threads, std::string_view simd);
 
-  std::string name() const override { return "cpu"; }
-  std::shared_ptr<runtime::Buffer> allocate(std::size_t bytes) override;
+  const DeviceInfo& info() const override { return info_; }
+  runtime::MemoryPool& memory() override { return memory_; }
   void upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) override;
   void download(const runtime::Buffer& from, std::size_t bytes, void* to) override;
+  void copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) override;
+  void synchronize() override {}
   bool claims(const ir::Node& composite) const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
+  std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 
  private:
+  DeviceInfo info_;
+  runtime::MemoryPool memory_;
   std::atomic<int> threads_{1};
   std::atomic<const SimdKernels*> simd_{nullptr};
 };

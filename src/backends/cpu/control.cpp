@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "backends/cpu/executable.h"
-#include "backends/cpu/memory.h"
 #include "compile/memory.h"
 #include "graph/shapes.h"
 
@@ -45,7 +44,7 @@ class Control {
     for (const compiler::View& input : kernel.inputs) input_bytes_.push_back(input.spec.bytes());
     std::int64_t bytes = 0;
     for (const compiler::Plan& region : kernel.regions) {
-      regions_.push_back(make_executable(region, context.machine()));
+      regions_.push_back(std::make_unique<Executable>(region, context.machine()));
       bytes = std::max(bytes, static_cast<std::int64_t>(regions_.back()->workspace_bytes()));
     }
     // A loop's carried values alternate between its results and these spares.
@@ -72,7 +71,7 @@ class Control {
       case Op::Cond: {
         const auto branch =
             std::clamp<std::int64_t>(*inputs_[0].in<std::int32_t>(bindings), 0, std::ssize(regions_) - 1);
-        return regions_[branch]->run(all.subspan(1), {});
+        return regions_[branch]->run(all.subspan(1));
       }
       case Op::While: return run_while(pointers, bindings);
       case Op::Scan: return run_scan(pointers, bindings);
@@ -86,7 +85,7 @@ class Control {
   void run_body(Pointers& pointers, Bindings bindings, std::int64_t iteration) const {
     const std::vector<Address>& next = iteration % 2 == 0 ? results_ : spares_;
     for (std::size_t i = 0; i < spares_.size(); ++i) pointers[inputs_.size() + i] = next[i].in(bindings);
-    regions_.back()->run(pointers.all(), {});
+    regions_.back()->run(pointers.all());
     for (std::size_t i = 0; i < spares_.size(); ++i) pointers[i] = next[i].in(bindings);
   }
 
@@ -105,7 +104,7 @@ class Control {
     condition.add(workspace_.in(bindings));
     for (std::int64_t iteration = 0;; ++iteration) {
       for (std::size_t i = 0; i < spares_.size(); ++i) condition[i] = pointers[i];
-      regions_[0]->run(condition.all(), {});
+      regions_[0]->run(condition.all());
       if (goes_on == 0) break;
       run_body(pointers, bindings, iteration);
     }

@@ -5,7 +5,6 @@
 #include <exception>
 
 #include "backends/cpu/denormals.h"
-#include "backends/cpu/stages.h"
 #include "runtime/thread_pool.h"
 
 namespace stoker::cpu {
@@ -32,12 +31,6 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
   }
 }
 
-bool writes_nothing(const compiler::Kernel& kernel) {
-  const bool has_effects = kernel.node && ir::has_results(kernel.node->op);
-  return !has_effects &&
-         std::ranges::all_of(kernel.writes(), [](const auto& view) { return view.spec.size() == 0; });
-}
-
 /// Keeps the first exception of a team, whose members must go on to meet each other.
 class FirstFailure {
  public:
@@ -59,7 +52,7 @@ class FirstFailure {
   std::exception_ptr exception_;
 };
 
-void run_stages(const std::vector<Stage>& stages, Bindings bindings, runtime::Prologue prologue) {
+void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue) {
   const int threads = static_cast<int>(stages[0].size());
   FirstFailure failure;
   runtime::run_team(threads, [&, bindings](const runtime::Teammate& me) {
@@ -81,49 +74,30 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, runtime::Pr
   failure.rethrow();
 }
 
-class CpuExecutable final : public runtime::Executable {
- public:
-  CpuExecutable(const compiler::Plan& plan, Machine machine) {
-    JobContext context(plan, machine);
-    for (const compiler::Kernel& kernel : plan.kernels) {
-      if (writes_nothing(kernel)) continue;
-      for (Job& job : jobs_for(kernel, context)) jobs_.push_back(std::move(job));
-    }
-    workspace_bytes_ = context.workspace_bytes();
-
-    for (auto first = jobs_.cbegin();;) {
-      const auto alone = std::find_if(first, jobs_.cend(), [](const Job& job) { return job.runs_alone; });
-      const bool is_last = alone == jobs_.cend();
-      passages_.push_back({deal_jobs({first, alone}, machine.threads), is_last ? nullptr : &*alone});
-      if (is_last) break;
-      first = alone + 1;
-    }
-  }
-
-  std::size_t workspace_bytes() const override { return workspace_bytes_; }
-
-  void run(Bindings bindings, runtime::Prologue prologue) const override {
-    for (const Passage& passage : passages_) {
-      run_stages(passage.stages, bindings, std::exchange(prologue, {}));
-      if (passage.then_alone != nullptr) passage.then_alone->run(bindings, 0, 1);
-    }
-  }
-
- private:
-  struct Passage {
-    std::vector<Stage> stages;
-    const Job* then_alone;
-  };
-
-  std::vector<Job> jobs_;
-  std::vector<Passage> passages_;
-  std::size_t workspace_bytes_ = 0;
-};
-
 }  // namespace
 
-std::unique_ptr<runtime::Executable> make_executable(const compiler::Plan& plan, Machine machine) {
-  return std::make_unique<CpuExecutable>(plan, machine);
+Executable::Executable(const compiler::Plan& plan, Machine machine) {
+  JobContext context(plan, machine);
+  for (const compiler::Kernel& kernel : plan.kernels) {
+    if (kernel.does_nothing()) continue;
+    for (Job& job : jobs_for(kernel, context)) jobs_.push_back(std::move(job));
+  }
+  workspace_bytes_ = context.workspace_bytes();
+
+  for (auto first = jobs_.cbegin();;) {
+    const auto alone = std::find_if(first, jobs_.cend(), [](const Job& job) { return job.runs_alone; });
+    const bool is_last = alone == jobs_.cend();
+    passages_.push_back({deal_jobs({first, alone}, machine.threads), is_last ? nullptr : &*alone});
+    if (is_last) break;
+    first = alone + 1;
+  }
+}
+
+void Executable::run_after(Prologue prologue, Bindings bindings) const {
+  for (const Passage& passage : passages_) {
+    run_stages(passage.stages, bindings, std::exchange(prologue, {}));
+    if (passage.then_alone != nullptr) passage.then_alone->run(bindings, 0, 1);
+  }
 }
 
 }  // namespace stoker::cpu

@@ -1,9 +1,30 @@
 #pragma once
 
-#include "backends/cpu/job.h"
+#include "backends/cpu/stages.h"
+#include "runtime/function_ref.h"
 
 namespace stoker::cpu {
 
-std::unique_ptr<runtime::Executable> make_executable(const compiler::Plan& plan, Machine machine);
+/// Work that fills a run's inputs, in `parts` that run side by side.
+using Prologue = FunctionRef<void(int part, int parts)>;
+
+class Executable final : public runtime::Executable {
+ public:
+  Executable(const compiler::Plan& plan, Machine machine);
+
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  void run(Bindings bindings) const override { run_after({}, bindings); }
+  void run_after(Prologue prologue, Bindings bindings) const;
+
+ private:
+  struct Passage {
+    std::vector<Stage> stages;
+    const Job* then_alone;
+  };
+
+  std::vector<Job> jobs_;
+  std::vector<Passage> passages_;
+  std::size_t workspace_bytes_ = 0;
+};
 
 }  // namespace stoker::cpu

@@ -1,15 +1,12 @@
 #pragma once
 
-#include "runtime/backend.h"
+#include <cstddef>
+#include <cstdint>
 
 namespace stoker::cpu {
 
-/// Host memory that starts on a cache line.
-class HostBuffer final : public runtime::Buffer {
- public:
-  explicit HostBuffer(std::size_t bytes);
-  ~HostBuffer() override;
-};
+/// Starts on a cache line, and goes back through std::free. Null if there is no room.
+void* allocate_aligned(std::size_t bytes);
 
 /// What a thread keeps scratch memory for. Different uses may nest.
 enum class Scratch : std::uint8_t { Packing, Tile, Slots, Count };

@@ -5,19 +5,9 @@
 namespace stoker::cpu {
 namespace {
 
-using compiler::Storage;
-
 /// Bounds the search for conflicts.
 constexpr std::size_t kMostJobsInStage = 64;
 constexpr int kSeveralThreads = -1;
-
-bool overlap(const std::vector<Storage>& some, const std::vector<Storage>& others) {
-  return std::ranges::any_of(some, [&](const Storage& a) {
-    return std::ranges::any_of(others, [&](const Storage& b) {
-      return a.binding == b.binding && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
-    });
-  });
-}
 
 bool must_follow(const Job& later, const Job& earlier) {
   return earlier.can_fail || overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) ||

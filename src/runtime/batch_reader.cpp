@@ -1,13 +1,13 @@
-#include "train/batch_reader.h"
+#include "runtime/batch_reader.h"
 
 #include <numeric>
 
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "stoker/error.h"
-#include "train/permutation.h"
+#include "runtime/permutation.h"
 
-namespace stoker::detail {
+namespace stoker::runtime {
 namespace {
 
 constexpr std::int64_t kCacheLine = 64;
@@ -45,12 +45,12 @@ void BatchReader::add_column(const Column& column) {
     if (shape[0] != rows_)
       throw ValueError(text("the arrays differ in length: one has ", rows_, " rows and another ", shape[0],
                             ". Give each one row per sample."));
-    const Strides strides = runtime::byte_strides_of(part);
+    const Strides strides = byte_strides_of(part);
     const HostView row{
         nullptr, {part.spec.dtype, without_axis(shape, 0)}, without_axis(strides, 0), part.byte_swapped};
     sources_.push_back({static_cast<const std::byte*>(part.data), strides[0], row.spec.size(),
                         static_cast<std::int64_t>(size_of(part.spec.dtype)),
-                        runtime::HostReader(row, column.dtype), row_specs_.size(), width});
+                        HostReader(row, column.dtype), row_specs_.size(), width});
     width += row.spec.size();
   }
   row_specs_.push_back(
@@ -74,13 +74,18 @@ void BatchReader::seek(std::uint64_t epoch, std::int64_t batch) {
   const std::int64_t first = batch * batch_size_;
   chosen_.resize(rows_in(batch));
   switch (shuffle_) {
-    case Shuffle::None: std::iota(chosen_.begin(), chosen_.end(), first); break;
+    case Shuffle::None: seek_in_order(first, rows_in(batch)); break;
     case Shuffle::Rows: Permutation(rows_, seed_, epoch).fill(first, chosen_); break;
     case Shuffle::WithinBatches:
       Permutation(std::ssize(chosen_), seed_ ^ mix_bits(batch), epoch).fill(0, chosen_);
       for (std::int64_t& row : chosen_) row += first;
       break;
   }
+}
+
+void BatchReader::seek_in_order(std::int64_t first_row, std::int64_t rows) {
+  chosen_.resize(rows);
+  std::iota(chosen_.begin(), chosen_.end(), first_row);
 }
 
 void BatchReader::read(std::span<void* const> destinations, int part, int parts) const {
@@ -120,4 +125,4 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
   }
 }
 
-}  // namespace stoker::detail
+}  // namespace stoker::runtime

@@ -6,12 +6,16 @@
 #include "runtime/host_reader.h"
 #include "stoker/feed.h"
 
-namespace stoker::detail {
+namespace stoker::runtime {
 
 class BatchReader {
  public:
   /// Throws if the feed is empty or its columns disagree.
   explicit BatchReader(const Feed& feed);
+
+  std::int64_t row_count() const { return rows_; }
+  Shuffle shuffle() const { return shuffle_; }
+  std::uint64_t seed() const { return seed_; }
 
   std::int64_t batches() const;
   std::int64_t rows_in(std::int64_t batch) const;
@@ -19,6 +23,7 @@ class BatchReader {
 
   /// Chooses what `read` copies.
   void seek(std::uint64_t epoch, std::int64_t batch);
+  void seek_in_order(std::int64_t first_row, std::int64_t rows);
   std::span<const std::int64_t> rows() const { return chosen_; }
 
   /// Does one of `parts` shares of the copying, into a dense array per column.
@@ -30,7 +35,7 @@ class BatchReader {
     std::int64_t row_stride;  // bytes
     std::int64_t row_elements;
     std::int64_t element_bytes;
-    runtime::HostReader reader;  // of one row
+    HostReader reader;  // of one row
     std::size_t column;
     std::int64_t first_element;  // within the column's row
   };
@@ -48,4 +53,4 @@ class BatchReader {
   std::vector<std::int64_t> chosen_;
 };
 
-}  // namespace stoker::detail
+}  // namespace stoker::runtime

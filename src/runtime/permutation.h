@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-namespace stoker::detail {
+namespace stoker::runtime {
 
 /// A random order of [0, size) that takes no memory and no time to set up, whatever the size: a
 /// Feistel network over a rectangle just large enough. It is the same on every machine.
@@ -14,6 +14,10 @@ class Permutation {
 
   /// Writes what stands at positions `first`, `first` + 1, ...
   void fill(std::int64_t first, std::span<std::int64_t> out) const;
+
+  /// The rectangle, for a device that computes the same order.
+  std::int64_t rows() const { return rows_; }
+  std::int64_t columns() const { return columns_; }
 
  private:
   static constexpr int kRounds = 8;
@@ -29,4 +33,4 @@ class Permutation {
 /// SplitMix64's finaliser: every bit of the result depends on every bit of `x`.
 std::uint64_t mix_bits(std::uint64_t x);
 
-}  // namespace stoker::detail
+}  // namespace stoker::runtime

@@ -1,11 +1,11 @@
-#include "train/permutation.h"
+#include "runtime/permutation.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "graph/shapes.h"
 
-namespace stoker::detail {
+namespace stoker::runtime {
 namespace {
 
 /// A narrower rectangle has too few distinct rounds to shuffle evenly.
@@ -69,4 +69,4 @@ void Permutation::fill(std::int64_t first, std::span<std::int64_t> out) const {
   }
 }
 
-}  // namespace stoker::detail
+}  // namespace stoker::runtime

@@ -1,0 +1,48 @@
+#include "backends/cuda/api.h"
+
+#include <filesystem>
+
+#include "graph/text.h"
+#include "runtime/environment.h"
+
+namespace stoker::cuda {
+namespace {
+
+/// NVIDIA's wheels, then a toolkit.
+std::vector<std::string> folders_for(int major, std::string_view cuda12_package) {
+  std::vector<std::string> folders;
+  for (const std::string& packages : runtime::package_folders()) folders.push_back(text(packages, "/nvidia/", major == 12 ? text(cuda12_package) : text("cu", major), "/lib"));
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const auto home = runtime::environment(variable)) folders.push_back(*home + "/lib64");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+/// NVRTC opens its builtins by bare name, which finds a wheel's copy only if that is loaded already.
+void load_builtins_beside(const std::filesystem::path& nvrtc) {
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(nvrtc.parent_path(), error)) {
+    if (entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) const runtime::SharedLibrary builtins(entry.path(), {});
+  }
+}
+
+}  // namespace
+
+#define STOKER_BIND(name, symbol, ...) library.bind(name, #symbol);
+
+DriverApi::DriverApi() : library("libcuda.so.1", {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"}) { STOKER_CUDA_DRIVER_FUNCTIONS(STOKER_BIND) }
+
+NvrtcApi::NvrtcApi(int major) : library(text("libnvrtc.so.", major), folders_for(major, "cuda_nvrtc")) {
+  STOKER_NVRTC_FUNCTIONS(STOKER_BIND)
+  if (library) load_builtins_beside(library.path());
+}
+
+CublasApi::CublasApi(int major) : library(text("libcublas.so.", major), folders_for(major, "cublas")) { STOKER_CUBLAS_FUNCTIONS(STOKER_BIND) }
+
+std::string DriverApi::name_of(Result result) const {
+  const char* name = nullptr;
+  return error_name != nullptr && error_name(result, &name) == 0 ? name : text("error ", result);
+}
+
+}  // namespace stoker::cuda

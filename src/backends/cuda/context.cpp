@@ -1,0 +1,59 @@
+#include "backends/cuda/context.h"
+
+#include "graph/text.h"
+#include "stoker/error.h"
+
+namespace stoker::cuda {
+
+Context::Entered::Entered(Context& context) : api_(context.api_) {
+  context.open();
+  context.check(api_.push_context(context.context_), "enter its context");
+}
+
+Context::Entered::~Entered() {
+  Handle popped = nullptr;
+  api_.pop_context(&popped);
+}
+
+void Context::open() {
+  fork_guard_.require_same_process(name_);
+  const std::lock_guard lock(mutex_);
+  if (streams_.back() != nullptr) return;
+  if (context_ == nullptr) check(api_.retain_primary_context(&context_, device_), "open its context");
+  check(api_.push_context(context_), "enter its context");
+  Result result = 0;
+  // Non-blocking, so that other libraries' work on the default stream and ours do not wait for each other.
+  for (Handle& stream : streams_) {
+    if (result == 0 && stream == nullptr) result = api_.create_stream(&stream, kStreamNonBlocking);
+  }
+  Handle popped = nullptr;
+  api_.pop_context(&popped);
+  check(result, "create a stream");
+}
+
+Handle& Context::recording_stream() {
+  thread_local Handle stream = nullptr;
+  return stream;
+}
+
+Handle Context::stream(gpu::Queue queue) const {
+  return queue == gpu::Queue::Compute && recording_stream() != nullptr ? recording_stream() : streams_[static_cast<int>(queue)];
+}
+
+void Context::check(Result result, std::string_view action) const {
+  if (result == 0) return;
+  if (result == kOutOfMemory) {
+    throw OutOfMemoryError(text(name_, " is out of memory: it could not ", action, ". Other processes may hold its memory (`stoker devices` lists them)."));
+  }
+  throw Error(text(name_, " could not ", action, ": ", api_.name_of(result), ". `stoker selftest --device ", name_, "` checks the card, and STOKER_DEVICE=cpu avoids it."));
+}
+
+void Context::quietly(FunctionRef<void(const DriverApi&)> action) noexcept {
+  try {
+    const Entered entered(*this);
+    action(api_);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the failure is reported by whatever uses the device next
+  }
+}
+
+}  // namespace stoker::cuda

@@ -1,0 +1,56 @@
+// A card's primary context, which CuPy and PyTorch use too, with Stoker's two streams on it.
+#pragma once
+
+#include <array>
+#include <mutex>
+
+#include "backends/cuda/api.h"
+#include "backends/gpu/driver.h"
+#include "runtime/environment.h"
+
+namespace stoker::cuda {
+
+/// Retained at first use, since a context takes hundreds of megabytes of the card.
+class Context {
+ public:
+  Context(const DriverApi& api, int device, std::string name) : api_(api), device_(device), name_(std::move(name)) {}
+
+  /// Makes the context current, and leaves the thread's own as it was afterwards.
+  class Entered {
+   public:
+    explicit Entered(Context& context);
+    ~Entered();
+    Entered(const Entered&) = delete;
+    Entered& operator=(const Entered&) = delete;
+
+    const DriverApi* operator->() const { return &api_; }
+
+   private:
+    const DriverApi& api_;
+  };
+
+  const DriverApi& api() const { return api_; }
+  const std::string& name() const { return name_; }
+
+  /// While this thread records, Compute is the stream that it records from.
+  Handle stream(gpu::Queue queue) const;
+  static Handle& recording_stream();
+
+  void check(Result result, std::string_view action) const;
+
+  /// For destructors: does `action` in the context, and ignores a device that has failed.
+  void quietly(FunctionRef<void(const DriverApi&)> action) noexcept;
+
+ private:
+  void open();
+
+  const DriverApi& api_;
+  int device_;
+  std::string name_;
+  std::mutex mutex_;
+  Handle context_ = nullptr;
+  std::array<Handle, 2> streams_{};
+  runtime::ForkGuard fork_guard_;
+};
+
+}  // namespace stoker::cuda

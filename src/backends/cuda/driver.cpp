@@ -1,0 +1,217 @@
+#include "backends/cuda/driver.h"
+
+#include "backends/cuda/blas.h"
+#include "graph/text.h"
+#include "stoker/error.h"
+
+namespace stoker::cuda {
+namespace {
+
+using gpu::DevicePointer;
+using gpu::Queue;
+using Entered = Context::Entered;
+
+/// Destroys a handle of the driver's.
+class Owned {
+ public:
+  using Destroy = Result (*DriverApi::*)(Handle);
+
+  Owned(Context& context, Destroy destroy) : context_(context), destroy_(destroy) {}
+  ~Owned() {
+    if (handle != nullptr) context_.quietly([&](const DriverApi& api) { (api.*destroy_)(handle); });
+  }
+  Owned(const Owned&) = delete;
+  Owned& operator=(const Owned&) = delete;
+
+  Context& context() const { return context_; }
+
+  Handle handle = nullptr;
+
+ private:
+  Context& context_;
+  Destroy destroy_;
+};
+
+class Module final : public gpu::Module {
+ public:
+  Module(Context& context, std::string binary, int kernels) : module_(context, &DriverApi::unload_module), binary_(std::move(binary)), functions_(kernels) {
+    const Entered api(context);
+    context.check(api->load_module(&module_.handle, binary_.c_str()), "load a kernel");
+    for (int i = 0; i < kernels; ++i) context.check(api->module_function(&functions_[i], module_.handle, text("kernel_", i).c_str()), "find a kernel");
+  }
+
+  ~Module() override {
+    Context& context = module_.context();
+    context.quietly([&](const DriverApi& api) { api.synchronize_stream(context.stream(Queue::Compute)); });
+  }
+
+  void launch(int kernel, std::int64_t blocks, std::span<void* const> allocations) const override {
+    Context& context = module_.context();
+    if (blocks > std::numeric_limits<std::int32_t>::max()) throw ValueError(text(context.name(), ": an array is too large for one kernel. Work on it in parts."));
+    std::vector<void*> arguments;
+    for (void* const& allocation : allocations) arguments.push_back(const_cast<void**>(&allocation));
+    const Entered api(context);
+    context.check(api->launch(functions_[kernel], blocks, 1, 1, gpu::kBlockThreads, 1, 1, 0, context.stream(Queue::Compute), arguments.data(), nullptr), "launch a kernel");
+  }
+
+  std::string binary() const override { return binary_; }
+
+ private:
+  Owned module_;
+  std::string binary_;
+  std::vector<Handle> functions_;
+};
+
+class Marker final : public gpu::Marker {
+ public:
+  Marker(Context& context, Queue queue) : event_(context, &DriverApi::destroy_event) {
+    const Entered api(context);
+    context.check(api->create_event(&event_.handle, kEventWithoutTiming), "create an event");
+    context.check(api->record_event(event_.handle, context.stream(queue)), "record an event");
+  }
+
+  void wait() const override { event_.context().check(Entered(event_.context())->synchronize_event(event_.handle), "finish its work"); }
+
+  void hold_back(Queue queue) const override {
+    Context& context = event_.context();
+    context.check(Entered(context)->stream_wait_event(context.stream(queue), event_.handle, 0), "order its streams");
+  }
+
+ private:
+  Owned event_;
+};
+
+class Graph final : public gpu::Recording {
+ public:
+  /// Records on a stream of its own, and binds this thread alone, so that other threads work on.
+  Graph(Context& context, FunctionRef<void()> work) : executable_(context, &DriverApi::destroy_graph_executable) {
+    const Entered api(context);
+    Owned stream(context, &DriverApi::destroy_stream);
+    Owned graph(context, &DriverApi::destroy_graph);
+    context.check(api->create_stream(&stream.handle, kStreamNonBlocking), "create a stream");
+    context.check(api->begin_capture(stream.handle, kCaptureThreadLocal), "begin a graph");
+    const auto end = [&] {
+      Context::recording_stream() = nullptr;
+      return api->end_capture(stream.handle, &graph.handle);
+    };
+    Context::recording_stream() = stream.handle;
+    try {
+      work();
+    } catch (...) {
+      end();
+      throw;
+    }
+    context.check(end(), "end a graph");
+    context.check(api->instantiate_graph(&executable_.handle, graph.handle, 0), "prepare a graph");
+  }
+
+  void replay() const override {
+    Context& context = executable_.context();
+    context.check(Entered(context)->launch_graph(executable_.handle, context.stream(Queue::Compute)), "launch a graph");
+  }
+
+ private:
+  Owned executable_;
+};
+
+class PinnedMemory final : public gpu::PinnedMemory {
+ public:
+  PinnedMemory(Context& context, std::size_t bytes) : memory_(context, &DriverApi::free_host) {
+    context.check(Entered(context)->allocate_host(&memory_.handle, bytes, 0), "pin host memory");
+  }
+
+  // A copy from it may be in flight if an error cut the work short.
+  ~PinnedMemory() override {
+    Context& context = memory_.context();
+    context.quietly([&](const DriverApi& api) { api.synchronize_stream(context.stream(Queue::Transfer)); });
+  }
+
+  std::byte* data() const override { return static_cast<std::byte*>(memory_.handle); }
+
+ private:
+  Owned memory_;
+};
+
+class Driver final : public gpu::Driver {
+ public:
+  Driver(const DriverApi& api, const Compiler& compiler, Card card)
+      : card_(std::move(card)), compiler_(compiler), context_(api, card_.device, card_.info.name), blas_(context_, compiler.major()) {}
+
+  const DeviceInfo& info() const override { return card_.info; }
+  gpu::Dialect dialect() const override { return gpu::Dialect::Cuda; }
+  bool has_float64() const override { return true; }
+
+  std::string identity() const override {
+    std::string identity = text(card_.info.model, ", driver ", card_.driver_version, ", NVRTC ", compiler_.version());
+    for (const std::string& option : compiler_.options(card_.capability)) identity += " " + option;
+    return identity;
+  }
+
+  void* allocate(std::size_t bytes) override {
+    Address address = 0;
+    const Result result = Entered(context_)->allocate(&address, bytes);
+    if (result == kOutOfMemory) return nullptr;
+    context_.check(result, "allocate memory");
+    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  void release(void* allocation) override { context_.check(Entered(context_)->free(address_of({allocation})), "free memory"); }
+
+  std::size_t room() override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    context_.check(Entered(context_)->memory_info(&free, &total), "report its memory");
+    return free;
+  }
+
+  std::unique_ptr<gpu::PinnedMemory> allocate_pinned(std::size_t bytes) override { return std::make_unique<PinnedMemory>(context_, bytes); }
+
+  // From pageable memory, the driver stages the bytes before the call returns.
+  void write(DevicePointer to, const void* from, std::size_t bytes) override { write_on(Queue::Compute, to, from, bytes); }
+  void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override { write_on(Queue::Transfer, to, from, bytes); }
+
+  void read(void* to, DevicePointer from, std::size_t bytes) override {
+    if (bytes > 0) context_.check(Entered(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Compute)), "copy to the host");
+    finish(Queue::Compute);
+  }
+
+  void copy(DevicePointer to, DevicePointer from, std::size_t bytes) override {
+    if (bytes > 0) context_.check(Entered(context_)->copy_on_device(address_of(to), address_of(from), bytes, context_.stream(Queue::Compute)), "copy");
+  }
+
+  std::unique_ptr<gpu::Module> compile(const std::string& source, int kernels) override {
+    return std::make_unique<Module>(context_, compiler_.compile(source, card_.capability), kernels);
+  }
+
+  std::unique_ptr<gpu::Module> load(const std::string& binary, int kernels) override {
+    try {
+      return std::make_unique<Module>(context_, binary, kernels);
+    } catch (const Error&) {
+      return nullptr;
+    }
+  }
+
+  std::unique_ptr<gpu::Marker> mark(Queue queue) override { return std::make_unique<Marker>(context_, queue); }
+  void finish(Queue queue) override { context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work"); }
+  std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override { return std::make_unique<Graph>(context_, work); }
+  bool has_product_library() override { return blas_.is_available(); }
+  void multiply(const gpu::LibraryProduct& product) override { blas_.multiply(product); }
+
+ private:
+  void write_on(Queue queue, DevicePointer to, const void* from, std::size_t bytes) {
+    if (bytes > 0) context_.check(Entered(context_)->copy_to_device(address_of(to), from, bytes, context_.stream(queue)), "copy from the host");
+  }
+
+  Card card_;
+  const Compiler& compiler_;
+  Context context_;
+  Blas blas_;
+};
+
+}  // namespace
+
+std::unique_ptr<gpu::Driver> make_driver(const DriverApi& api, const Compiler& compiler, Card card) {
+  return std::make_unique<Driver>(api, compiler, std::move(card));
+}
+
+}  // namespace stoker::cuda

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backends/gpu/driver.h"
+
+namespace stoker::cuda {
+
+/// The cards that CUDA can drive, and why any others cannot be driven. Opens no context.
+gpu::Survey survey();
+
+/// Whether cuBLAS can be found for them. Apart, because loading it takes long.
+std::vector<Finding> survey_cublas();
+
+}  // namespace stoker::cuda

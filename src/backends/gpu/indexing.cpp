@@ -1,0 +1,121 @@
+// Kernels that move elements by position. No index, however wrong, reaches outside an array.
+#include <algorithm>
+
+#include "backends/gpu/helpers.h"
+#include "backends/gpu/task.h"
+
+namespace stoker::gpu {
+namespace {
+
+using compiler::Kernel;
+using ir::Op;
+
+// A thread owns one column of every `$groups`th row of the target, and applies the updates that fall
+// there in index order. That needs no atomics, and the sums are the same at every run.
+constexpr std::string_view kScatter = R"(const idx j = i % $inner, group = i / $inner % $groups, outer = i / ($inner * $groups);
+for (idx n = 0; n < $count; ++n) {
+$find_row
+if (row % $groups == group) {
+GLOBAL $T* const to = $y + (outer * $extent + row) * $inner + j;
+const $T next = $updates[(outer * $count + n) * $inner + j];
+*to = $combined;
+}
+}
+)";
+
+// One block, so that the first culprit is found and recorded by one thread.
+constexpr std::string_view kCheck = R"(LOCAL i64* const culprits = (LOCAL i64*)shared;
+i64 culprit = $size;
+for (idx i = t; i < $size; i += 256) {
+const $T value = $x[i];
+const bool is_valid = $is_valid;
+$y[i] = is_valid ? (i32)value : 0;
+if (!is_valid && i < culprit) culprit = i;
+}
+culprits[t] = culprit;
+BARRIER;
+if (t == 0) {
+for (int n = 1; n < 256 && n < $size; ++n) culprit = culprits[n] < culprit ? culprits[n] : culprit;
+if (culprit < $size && $status[0] == 0) {
+$status[0] = $number;
+$status[1] = culprit;
+*(GLOBAL $T*)($status + 2) = $x[culprit];
+}
+}
+)";
+
+/// Declares `row`, from the index for element (outer, n, j).
+std::string find_row(const Kernel& kernel, const TaskContext& context) {
+  const Shape& shape = kernel.inputs[1].spec.shape;
+  const Strides strides = broadcast_strides(shape, row_major_strides(shape), shape);
+  return expand("const idx given = $indices[outer * $per_outer + n * $per_n + j * $per_j], row = given < 0 ? 0 : given > $last ? $last : given;",
+                {{"indices", context.pointer(kernel.inputs[1])}, {"per_outer", strides[0]}, {"per_n", strides[1]}, {"per_j", strides[2]}, {"last", kernel.inputs[0].spec.shape[1] - 1}});
+}
+
+Task gather(const Kernel& kernel, const TaskContext& context) {
+  const Shape& shape = kernel.node->spec.shape;
+  Task task;
+  context.declare(task, kernel.inputs, kernel.outputs);
+  task.cover(kernel.node->spec.size(), expand("const idx j = i % $inner, n = i / $inner % $count, outer = i / ($inner * $count);\n$find_row\n$y[i] = $x[(outer * $extent + row) * $inner + j];\n",
+      {{"count", shape[1]}, {"inner", shape[2]}, {"extent", kernel.inputs[0].spec.shape[1]}, {"find_row", find_row(kernel, context)}, {"x", context.pointer(kernel.inputs[0])}, {"y", context.pointer(kernel.outputs[0])}}));
+  return task;
+}
+
+std::vector<Task> scatter(const Kernel& kernel, const TaskContext& context) {
+  constexpr std::int64_t kManyThreads = 1 << 16;
+  const auto [outer, extent, inner] = split_at(kernel.node->spec.shape, 1);
+  const std::int64_t count = kernel.inputs[1].spec.shape[1];
+  const DType dtype = kernel.node->spec.dtype;
+  const std::string y = context.pointer(kernel.outputs[0]);
+  std::vector<Task> tasks(count > 0 ? 2 : 1);
+  for (Task& task : tasks) context.declare(task, kernel.inputs, kernel.outputs);
+  tasks[0].cover(kernel.node->spec.size(), text(y, "[i] = ", context.pointer(kernel.inputs[0]), "[i];\n"));
+  if (count == 0) return tasks;
+
+  const std::int64_t groups = std::clamp(kManyThreads / (outer * inner), std::int64_t{1}, std::min(extent, count));
+  tasks[1].depth = 8 + count;
+  tasks[1].cover(outer * groups * inner, expand(kScatter, {{"T", compute_type(dtype)}, {"extent", extent}, {"inner", inner}, {"count", count}, {"groups", groups}, {"y", y},
+      {"find_row", find_row(kernel, context)}, {"updates", context.pointer(kernel.inputs[2])}, {"combined", combined(kernel.node->combine(), dtype, "*to", "next")}}));
+  return tasks;
+}
+
+std::vector<Task> concatenate(const Kernel& kernel, const TaskContext& context) {
+  const auto [outer, extent, inner] = split_at(kernel.node->spec.shape, kernel.node->axis());
+  std::vector<Task> tasks;
+  std::int64_t start = 0;
+  for (const View& part : kernel.inputs) {
+    const std::int64_t run = part.spec.size() / outer;
+    if (run == 0) continue;
+    Task& task = tasks.emplace_back(Task{.family = &kernel});
+    context.declare(task, {part}, kernel.outputs);
+    task.cover(part.spec.size(), expand("$y[i / $run * $row + $start + i % $run] = $x[i];\n",
+        {{"x", context.pointer(part)}, {"y", context.pointer(kernel.outputs[0])}, {"run", run}, {"row", extent * inner}, {"start", start}}));
+    start += run;
+  }
+  return tasks;
+}
+
+Task check_index(const Kernel& kernel, TaskContext& context) {
+  const ir::Node& node = *kernel.node;
+  const DType dtype = kernel.inputs[0].spec.dtype;
+  const std::string low = literal(dtype, static_cast<double>(node.attributes[0]));
+  const std::string high = literal(dtype, static_cast<double>(node.attributes[1]));
+  Task task{.depth = 32 + node.spec.size() / kBlockThreads, .shared_bytes = 8L * kBlockThreads, .writes = {context.checks().status}};
+  context.declare(task, kernel.inputs, kernel.outputs);
+  task.code = expand(kCheck, {{"T", compute_type(dtype)}, {"size", node.spec.size()}, {"x", context.pointer(kernel.inputs[0])}, {"y", context.pointer(kernel.outputs[0])},
+      {"is_valid", text("value >= ", low, " && value < ", high)}, {"status", pointer_to(context.checks().status, "i64")}, {"number", context.add_check({node, dtype})}});
+  return task;
+}
+
+}  // namespace
+
+std::vector<Task> indexing_tasks(const Kernel& kernel, TaskContext& context) {
+  switch (kernel.node->op) {
+    case Op::Gather: return {gather(kernel, context)};
+    case Op::Scatter: return scatter(kernel, context);
+    case Op::Concatenate: return concatenate(kernel, context);
+    default: return {check_index(kernel, context)};
+  }
+}
+
+}  // namespace stoker::gpu

@@ -1,0 +1,176 @@
+// Matrix products: a tiled kernel with its epilogue fused in, or the vendor's library for large ones.
+#include <algorithm>
+
+#include "backends/gpu/backend.h"
+#include "backends/gpu/helpers.h"
+#include "backends/gpu/task.h"
+
+namespace stoker::gpu {
+namespace {
+
+// A block of 16 x 16 threads makes a square tile, `$each` x `$each` elements per thread. A thread's
+// columns are 16 apart, so that neighbours read distinct banks and store side by side. Slabs are
+// loaded along whichever axis is contiguous, and padded by one to spread those stores over the banks.
+constexpr std::string_view kTiledProduct = R"(LOCAL $T* const slab_a = (LOCAL $T*)shared;
+LOCAL $T* const slab_b = slab_a + $slab * ($tile + 1);
+const idx left = block % $tiles_across * $tile, top = block / $tiles_across % $tiles_down * $tile;
+const idx layer = block / ($tiles_across * $tiles_down), batch = layer / $parts;
+const idx k_first = layer % $parts * $part_depth;
+GLOBAL const $T* const a = $a + ($a_batch);
+GLOBAL const $T* const b = $b + ($b_batch);
+$T sums[$each * $each];
+#pragma unroll
+for (int n = 0; n < $each * $each; ++n) sums[n] = 0;
+for (idx step = 0; step < $part_depth; step += $slab) {
+#pragma unroll
+for (int n = 0; n < $slab * $tile; n += 256) {
+const int e = n + t, a_k = $a_k, a_row = $a_row, b_k = $b_k, b_column = $b_column;
+const idx k = k_first + step;
+slab_a[a_k * ($tile + 1) + a_row] = top + a_row < $rows && k + a_k < $depth ? a[(top + a_row) * $a_row_stride + (k + a_k) * $a_k_stride] : 0;
+slab_b[b_k * ($tile + 1) + b_column] = left + b_column < $columns && k + b_k < $depth ? b[(k + b_k) * $b_k_stride + (left + b_column) * $b_column_stride] : 0;
+}
+BARRIER;
+#pragma unroll 4
+for (int k = 0; k < $slab; ++k) {
+#pragma unroll
+for (int n = 0; n < $each * $each; ++n) {
+const $T x = slab_a[k * ($tile + 1) + t / 16 + n / $each * 16], y = slab_b[k * ($tile + 1) + t % 16 + n % $each * 16];
+sums[n] = $multiply_add;
+}
+}
+BARRIER;
+}
+#pragma unroll
+for (int n = 0; n < $each * $each; ++n) {
+const idx row = top + t / 16 + n / $each * 16, column = left + t % 16 + n % $each * 16;
+if (row < $rows && column < $columns) {
+const idx i = (layer * $rows + row) * $columns + column;
+const $T product = sums[n];
+$finish}
+}
+)";
+
+/// Blocks enough to occupy a large card.
+constexpr std::int64_t kManyBlocks = 128;
+
+struct Product {
+  const compiler::Kernel& kernel;
+  const View& a;
+  const View& b;
+  DType dtype;
+  Shape batch_shape;
+  std::int64_t batches, rows, columns, depth;
+
+  explicit Product(const compiler::Kernel& kernel)
+      : kernel(kernel), a(kernel.inputs[0]), b(kernel.inputs[1]), dtype(a.spec.dtype), batch_shape(a.spec.shape.begin(), a.spec.shape.end() - 2),
+        batches(element_count(batch_shape)), rows(a.spec.shape.end()[-2]), columns(b.spec.shape.back()), depth(a.spec.shape.back()) {}
+
+  std::int64_t size() const { return batches * rows * columns; }
+  std::int64_t bytes() const { return size() * static_cast<std::int64_t>(size_of(dtype)); }
+  std::int64_t tiles(std::int64_t side) const { return batches * ceil_div(rows, side) * ceil_div(columns, side); }
+};
+
+Strides batch_strides(const View& view) { return {view.strides.begin(), view.strides.end() - 2}; }
+
+/// Statements that deliver `product` for position `i`.
+std::string finish(const Product& p, const TaskContext& context, Task& task) {
+  if (p.kernel.program) return element_statements(*p.kernel.program, context, task);
+  context.declare(task, {}, p.kernel.outputs);
+  return context.pointer(p.kernel.outputs[0]) + "[i] = product;\n";
+}
+
+/// Sums `parts` whole products that lie one after another, and delivers the sum.
+Task finishing_task(const Product& p, const Storage& held, std::int64_t parts, const TaskContext& context) {
+  const std::string type = compute_type(p.dtype);
+  Task task{.depth = 16 + parts, .reach = parts * p.size(), .reads = {held}};
+  const std::string sum = expand("$T product = $held[i];\nfor (idx part = 1; part < $parts; ++part) product = $sum;\n",
+                                 {{"T", type}, {"held", pointer_to(held, type)}, {"parts", parts},
+                                  {"sum", combined(ir::Combine::Sum, p.dtype, "product", text(pointer_to(held, type), "[part * ", p.size(), " + i]"))}});
+  task.cover(p.size(), sum + finish(p, context, task));
+  return task;
+}
+
+std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
+  const std::int64_t tile = p.tiles(64) >= kManyBlocks && size_of(p.dtype) == 4 ? 64 : 32;
+  const std::int64_t slab = 1024 / tile;
+  // A deep product with few tiles is cut along its depth, to give the card more blocks.
+  const std::int64_t wanted_parts = p.batches == 1 && p.depth >= 256 ? std::clamp(kManyBlocks / p.tiles(tile), std::int64_t{1}, p.depth / 64) : 1;
+  const std::int64_t part_depth = round_up(ceil_div(p.depth, wanted_parts), slab);
+  const std::int64_t parts = wanted_parts > 1 ? ceil_div(p.depth, part_depth) : 1;
+
+  const std::string type = compute_type(p.dtype);
+  std::vector<Task> tasks{{.blocks = p.tiles(tile) * parts, .depth = part_depth + 32, .shared_bytes = 2 * slab * (tile + 1) * static_cast<std::int64_t>(size_of(p.dtype)), .reach = parts * p.size()}};
+  context.declare(tasks[0], p.kernel.inputs, {});
+  std::string delivery;
+  if (parts > 1) {
+    const Storage held = context.borrow_workspace(parts * p.bytes());
+    tasks[0].writes = {held};
+    delivery = pointer_to(held, type) + "[i] = product;\n";
+    tasks.push_back(finishing_task(p, held, parts, context));
+  } else {
+    delivery = finish(p, context, tasks[0]);
+  }
+
+  const bool a_along_k = p.a.strides.back() == 1;
+  const bool b_along_k = p.b.strides.back() != 1;
+  const auto depth_of = [&](bool along_k) { return along_k ? text("e % ", slab) : text("e / ", tile); };
+  const auto side_of = [&](bool along_k) { return along_k ? text("e / ", slab) : text("e % ", tile); };
+  const std::string integer_step = combined(ir::Combine::Sum, p.dtype, "sums[n]", combined(ir::Combine::Product, p.dtype, "x", "y"));
+  tasks[0].code = expand(kTiledProduct, {
+      {"T", type}, {"tile", tile}, {"slab", slab}, {"each", tile / 16}, {"rows", p.rows}, {"columns", p.columns}, {"depth", p.depth},
+      {"tiles_down", ceil_div(p.rows, tile)}, {"tiles_across", ceil_div(p.columns, tile)}, {"parts", parts}, {"part_depth", part_depth},
+      {"a", context.pointer(p.a)}, {"a_batch", strided_offset(p.batch_shape, batch_strides(p.a), "batch")},
+      {"a_k", depth_of(a_along_k)}, {"a_row", side_of(a_along_k)}, {"a_row_stride", p.a.strides.end()[-2]}, {"a_k_stride", p.a.strides.back()},
+      {"b", context.pointer(p.b)}, {"b_batch", strided_offset(p.batch_shape, batch_strides(p.b), "batch")},
+      {"b_k", depth_of(b_along_k)}, {"b_column", side_of(b_along_k)}, {"b_k_stride", p.b.strides.end()[-2]}, {"b_column_stride", p.b.strides.back()},
+      {"multiply_add", is_float(p.dtype) ? "fma(x, y, sums[n])" : integer_step}, {"finish", delivery}});
+  return tasks;
+}
+
+/// The view as a BLAS takes it, if it can: one contiguous axis, and evenly spaced matrices.
+std::optional<LibraryProduct::Operand> library_operand(const View& view, Shape batch_shape) {
+  constexpr std::int64_t kLargest = std::numeric_limits<std::int32_t>::max();
+  Strides strides = batch_strides(view);
+  merge_axes(batch_shape, strides);
+  const bool is_transposed = view.strides.back() != 1;
+  const std::int64_t leading = view.strides.end()[is_transposed ? -1 : -2];
+  const bool fits = view.strides.end()[is_transposed ? -2 : -1] == 1 && leading >= view.spec.shape.end()[is_transposed ? -2 : -1] &&
+                    leading <= kLargest && strides.size() == 1 && strides[0] >= 0 && std::ranges::max(view.spec.shape) <= kLargest;
+  if (!fits) return std::nullopt;
+  return LibraryProduct::Operand{{}, is_transposed, leading, strides[0]};
+}
+
+/// Empty unless the product is large enough to repay a separate pass for its epilogue.
+std::vector<Task> library_tasks(const Product& p, TaskContext& context) {
+  constexpr double kLeastWork = 1 << 27;
+  if (p.dtype != DType::Float32 || std::min({p.rows, p.columns, p.depth}) < 64 || static_cast<double>(p.size()) * static_cast<double>(p.depth) < kLeastWork) return {};
+  const auto a = library_operand(p.a, p.batch_shape);
+  const auto b = library_operand(p.b, p.batch_shape);
+  Driver& driver = context.backend().driver();
+  if (!a || !b || !driver.has_product_library()) return {};
+
+  const Storage scratch = context.borrow_workspace(kLibraryScratchBytes + (p.kernel.program ? p.bytes() : 0));
+  const Storage c = p.kernel.program ? Storage{scratch.binding, scratch.offset + kLibraryScratchBytes, p.bytes()} : context.place_of(p.kernel.outputs[0]);
+  const LibraryProduct unbound{p.batches, p.rows, p.columns, p.depth, *a, *b, {}, {}, context.backend().allows_tf32()};
+  std::vector<Task> tasks(1);
+  tasks[0].on_host = [&driver, unbound, c, scratch, at_a = context.place_of(p.a), at_b = context.place_of(p.b)](Bindings bindings) {
+    LibraryProduct product = unbound;
+    product.a.data = locate(at_a, bindings);
+    product.b.data = locate(at_b, bindings);
+    product.c = locate(c, bindings);
+    product.scratch = locate(scratch, bindings);
+    driver.multiply(product);
+  };
+  if (p.kernel.program) tasks.push_back(finishing_task(p, c, 1, context));
+  return tasks;
+}
+
+}  // namespace
+
+std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context) {
+  const Product product(kernel);
+  std::vector<Task> tasks = library_tasks(product, context);
+  return tasks.empty() ? tiled_tasks(product, context) : tasks;
+}
+
+}  // namespace stoker::gpu

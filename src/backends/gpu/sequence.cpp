@@ -1,0 +1,48 @@
+#include "backends/gpu/sequence.h"
+
+#include <algorithm>
+
+#include "backends/gpu/backend.h"
+#include "backends/gpu/launches.h"
+
+namespace stoker::gpu {
+
+Sequence::Sequence(const std::vector<Task>& tasks, Backend& backend) {
+  std::vector<std::string> kernels;
+  for (auto first = tasks.begin(); first != tasks.end();) {
+    const auto on_host = std::find_if(first, tasks.end(), [](const Task& task) { return bool(task.on_host); });
+    for (Launch& launch : pack_launches({first, on_host})) {
+      items_.push_back({static_cast<int>(kernels.size()), launch.blocks, std::move(launch.bindings)});
+      kernels.push_back(std::move(launch.parameters_and_body));
+    }
+    if (on_host == tasks.end()) break;
+    items_.push_back({.on_host = on_host->on_host, .waits_for_device = on_host->waits_for_device});
+    first = on_host + 1;
+  }
+  if (kernels.empty()) return;
+
+  // 32-bit positions are faster. The margin is for threads beyond the end of an array.
+  constexpr std::int64_t kLargestShortIndex = std::int64_t{1} << 30;
+  const bool has_long_indices = std::ranges::any_of(tasks, [](const Task& task) { return task.reach > kLargestShortIndex; });
+  std::string code;
+  for (std::size_t i = 0; i < kernels.size(); ++i) code += text("\nKERNEL kernel_", i, kernels[i]);
+  module_ = backend.module_for(complete_source(backend.driver().dialect(), code, has_long_indices), static_cast<int>(kernels.size()));
+}
+
+void Sequence::queue(Bindings bindings, FunctionRef<void()> before_waiting) const {
+  std::vector<void*> arguments;
+  for (const Item& item : items_) {
+    if (item.waits_for_device) before_waiting();
+    if (item.on_host) {
+      item.on_host(bindings);
+      continue;
+    }
+    arguments.clear();
+    for (const int binding : item.bindings) arguments.push_back(bindings[binding]);
+    module_->launch(item.kernel, item.blocks, arguments);
+  }
+}
+
+bool Sequence::never_waits() const { return std::ranges::none_of(items_, &Item::waits_for_device); }
+
+}  // namespace stoker::gpu

@@ -1,0 +1,87 @@
+// A kernel of the plan, as the GPU runs it: code for a number of blocks, and the memory that it
+// touches. Several tasks share one launch.
+#pragma once
+
+#include <functional>
+
+#include "backends/gpu/checks.h"
+#include "backends/gpu/code.h"
+#include "graph/shapes.h"
+#include "graph/text.h"
+#include "runtime/backend.h"
+
+namespace stoker::gpu {
+
+class Backend;
+using compiler::Storage;
+using compiler::View;
+using runtime::Bindings;
+
+struct Task {
+  /// Statements for thread `t` of block `block`. They never return, and every thread meets each BARRIER.
+  std::string code;
+  std::int64_t blocks = 1;
+  std::int64_t depth = 8;         // roughly, the dependent steps that one thread takes
+  std::int64_t shared_bytes = 0;  // of the array `shared`
+  std::int64_t reach = 0;         // the largest position that it computes
+  std::vector<Storage> reads;
+  std::vector<Storage> writes;
+  /// Tasks of one family write disjoint parts of their storage.
+  const void* family = nullptr;
+
+  /// In place of code: work that the host queues between launches.
+  std::function<void(Bindings)> on_host;
+  bool waits_for_device = false;
+
+  /// Gives it a thread for each of `count` positions, which `body` knows as `i`.
+  void cover(std::int64_t count, const std::string& body);
+};
+
+/// `(GLOBAL type*)` to the start of `storage`.
+std::string pointer_to(const Storage& storage, std::string_view type);
+
+/// A prefix for a statement of `task` that must not run once a check has failed.
+std::string unless_failed(const Checks& checks, Task& task);
+
+/// What turning a plan's kernels into tasks needs to know.
+class TaskContext {
+ public:
+  TaskContext(const compiler::Plan& plan, Backend& backend);
+
+  Backend& backend() const { return backend_; }
+  const Storage& storage_of(const View& view) const { return plan_.storages[view.storage]; }
+  /// From the view's first element, for as many bytes as it has elements.
+  Storage place_of(const View& view) const;
+  /// To the view's first element, in its stored type.
+  std::string pointer(const View& view) const;
+
+  void declare(Task& task, const std::vector<View>& reads, const std::vector<View>& writes) const;
+
+  /// Workspace beyond the arena. Every kernel gets the same, so it lasts only for that kernel.
+  Storage borrow_workspace(std::int64_t bytes);
+  std::int64_t workspace_bytes() const { return checks_.status.offset + checks_.status.bytes + borrowed_bytes_; }
+
+  /// The compiler puts every check before the first update, so by then these are all of them.
+  const Checks& checks() const { return checks_; }
+  /// Returns its number.
+  std::int64_t add_check(Checks::Check check);
+  bool is_parameter(const View& view) const { return storage_of(view).binding < plan_.parameters; }
+
+ private:
+  const compiler::Plan& plan_;
+  Backend& backend_;
+  std::int64_t borrowed_bytes_ = 0;
+  Checks checks_;
+};
+
+/// Statements that run `program` at position `i`, where the kernel's main node gave `product`.
+std::string element_statements(const compiler::ElementProgram& program, const TaskContext& context, Task& task);
+
+// A family of kernels each.
+Task element_task(const compiler::ElementProgram& program, const TaskContext& context);
+std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context);
+std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& context);
+std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
+Task control_task(const compiler::Kernel& kernel, const TaskContext& context);
+
+}  // namespace stoker::gpu

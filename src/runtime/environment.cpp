@@ -1,0 +1,47 @@
+#include "runtime/environment.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <set>
+
+#include "stoker/error.h"
+
+namespace stoker::runtime {
+namespace {
+
+void (*warning_handler)(const std::string&) = [](const std::string& message) { std::fprintf(stderr, "stoker: %s\n", message.c_str()); };
+
+bool is_new(const std::string& message) {
+  static std::mutex mutex;
+  static auto* given = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return given->insert(message).second;
+}
+
+}  // namespace
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+void warn(const std::string& message) {
+  if (is_new(message)) warning_handler(message);
+}
+
+ForkGuard::ForkGuard() : process_(getpid()) {}
+
+bool ForkGuard::is_same_process() const { return getpid() == process_; }
+
+void ForkGuard::require_same_process(const std::string& device) const {
+  if (!is_same_process()) {
+    throw Error(device + " cannot be used in a process forked after its driver was loaded. Start workers with the method 'spawn', or use the device 'cpu' in them.");
+  }
+}
+
+void set_warning_handler(void (*handler)(const std::string&)) { warning_handler = handler; }
+
+}  // namespace stoker::runtime

@@ -1,0 +1,79 @@
+// Counts a device's memory, holds it to a limit, and keeps freed blocks for reuse.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "stoker/memory.h"
+
+namespace stoker::runtime {
+
+class Buffer;
+
+struct MemoryLimit {
+  std::string text;  // as the user wrote it
+  double share = 0;  // of the device, or else:
+  std::size_t bytes = 0;
+
+  /// Throws unless `text` is a size, a percentage or "default".
+  static MemoryLimit parse(std::string_view text);
+};
+
+class MemoryPool {
+ public:
+  struct Source {
+    std::string device;
+    std::size_t total_bytes;
+    double default_share;
+    /// Worth it where the device's allocator is slow, or where freeing means waiting.
+    bool keeps_freed_blocks;
+    std::function<void*(std::size_t)> allocate;  // null when there is no room
+    std::function<void(std::span<void* const>)> release;
+  };
+
+  explicit MemoryPool(Source source);
+
+  /// Throws OutOfMemoryError, and is then as usable as before.
+  std::shared_ptr<Buffer> allocate(std::size_t bytes);
+
+  bool keeps_freed_blocks() const { return source_.keeps_freed_blocks; }
+  memory::Stats stats() const;
+  void set_limit(const MemoryLimit& limit);
+  void release_unused();
+
+ private:
+  friend class Buffer;
+
+  void give_back(void* address, std::size_t bytes);
+  void release_unused_locked();
+  [[noreturn]] void fail(std::size_t bytes, bool is_over_limit) const;
+
+  Source source_;
+  mutable std::mutex mutex_;
+  memory::Stats stats_;
+  std::string limit_text_;
+  std::map<std::size_t, std::vector<void*>> unused_;
+};
+
+/// Memory on a device. Only the backend that allocated it may look behind the address.
+class Buffer {
+ public:
+  Buffer(MemoryPool& pool, void* address, std::size_t bytes) : pool_(pool), address_(address), bytes_(bytes) {}
+  ~Buffer() { pool_.give_back(address_, bytes_); }
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  void* address() const { return address_; }
+
+ private:
+  MemoryPool& pool_;
+  void* address_;
+  std::size_t bytes_;
+};
+
+}  // namespace stoker::runtime
