@@ -14,8 +14,8 @@ class Backend;
 }
 
 struct DeviceInfo {
-  std::string name;   ///< "cuda:0"
-  std::string model;  ///< "NVIDIA H100"
+  std::string name;     ///< "cuda:0"
+  std::string model;    ///< "NVIDIA H100"
   bool is_gpu = false;  ///< False for an OpenCL device that is really a processor.
   std::size_t memory_bytes = 0;
   std::string bus_id;  ///< Its PCI address, where the driver tells.

@@ -140,7 +140,8 @@ void bind_conversions(nb::class_<Array>& type) {
 Array make_array(nb::handle values, nb::handle dtype) {
   constexpr std::int64_t kLargestPortable = 64;
   const Array array = dtype.is_none() ? to_array(values) : to_array(values, to_dtype(dtype));
-  const bool settles = detail::ArrayState::of(array).is_portable && array.size() > kLargestPortable && detail::Trace::current() == nullptr;
+  const bool settles = detail::ArrayState::of(array).is_portable && array.size() > kLargestPortable &&
+                       detail::Trace::current() == nullptr;
   return settles ? detail::moved_to(runtime::current_backend(), array) : array;
 }
 
@@ -173,8 +174,10 @@ void bind_array(nb::module_& m) {
       .def_prop_ro("is_traced", &Array::is_traced,
                    "Whether it stands for a value that a compiled function will compute.")
       .def_prop_ro("T", [](const Array& x) { return transpose(x); })
-      .def("to", [](const Array& x, nb::handle device) { return x.to(nb::str(device).c_str()); }, "device"_a, "The same values on `device`.")
-.def("astype", lenient(&astype), "dtype"_a)
+      .def(
+          "to", [](const Array& x, nb::handle device) { return x.to(nb::str(device).c_str()); }, "device"_a,
+          "The same values on `device`.")
+      .def("astype", lenient(&astype), "dtype"_a)
       .def("reshape",
            [](const Array& x, const nb::args& shape) { return reshape(x, to_shape(unwrapped(shape))); })
       .def("transpose",

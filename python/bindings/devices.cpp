@@ -28,7 +28,9 @@ void bind_memory(nb::module_& m) {
       .def_ro("peak", &memory::Stats::peak, "The most that was ever in use.")
       .def_ro("limit", &memory::Stats::limit)
       .def("__repr__", [](const memory::Stats& s) {
-        return text("MemoryStats(in_use=", byte_size_text(s.in_use), ", reserved=", byte_size_text(s.reserved), ", peak=", byte_size_text(s.peak), ", limit=", byte_size_text(s.limit), ")");
+        return text("MemoryStats(in_use=", byte_size_text(s.in_use),
+                    ", reserved=", byte_size_text(s.reserved), ", peak=", byte_size_text(s.peak),
+                    ", limit=", byte_size_text(s.limit), ")");
       });
   m.def("memory_stats", &memory::stats, "device"_a);
   m.def("set_memory_limit", &memory::set_limit, "limit"_a, "device"_a);
@@ -45,19 +47,32 @@ void bind_devices(nb::module_& m) {
       .def_ro("memory", &DeviceInfo::memory_bytes, "In bytes.")
       .def_ro("bus_id", &DeviceInfo::bus_id, "Its PCI address, or empty.")
       .def("__str__", [](const DeviceInfo& d) { return d.name; })
-      .def("__repr__", [](const DeviceInfo& d) { return text("<Device ", d.name, ": ", d.model, ", ", byte_size_text(d.memory_bytes), ">"); })
-      .def("__eq__", [](const DeviceInfo& d, nb::handle other) { return d.name == nb::str(other).c_str(); }, "other"_a.none())
+      .def("__repr__",
+           [](const DeviceInfo& d) {
+             return text("<Device ", d.name, ": ", d.model, ", ", byte_size_text(d.memory_bytes), ">");
+           })
+      .def(
+          "__eq__", [](const DeviceInfo& d, nb::handle other) { return d.name == nb::str(other).c_str(); },
+          "other"_a.none())
       .def("__hash__", [](const DeviceInfo& d) { return nb::hash(nb::str(d.name.c_str())); });
   m.def("devices", &devices, "The devices present, the CPU first.");
   m.def("is_gpu_available", &is_gpu_available, "Whether there is a usable device that really is a GPU.");
   m.def("current_device", &current_device);
-  m.def("synchronize", [] {
-    const detail::LongWork waiting;
-    synchronize();
-  }, "Waits for all the work that has been queued on any device.");
+  m.def(
+      "synchronize",
+      [] {
+        const detail::LongWork waiting;
+        synchronize();
+      },
+      "Waits for all the work that has been queued on any device.");
 
   nb::class_<OpenScope>(m, "DeviceScope")
-      .def("__init__", [](OpenScope* self, std::string_view device) { new (self) OpenScope{std::optional<DeviceScope>(std::in_place, device)}; }, "device"_a)
+      .def(
+          "__init__",
+          [](OpenScope* self, std::string_view device) {
+            new (self) OpenScope{std::optional<DeviceScope>(std::in_place, device)};
+          },
+          "device"_a)
       .def("close", [](OpenScope& self) { self.scope.reset(); });
 
   nb::class_<Finding>(m, "Finding")

@@ -56,7 +56,8 @@ void bind_programs(nb::module_& m) {
       .def(nb::init<const ArrayFunction&, const Specs&>(), "function"_a, "inputs"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("describe", &Program::describe);
-  m.def("device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);
+  m.def(
+      "device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);
   m.def("is_tracing", &is_tracing);
   m.def(
       "trace_shapes",
@@ -66,7 +67,8 @@ void bind_programs(nb::module_& m) {
       },
       "function"_a, "inputs"_a, "Calls `function` on traced arrays, and keeps no program.");
   m.def(
-      "compute_constant", [](const std::function<Array()>& function) { return detail::compute_constant(function); },
+      "compute_constant",
+      [](const std::function<Array()>& function) { return detail::compute_constant(function); },
       "function"_a);
 
   m.def(

@@ -32,7 +32,9 @@ void queue_warning(const std::string& message) {
   const auto emit = [](void* queued) {
     const std::unique_ptr<std::string> words(static_cast<std::string*>(queued));
     const nb::object warnings = nb::steal(PyImport_ImportModule("stoker._warnings"));
-    return warnings.is_valid() ? PyErr_WarnEx(nb::getattr(warnings, "PerformanceWarning").ptr(), words->c_str(), 1) : -1;
+    return warnings.is_valid()
+               ? PyErr_WarnEx(nb::getattr(warnings, "PerformanceWarning").ptr(), words->c_str(), 1)
+               : -1;
   };
   auto words = std::make_unique<std::string>(message);
   if (Py_AddPendingCall(emit, words.get()) == 0) std::ignore = words.release();
@@ -51,18 +53,23 @@ void bind_runtime(nb::module_& m) {
       "source"_a, "`source()` gives the layer and the line that the operation being traced came from.");
 
   runtime::set_warning_handler(queue_warning);
-  m.def("set_package_folders", [](std::vector<std::string> folders) { runtime::package_folders() = std::move(folders); }, "folders"_a);
+  m.def(
+      "set_package_folders",
+      [](std::vector<std::string> folders) { runtime::package_folders() = std::move(folders); }, "folders"_a);
 
   using Words = std::optional<std::string>;
-  m.def("configure", [](Words device, std::optional<int> threads, Words simd, Words memory_limit, std::optional<bool> tf32) {
-    configure({std::move(device), threads, std::move(simd), std::move(memory_limit), tf32});
-  }, "device"_a.none(), "threads"_a.none(), "simd"_a.none(), "memory_limit"_a.none(), "tf32"_a.none());
+  m.def(
+      "configure",
+      [](Words device, std::optional<int> threads, Words simd, Words memory_limit, std::optional<bool> tf32) {
+        configure({std::move(device), threads, std::move(simd), std::move(memory_limit), tf32});
+      },
+      "device"_a.none(), "threads"_a.none(), "simd"_a.none(), "memory_limit"_a.none(), "tf32"_a.none());
   nb::class_<Settings>(m, "Settings", "The settings in force.")
       .def_prop_ro("device", [](const Settings& s) { return s.device.value(); })
       .def_prop_ro("threads", [](const Settings& s) { return s.threads.value(); })
       .def_prop_ro("simd", [](const Settings& s) { return s.simd.value(); })
-.def_prop_ro("memory_limit", [](const Settings& s) { return s.memory_limit.value(); })
-.def_prop_ro("tf32", [](const Settings& s) { return s.tf32.value(); });
+      .def_prop_ro("memory_limit", [](const Settings& s) { return s.memory_limit.value(); })
+      .def_prop_ro("tf32", [](const Settings& s) { return s.tf32.value(); });
   m.def("settings", &settings, "The settings in force.");
   m.def("simd_targets", &simd_targets,
         "The instruction sets that the CPU kernels can use here, widest first.");

@@ -7,17 +7,17 @@ import _stoker_hook as _stoker_hook  # for interpreters that started before Stok
 from stoker import _core, _origins
 from stoker import memory as memory
 from stoker._core import Array as Array
+from stoker._core import Device as Device
 from stoker._core import OutOfMemoryError as OutOfMemoryError
 from stoker._core import OutOfRangeError as OutOfRangeError
 from stoker._core import TraceError as TraceError
-from stoker._core import Device as Device
 from stoker._core import devices as devices
 from stoker._core import is_gpu_available as is_gpu_available
-from stoker._core import synchronize as synchronize
-from stoker._devices import device as device
 from stoker._core import settings as settings
 from stoker._core import simd_targets as simd_targets
+from stoker._core import synchronize as synchronize
 from stoker._core.ops import *  # noqa: F403
+from stoker._devices import device as device
 from stoker._transforms import compile as compile
 from stoker._transforms import grad as grad
 from stoker._transforms import value_and_grad as value_and_grad

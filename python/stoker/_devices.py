@@ -6,7 +6,7 @@ from stoker import _core
 
 @contextlib.contextmanager
 def device(name: str | _core.Device) -> Iterator[None]:
-    """Makes a device current for this thread: new arrays, new weights, and fit, evaluate and predict go there."""
+    """Makes a device current for this thread: new arrays, fit, evaluate and predict go there."""
     scope = _core.DeviceScope(str(name))
     try:
         yield

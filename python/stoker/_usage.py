@@ -58,7 +58,9 @@ def _process(pid: int, memory_used: int | None) -> Process:
     # Inside a container, the driver's pids are those of the host, and cannot be looked up.
     user = command = None
     with contextlib.suppress(OSError, KeyError):
-        command = " ".join(Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").replace("\0", " ").split())
+        command = " ".join(
+            Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").replace("\0", " ").split()
+        )
         user = pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name
     return Process(pid, user, command, memory_used)
 
@@ -74,7 +76,9 @@ def _add_nvidia(usage: Usage, bus_id: str) -> None:
         usage.load_percent = rates.gpu
     queries = (pynvml.nvmlDeviceGetComputeRunningProcesses, pynvml.nvmlDeviceGetGraphicsRunningProcesses)
     found = {p.pid: p.usedGpuMemory for query in queries for p in _if_supported(query, card) or []}
-    usage.processes = [_process(pid, used) for pid, used in sorted(found.items(), key=lambda item: -(item[1] or 0))]
+    usage.processes = [
+        _process(pid, used) for pid, used in sorted(found.items(), key=lambda item: -(item[1] or 0))
+    ]
 
 
 def _add_host(usage: Usage) -> None:

@@ -38,7 +38,8 @@ std::shared_ptr<const runtime::Executable> executable_for(const ir::Graph& graph
   };
   // A cached plan would keep the user's host functions alive.
   if (has_regions_or_calls(graph)) return load();
-  return cache->find_or_make(ir::structural_key(graph) + std::to_string(runtime::settings_version()) + backend.info().name, load);
+  return cache->find_or_make(
+      ir::structural_key(graph) + std::to_string(runtime::settings_version()) + backend.info().name, load);
 }
 
 /// The input whose buffer holds the graph's only output already, or null.
@@ -63,7 +64,8 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
   Arrays outputs;
   for (const ir::NodeId id : graph.outputs) {
     buffers.push_back(backend.allocate(graph[id].spec.bytes()));
-    outputs.push_back(ArrayState::wrap({.spec = graph[id].spec, .backend = &backend, .buffer = buffers.back(), .is_portable = is_folding}));
+    outputs.push_back(ArrayState::wrap(
+        {.spec = graph[id].spec, .backend = &backend, .buffer = buffers.back(), .is_portable = is_folding}));
   }
   std::vector<void*> bindings;
   for (const auto& buffer : buffers) bindings.push_back(buffer->address());

@@ -13,7 +13,9 @@ using detail::ArrayState;
 namespace {
 
 ArrayState upload(const HostView& source, DType dtype, bool is_portable) {
-  ArrayState state{.spec = {dtype, source.spec.shape}, .backend = is_portable ? &runtime::host_backend() : &runtime::current_backend(), .is_portable = is_portable};
+  ArrayState state{.spec = {dtype, source.spec.shape},
+                   .backend = is_portable ? &runtime::host_backend() : &runtime::current_backend(),
+                   .is_portable = is_portable};
   const runtime::HostReader reader(source, dtype);
   state.buffer = state.backend->allocate(state.spec.bytes());
   state.backend->upload(*state.buffer, state.spec.bytes(),
@@ -37,7 +39,8 @@ const std::shared_ptr<runtime::Buffer>& detail::buffer_of(const Array& array) {
   return ArrayState::of(array).buffer;
 }
 
-std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runtime::Backend& from, const runtime::Buffer& buffer, std::size_t bytes) {
+std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runtime::Backend& from,
+                                                     const runtime::Buffer& buffer, std::size_t bytes) {
   auto copy = to.allocate(bytes);
   if (&to == &from) {
     to.copy(*copy, buffer, bytes);
@@ -47,14 +50,19 @@ std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runti
   return copy;
 }
 
-Array detail::portable_array(const HostView& source, DType dtype) { return ArrayState::wrap(upload(source, dtype, true)); }
+Array detail::portable_array(const HostView& source, DType dtype) {
+  return ArrayState::wrap(upload(source, dtype, true));
+}
 
 std::shared_ptr<runtime::Buffer> detail::buffer_on(runtime::Backend& backend, const Array& array) {
   runtime::Backend& own = *ArrayState::of(array).backend;
-  return &own == &backend ? buffer_of(array) : copy_buffer(backend, own, *buffer_of(array), array.spec().bytes());
+  return &own == &backend ? buffer_of(array)
+                          : copy_buffer(backend, own, *buffer_of(array), array.spec().bytes());
 }
 
-Array detail::moved_to(runtime::Backend& backend, const Array& array) { return ArrayState::wrap({array.spec(), &backend, buffer_on(backend, array)}); }
+Array detail::moved_to(runtime::Backend& backend, const Array& array) {
+  return ArrayState::wrap({array.spec(), &backend, buffer_on(backend, array)});
+}
 
 runtime::Backend& detail::backend_for(const Arrays& arrays) {
   runtime::Backend* found = nullptr;
@@ -62,8 +70,10 @@ runtime::Backend& detail::backend_for(const Arrays& arrays) {
     const ArrayState& state = ArrayState::of(array);
     if (state.is_portable || array.is_traced()) continue;
     if (found != nullptr && found != state.backend) {
-      throw ValueError(text("an operation was given arrays on ", found->info().name, " and on ", state.backend->info().name,
-                            ". Bring them together with .to(device), or call the model in the device scope that it was built in."));
+      throw ValueError(text("an operation was given arrays on ", found->info().name, " and on ",
+                            state.backend->info().name,
+                            ". Bring them together with .to(device), or call the model in the device scope "
+                            "that it was built in."));
     }
     found = state.backend;
   }
@@ -71,11 +81,14 @@ runtime::Backend& detail::backend_for(const Arrays& arrays) {
 }
 
 Array::Array(const HostView& source, std::optional<DType> dtype)
-    : Array(ArrayState::wrap(upload(source, dtype.value_or(source.spec.dtype), detail::Trace::current() != nullptr))) {}
+    : Array(ArrayState::wrap(
+          upload(source, dtype.value_or(source.spec.dtype), detail::Trace::current() != nullptr))) {}
 
 const ArraySpec& Array::spec() const { return state_->spec; }
 
-std::string Array::device() const { return state_->is_portable ? current_device() : state_->backend->info().name; }
+std::string Array::device() const {
+  return state_->is_portable ? current_device() : state_->backend->info().name;
+}
 
 Array Array::to(std::string_view device) const {
   runtime::Backend& backend = runtime::backend_named(device);
@@ -120,7 +133,9 @@ Array Operand::as(DType dtype) const {
       [dtype]<class T>(const T& value) {
         if constexpr (std::same_as<T, Array>) {
           if (value.dtype() == dtype) return value;
-          const auto cast = [&] { return detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value); };
+          const auto cast = [&] {
+            return detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value);
+          };
           // What has no device yet should not get one from a change of dtype.
           return ArrayState::of(value).is_portable ? detail::compute_constant(cast) : cast();
         } else {

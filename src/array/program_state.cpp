@@ -53,13 +53,15 @@ ProgramState::Loaded ProgramState::borrow() {
 
 void ProgramState::give_back(Loaded loaded) {
   const std::lock_guard lock(mutex_);
-  if (loaded.executable == loaded_.executable && !backend_->memory().keeps_freed_blocks()) loaded_.workspace = std::move(loaded.workspace);
+  if (loaded.executable == loaded_.executable && !backend_->memory().keeps_freed_blocks())
+    loaded_.workspace = std::move(loaded.workspace);
 }
 
 BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs)
     : program_(program), loaded_(program.borrow()) {
   bindings_.reserve(program.plan_.arena_binding + 1);
-  for (const Array& input : inputs) bindings_.push_back(snapshots_.emplace_back(buffer_on(program.backend(), input))->address());
+  for (const Array& input : inputs)
+    bindings_.push_back(snapshots_.emplace_back(buffer_on(program.backend(), input))->address());
   for (const Capture& capture : program.captures_) {
     const auto* array = std::get_if<Array>(&capture);
     bindings_.push_back(array != nullptr ? buffer_of(*array)->address() : nullptr);
@@ -71,9 +73,10 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
   for (const auto& [variable, binding, is_written] : program.variables_) {
     locks_.push_back(variable->lock());
     if (variable->backend != &program.backend() || (is_written && variable->buffer.use_count() > 1)) {
- variable->buffer = copy_buffer(program.backend(), *variable->backend, *variable->buffer, variable->spec.bytes());
- variable->backend = &program.backend();
-}
+      variable->buffer =
+          copy_buffer(program.backend(), *variable->backend, *variable->buffer, variable->spec.bytes());
+      variable->backend = &program.backend();
+    }
     // Also keeps the buffer alive if a host call assigns the variable meanwhile.
     snapshots_.push_back(variable->buffer);
     bindings_[binding] = variable->buffer->address();

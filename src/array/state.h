@@ -47,6 +47,7 @@ struct VariableState {
 };
 
 /// A new buffer on `to` with the same bytes.
-std::shared_ptr<runtime::Buffer> copy_buffer(runtime::Backend& to, runtime::Backend& from, const runtime::Buffer& buffer, std::size_t bytes);
+std::shared_ptr<runtime::Buffer> copy_buffer(runtime::Backend& to, runtime::Backend& from,
+                                             const runtime::Buffer& buffer, std::size_t bytes);
 
 }  // namespace stoker::detail

@@ -24,7 +24,8 @@ std::pair<std::string, int> parse_name(std::string_view given) {
   if (colon == std::string::npos) return {name, 0};
   int number = -1;
   const char* end = name.data() + name.size();
-  return {name.substr(0, colon), std::from_chars(name.data() + colon + 1, end, number).ptr == end ? number : -1};
+  return {name.substr(0, colon),
+          std::from_chars(name.data() + colon + 1, end, number).ptr == end ? number : -1};
 }
 
 /// The usual way to ask a program to keep off the GPUs.
@@ -39,7 +40,8 @@ DeviceList::Family& DeviceList::surveyed(Family& family, gpu::Survey (*survey)()
   if (std::exchange(family.is_surveyed, true)) return family;
   gpu::Survey found = survey();
   family.findings = std::move(found.findings);
-  for (auto& driver : found.drivers) on_found_(*family.backends.emplace_back(std::make_unique<gpu::Backend>(std::move(driver))));
+  for (auto& driver : found.drivers)
+    on_found_(*family.backends.emplace_back(std::make_unique<gpu::Backend>(std::move(driver))));
   return family;
 }
 
@@ -83,22 +85,27 @@ Backend& DeviceList::named(std::string_view name) {
   }
   std::string present;
   for (const Backend* backend : all()) present += text(present.empty() ? "" : ", ", backend->info().name);
-  throw ValueError(text("there is no device '", name, "'. Present: ", present, ". `stoker doctor` says why a GPU is missing."));
+  throw ValueError(text("there is no device '", name, "'. Present: ", present,
+                        ". `stoker doctor` says why a GPU is missing."));
 }
 
 Backend& DeviceList::choose() {
   for (gpu::Backend* candidate : gpus()) {
     const std::string fault = gpu::self_check(*candidate, cpu_);
     if (fault.empty()) {
-      for (const Finding& finding : failed_checks_) warn(text(finding.text, " Stoker uses ", candidate->info().name, " instead."));
+      for (const Finding& finding : failed_checks_)
+        warn(text(finding.text, " Stoker uses ", candidate->info().name, " instead."));
       return *candidate;
     }
-    failed_checks_.push_back({Finding::Level::Problem, text(candidate->info().name, " (", candidate->info().model, ") failed its self-check: ", fault),
-                              text("stoker selftest --device ", candidate->info().name)});
+    failed_checks_.push_back(
+        {Finding::Level::Problem,
+         text(candidate->info().name, " (", candidate->info().model, ") failed its self-check: ", fault),
+         text("stoker selftest --device ", candidate->info().name)});
   }
   for (const auto* findings : {&cuda_.findings, &opencl_.findings, &failed_checks_}) {
     for (const Finding& finding : *findings) {
-      if (finding.level == Finding::Level::Problem) warn(text(finding.text, " Stoker uses the CPU instead. Remedy: ", finding.remedy));
+      if (finding.level == Finding::Level::Problem)
+        warn(text(finding.text, " Stoker uses the CPU instead. Remedy: ", finding.remedy));
     }
   }
   return cpu_;
@@ -106,7 +113,8 @@ Backend& DeviceList::choose() {
 
 std::vector<Finding> DeviceList::findings() {
   std::vector<Finding> findings = cuda().findings;
-  for (const auto& more : {cuda::survey_cublas(), opencl().findings, failed_checks_}) findings.insert(findings.end(), more.begin(), more.end());
+  for (const auto& more : {cuda::survey_cublas(), opencl().findings, failed_checks_})
+    findings.insert(findings.end(), more.begin(), more.end());
   return findings;
 }
 

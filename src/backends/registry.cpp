@@ -28,7 +28,8 @@ int threads_from_environment() {
   int threads = 0;
   const char* end = value->data() + value->size();
   if (std::from_chars(value->data(), end, threads).ptr != end) {
-    throw ValueError(text("STOKER_THREADS is '", *value, "': set it to a whole number, or unset it to use every core"));
+    throw ValueError(
+        text("STOKER_THREADS is '", *value, "': set it to a whole number, or unset it to use every core"));
   }
   return threads;
 }
@@ -44,7 +45,8 @@ void require_simd(const std::string& simd) {
   if (std::ranges::find(choices, simd) != choices.end()) return;
   std::string list;
   for (const std::string& choice : choices) list += text(list.empty() ? "" : ", ", choice);
-  throw ValueError(text("simd (STOKER_SIMD) '", simd, "' is not available on this machine. Choose from: ", list, "."));
+  throw ValueError(
+      text("simd (STOKER_SIMD) '", simd, "' is not available on this machine. Choose from: ", list, "."));
 }
 
 class Registry {
@@ -66,7 +68,9 @@ class Registry {
     const std::string simd = changes.simd.value_or(simd_);
     const int threads = changes.threads.value_or(threads_);
     require_simd(simd);
-    if (threads < 1 || threads > kMostThreads) throw ValueError(text("threads (STOKER_THREADS) is ", threads, ": it must be from 1 to ", kMostThreads));
+    if (threads < 1 || threads > kMostThreads)
+      throw ValueError(
+          text("threads (STOKER_THREADS) is ", threads, ": it must be from 1 to ", kMostThreads));
     const MemoryLimit limit = changes.memory_limit ? MemoryLimit::parse(*changes.memory_limit) : limit_;
     if (changes.device) default_ = &devices_.named(*changes.device);
 
@@ -124,18 +128,23 @@ class Registry {
   std::atomic<std::uint64_t> version_{0};
 };
 
-Backend& named_or_current(std::string_view device) { return device.empty() ? runtime::current_backend() : runtime::backend_named(device); }
+Backend& named_or_current(std::string_view device) {
+  return device.empty() ? runtime::current_backend() : runtime::backend_named(device);
+}
 
 /// Those that have been given memory. Asking any other would open its context.
 std::vector<gpu::Backend*> gpus_in_use() {
-  auto backends = Registry::instance().with_devices([](runtime::DeviceList& list) { return list.found_so_far(); });
+  auto backends =
+      Registry::instance().with_devices([](runtime::DeviceList& list) { return list.found_so_far(); });
   std::erase_if(backends, [](gpu::Backend* backend) { return backend->memory().stats().peak == 0; });
   return backends;
 }
 
 }  // namespace
 
-Backend& runtime::current_backend() { return scoped_backend != nullptr ? *scoped_backend : Registry::instance().default_backend(); }
+Backend& runtime::current_backend() {
+  return scoped_backend != nullptr ? *scoped_backend : Registry::instance().default_backend();
+}
 
 Backend& runtime::host_backend() { return Registry::instance().cpu(); }
 
@@ -157,7 +166,9 @@ std::vector<std::string> simd_targets() {
 
 std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> found;
-  for (const Backend* backend : Registry::instance().with_devices([](runtime::DeviceList& list) { return list.all(); })) found.push_back(backend->info());
+  for (const Backend* backend :
+       Registry::instance().with_devices([](runtime::DeviceList& list) { return list.all(); }))
+    found.push_back(backend->info());
   return found;
 }
 
@@ -183,7 +194,9 @@ void synchronize() {
 
 memory::Stats memory::stats(std::string_view device) { return named_or_current(device).memory().stats(); }
 
-void memory::set_limit(std::string_view limit, std::string_view device) { named_or_current(device).memory().set_limit(MemoryLimit::parse(limit)); }
+void memory::set_limit(std::string_view limit, std::string_view device) {
+  named_or_current(device).memory().set_limit(MemoryLimit::parse(limit));
+}
 
 void memory::release() {
   for (gpu::Backend* backend : gpus_in_use()) backend->memory().release_unused();

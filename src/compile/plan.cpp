@@ -47,7 +47,8 @@ bool overlap(const std::vector<Storage>& some, const std::vector<Storage>& other
 
 bool Kernel::does_nothing() const {
   const bool has_effects = node && ir::has_results(node->op);
-  return !has_effects && std::ranges::all_of(writes(), [](const View& view) { return view.spec.size() == 0; });
+  return !has_effects &&
+         std::ranges::all_of(writes(), [](const View& view) { return view.spec.size() == 0; });
 }
 
 bool View::is_dense() const { return is_row_major(spec.shape, strides); }

@@ -4,8 +4,8 @@
 
 #include "graph/shapes.h"
 #include "graph/text.h"
-#include "stoker/error.h"
 #include "runtime/permutation.h"
+#include "stoker/error.h"
 
 namespace stoker::runtime {
 namespace {
@@ -49,8 +49,8 @@ void BatchReader::add_column(const Column& column) {
     const HostView row{
         nullptr, {part.spec.dtype, without_axis(shape, 0)}, without_axis(strides, 0), part.byte_swapped};
     sources_.push_back({static_cast<const std::byte*>(part.data), strides[0], row.spec.size(),
-                        static_cast<std::int64_t>(size_of(part.spec.dtype)),
-                        HostReader(row, column.dtype), row_specs_.size(), width});
+                        static_cast<std::int64_t>(size_of(part.spec.dtype)), HostReader(row, column.dtype),
+                        row_specs_.size(), width});
     width += row.spec.size();
   }
   row_specs_.push_back(

@@ -55,7 +55,8 @@ void write_cached(const std::string& key, const std::string& value) {
     if (file && std::rename(temporary.c_str(), path.c_str()) == 0) return;
     std::filesystem::remove(temporary, error);
   }
-  warn(text("cannot write to ", cache_folder(), ", so every process compiles its kernels anew. Set STOKER_CACHE_DIR to a folder with room."));
+  warn(text("cannot write to ", cache_folder(),
+            ", so every process compiles its kernels anew. Set STOKER_CACHE_DIR to a folder with room."));
 }
 
 }  // namespace stoker::runtime

@@ -12,7 +12,9 @@
 namespace stoker::runtime {
 namespace {
 
-void (*warning_handler)(const std::string&) = [](const std::string& message) { std::fprintf(stderr, "stoker: %s\n", message.c_str()); };
+void (*warning_handler)(const std::string&) = [](const std::string& message) {
+  std::fprintf(stderr, "stoker: %s\n", message.c_str());
+};
 
 bool is_new(const std::string& message) {
   static std::mutex mutex;
@@ -38,7 +40,9 @@ bool ForkGuard::is_same_process() const { return getpid() == process_; }
 
 void ForkGuard::require_same_process(const std::string& device) const {
   if (!is_same_process()) {
-    throw Error(device + " cannot be used in a process forked after its driver was loaded. Start workers with the method 'spawn', or use the device 'cpu' in them.");
+    throw Error(device +
+                " cannot be used in a process forked after its driver was loaded. Start workers with the "
+                "method 'spawn', or use the device 'cpu' in them.");
   }
 }
 

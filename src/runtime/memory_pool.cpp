@@ -48,7 +48,8 @@ MemoryLimit MemoryLimit::parse(std::string_view given) {
   } else if (bytes >= 1024 && bytes < 1e19) {
     limit.bytes = static_cast<std::size_t>(bytes);
   } else {
-    throw ValueError(stoker::text("the memory limit (STOKER_MEMORY_LIMIT) is '", given, "': give a size such as 2GiB, or a share of the device such as 40%"));
+    throw ValueError(stoker::text("the memory limit (STOKER_MEMORY_LIMIT) is '", given,
+                                  "': give a size such as 2GiB, or a share of the device such as 40%"));
   }
   return limit;
 }
@@ -58,13 +59,15 @@ MemoryPool::MemoryPool(Source source) : source_(std::move(source)) { set_limit({
 void MemoryPool::set_limit(const MemoryLimit& limit) {
   const std::lock_guard lock(mutex_);
   const double share = limit.share > 0 ? limit.share : source_.default_share;
-  stats_.limit = limit.bytes > 0 ? limit.bytes : static_cast<std::size_t>(share * static_cast<double>(source_.total_bytes));
+  stats_.limit = limit.bytes > 0 ? limit.bytes
+                                 : static_cast<std::size_t>(share * static_cast<double>(source_.total_bytes));
   limit_text_ = limit.text;
   if (stats_.reserved > stats_.limit) release_unused_locked();
 }
 
 std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
-  const std::size_t bytes = keeps_freed_blocks() ? block_size(std::max<std::size_t>(asked, 1)) : std::max<std::size_t>(asked, 1);
+  const std::size_t bytes =
+      keeps_freed_blocks() ? block_size(std::max<std::size_t>(asked, 1)) : std::max<std::size_t>(asked, 1);
   const std::lock_guard lock(mutex_);
   if (stats_.in_use + bytes > stats_.limit) fail(asked, true);
 
@@ -73,7 +76,9 @@ std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
     address = kept->second.back();
     kept->second.pop_back();
   } else {
-    if (stats_.reserved + bytes > stats_.limit || stats_.reserved - stats_.in_use > std::max(kAlwaysKeptBytes, stats_.peak)) release_unused_locked();
+    if (stats_.reserved + bytes > stats_.limit ||
+        stats_.reserved - stats_.in_use > std::max(kAlwaysKeptBytes, stats_.peak))
+      release_unused_locked();
     address = source_.allocate(bytes);
     if (address == nullptr) {
       release_unused_locked();
@@ -110,16 +115,22 @@ void MemoryPool::release_unused() {
 
 void MemoryPool::release_unused_locked() {
   std::vector<void*> blocks;
-  for (const auto& [bytes, addresses] : unused_) blocks.insert(blocks.end(), addresses.begin(), addresses.end());
+  for (const auto& [bytes, addresses] : unused_)
+    blocks.insert(blocks.end(), addresses.begin(), addresses.end());
   unused_.clear();
   stats_.reserved = stats_.in_use;
   if (!blocks.empty()) source_.release(blocks);
 }
 
 void MemoryPool::fail(std::size_t bytes, bool is_over_limit) const {
-  const std::string figures = text(source_.device, " is out of memory: asked for ", byte_size_text(bytes), " with ", byte_size_text(stats_.in_use), " in use, limit ", byte_size_text(stats_.limit), " (STOKER_MEMORY_LIMIT=", limit_text_, "). ");
-  throw OutOfMemoryError(figures + (is_over_limit ? "Lower the batch size or raise the limit."
-                                                  : "The device itself refused: other processes may hold its memory (`stoker devices` lists them). Lower the batch size."));
+  const std::string figures =
+      text(source_.device, " is out of memory: asked for ", byte_size_text(bytes), " with ",
+           byte_size_text(stats_.in_use), " in use, limit ", byte_size_text(stats_.limit),
+           " (STOKER_MEMORY_LIMIT=", limit_text_, "). ");
+  throw OutOfMemoryError(figures + (is_over_limit
+                                        ? "Lower the batch size or raise the limit."
+                                        : "The device itself refused: other processes may hold its memory "
+                                          "(`stoker devices` lists them). Lower the batch size."));
 }
 
 }  // namespace stoker::runtime

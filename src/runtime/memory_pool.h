@@ -63,7 +63,8 @@ class MemoryPool {
 /// Memory on a device. Only the backend that allocated it may look behind the address.
 class Buffer {
  public:
-  Buffer(MemoryPool& pool, void* address, std::size_t bytes) : pool_(pool), address_(address), bytes_(bytes) {}
+  Buffer(MemoryPool& pool, void* address, std::size_t bytes)
+      : pool_(pool), address_(address), bytes_(bytes) {}
   ~Buffer() { pool_.give_back(address_, bytes_); }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;

@@ -7,7 +7,8 @@
 
 namespace stoker::runtime {
 
-SharedLibrary::SharedLibrary(std::string file, const std::vector<std::string>& folders) : path_(std::move(file)) {
+SharedLibrary::SharedLibrary(std::string file, const std::vector<std::string>& folders)
+    : path_(std::move(file)) {
   constexpr int kMode = RTLD_NOW | RTLD_LOCAL;
   handle_ = dlopen(path_.c_str(), kMode);
   failure_ = text(path_, " was not found on the system's library path (LD_LIBRARY_PATH, ldconfig)");
@@ -15,7 +16,8 @@ SharedLibrary::SharedLibrary(std::string file, const std::vector<std::string>& f
     const std::string candidate = text(*folder, "/", path_);
     handle_ = dlopen(candidate.c_str(), kMode);
     failure_ += text(", nor in ", *folder);
-    if (handle_ == nullptr && access(candidate.c_str(), F_OK) == 0) failure_ += text(" (", dlerror(), ")");  // NOLINT(concurrency-mt-unsafe)
+    if (handle_ == nullptr && access(candidate.c_str(), F_OK) == 0)
+      failure_ += text(" (", dlerror(), ")");  // NOLINT(concurrency-mt-unsafe)
   }
 }
 
@@ -27,7 +29,9 @@ void* SharedLibrary::find(const char* symbol) {
   return address;
 }
 
-std::string SharedLibrary::problem() const { return handle_ == nullptr ? failure_ : text(path_, " is too old: it lacks ", missing_); }
+std::string SharedLibrary::problem() const {
+  return handle_ == nullptr ? failure_ : text(path_, " is too old: it lacks ", missing_);
+}
 
 std::vector<std::string>& package_folders() {
   static std::vector<std::string> folders;

@@ -42,7 +42,8 @@ class StepLoop::State {
     const std::int64_t last = reader.batches() - 1;
     if (reader.rows_in(last) != reader.rows_in(0)) ragged.emplace(compiler, reader.specs_of(last));
     runtime::Backend& backend = detail::ProgramState::of(full.program).backend();
-    if (ragged && &detail::ProgramState::of(ragged->program).backend() != &backend) throw ValueError("the step was compiled for two devices. Compile it in one device scope.");
+    if (ragged && &detail::ProgramState::of(ragged->program).backend() != &backend)
+      throw ValueError("the step was compiled for two devices. Compile it in one device scope.");
     loop = backend.make_loop(reader);
   }
 
@@ -54,7 +55,8 @@ class StepLoop::State {
     std::vector<runtime::KeptOutput> kept;
     for (std::size_t i = 0; i < destinations.size(); ++i) {
       const auto binding = static_cast<int>(bound.bindings().size() - 1 - destinations.size() + i);
-      kept.push_back({binding, step.outputs[i].spec().bytes(), static_cast<std::byte*>(destinations[i]), full.outputs[i].spec().bytes()});
+      kept.push_back({binding, step.outputs[i].spec().bytes(), static_cast<std::byte*>(destinations[i]),
+                      full.outputs[i].spec().bytes()});
     }
     latest = nullptr;
     try {
@@ -106,7 +108,8 @@ std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
   const detail::LongWork work;
   const auto start = Clock::now();
   if (first < end_of_full) state_->run(state_->full, end_of_full, seconds);
-  const bool has_time = position() == first || std::chrono::duration<double>(Clock::now() - start).count() < seconds;
+  const bool has_time =
+      position() == first || std::chrono::duration<double>(Clock::now() - start).count() < seconds;
   if (has_time && position() >= end_of_full && position() < end) state_->run(*state_->ragged, end, seconds);
   return position() - first;
 }

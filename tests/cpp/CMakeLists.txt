@@ -4,10 +4,16 @@ function(stoker_add_test name)
   add_executable(${name} ${ARGN})
   stoker_own_target(${name})
   target_link_libraries(${name} PRIVATE stoker GTest::gtest_main)
-  add_test(NAME ${name} COMMAND ${name})
+  add_test(NAME ${name} COMMAND ${name} --gtest_filter=-OnOpenCl.*)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT STOKER_DEVICE=cpu)
 endfunction()
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 stoker_add_test(engine_tests ${tests} random_graph.cpp)
 # Apart, because it replaces operator new.
 stoker_add_test(allocation_tests allocations.cpp)
+
+# PoCL's compiler leaks.
+add_test(NAME opencl_tests COMMAND engine_tests --gtest_filter=OnOpenCl.*)
+set_tests_properties(opencl_tests PROPERTIES ENVIRONMENT
+                     "ASAN_OPTIONS=detect_leaks=0;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels")

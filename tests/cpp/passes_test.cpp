@@ -18,7 +18,9 @@ Arrays run(const ir::Graph& graph, const std::vector<int>& updated, const compil
   Arrays arrays;
   for (const ir::NodeId id : graph.parameters) {
     const ArraySpec& spec = graph[id].spec;
-    arrays.push_back(astype(noise(spec.shape, id) * (is_float(spec.dtype) ? 1 : 4), spec.dtype));
+    const DeviceScope on_host("cpu");
+    arrays.push_back(
+        astype(noise(spec.shape, id) * (is_float(spec.dtype) ? 1 : 4), spec.dtype).to(backend.info().name));
   }
   for (std::size_t i = 0; i < graph.outputs.size() - updated.size(); ++i)
     arrays.push_back(detail::allocate_array(backend, graph[graph.outputs[i]].spec));
@@ -64,6 +66,11 @@ TEST_P(Passes, KeepEveryBitOfSmallGraphs) {
 TEST_P(Passes, KeepEveryBitOfLargeGraphsOnSeveralThreads) {
   for (std::uint32_t seed = 0; seed < 100 && !HasFailure(); ++seed)
     check_random_graph(seed, true, seed % 2 == 0 ? 2 : 5);
+}
+
+TEST(OnOpenCl, PassesKeepEveryBit) {
+  const DeviceScope scope("opencl:0");
+  for (std::uint32_t seed = 0; seed < 40 && !HasFailure(); ++seed) check_random_graph(seed, seed % 8 == 0, 1);
 }
 
 TEST_P(Passes, CompositeKernelsMatchTheirDecompositions) {

@@ -1,8 +1,8 @@
 #include <map>
 #include <numeric>
 
-#include "support.h"
 #include "runtime/permutation.h"
+#include "support.h"
 
 namespace stoker::test {
 namespace {

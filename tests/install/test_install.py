@@ -16,7 +16,11 @@ SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so|ld-linux"
 
 def run(*command, cwd=None, **environment):
     result = subprocess.run(
-        command, cwd=cwd, env={**os.environ, **environment}, capture_output=True, text=True
+        command,
+        cwd=cwd,
+        env={**os.environ, "STOKER_DEVICE": "cpu", **environment},
+        capture_output=True,
+        text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

@@ -1,6 +1,6 @@
 import os
 
-os.environ["KERAS_BACKEND"] = "stoker"
+os.environ.update(KERAS_BACKEND="stoker", STOKER_DEVICE="cpu")
 
 import keras
 import pytest
@@ -13,7 +13,7 @@ def _fresh_state():
     before = sk.settings()
     keras.utils.set_random_seed(0)
     yield
-    sk.configure(device=before.device, threads=before.threads, simd=before.simd)
+    sk.configure(threads=before.threads, simd=before.simd)
 
 
 @pytest.fixture(params=sk.simd_targets())

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import run_python
+from processes import run_python
 
 REPORT = """
 import sys, keras

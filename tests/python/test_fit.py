@@ -6,7 +6,8 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, ops
-from support import assert_same_weights, classifier, labelled_rows, run_python
+from processes import run_python
+from support import assert_same_weights, classifier, labelled_rows
 
 import stoker as sk
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from stoker._core import random
 
 import stoker as sk
-from stoker._core import random
 from stoker._selftest.op_cases import CASES, Case, Input
 from stoker._selftest.op_check import check_compiled, check_second_derivative, check_uncompiled
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import os
 import sys
 from typing import Any
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} (default: all)"
     )
+    parser.add_argument("--device", help="for Stoker; the peers choose their own")
     parser.add_argument(
         "--rounds", type=int, default=3, help="turns for each backend; the best counts (default: 3)"
     )
@@ -76,7 +78,10 @@ def run(options: argparse.Namespace) -> int:
         if options.peers is None
         else options.peers
     )
+    if options.device:
+        os.environ["STOKER_DEVICE"] = options.device
     now = stoker.settings()
-    print(f"Stoker {stoker.__version__} on {now.device} ({now.threads} threads, {now.simd}).")
+    model = next(device.model for device in stoker.devices() if device == now.device)
+    print(f"Stoker {stoker.__version__} on {now.device} ({model}; {now.threads} threads, {now.simd}).")
     learned = [_compare(name, peers, options.rounds) for name in options.workloads or WORKLOADS]
     return 0 if all(learned) else 1

@@ -29,7 +29,8 @@ def _table(usages: list[Usage]) -> str:
         for process in usage.processes:
             # Another user chose the command line, so it gets no control of the terminal.
             command = "".join(filter(str.isprintable, process.command or "(not visible from here)"))[:60]
-            lines.append(f"  pid {process.pid:<10}{_gibibytes(process.memory_used):>14}{'':8}{process.user or '?'}: {command}")
+            held = _gibibytes(process.memory_used)
+            lines.append(f"  pid {process.pid:<10}{held:>14}{'':8}{process.user or '?'}: {command}")
     return "\n".join(lines)
 
 
@@ -39,7 +40,9 @@ def run(options: argparse.Namespace) -> int:
         if options.json:
             print(json.dumps([dataclasses.asdict(usage) for usage in usages]), flush=True)
         else:
-            print((_CLEAR_SCREEN if options.watch and sys.stdout.isatty() else "") + _table(usages), flush=True)
+            print(
+                (_CLEAR_SCREEN if options.watch and sys.stdout.isatty() else "") + _table(usages), flush=True
+            )
         if not options.watch:
             return 0
         time.sleep(1)

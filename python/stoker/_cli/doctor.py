@@ -14,7 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _say(mark: str, words: str) -> None:
-    print(f"{mark:<9}" + "\n         ".join(textwrap.wrap(words, 100, break_long_words=False, break_on_hyphens=False)))
+    print(
+        f"{mark:<9}"
+        + "\n         ".join(textwrap.wrap(words, 100, break_long_words=False, break_on_hyphens=False))
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -35,5 +38,6 @@ def run(options: argparse.Namespace) -> int:
         _say("problem", f"STOKER_DEVICE: {refusal}")
     else:
         reason = ", as STOKER_DEVICE asks" if os.environ.get("STOKER_DEVICE") else ""
-        print(f"\nStoker {stoker.__version__} uses {chosen}{reason}. Compiled kernels are kept in {_core.cache_folder()}.")
+        print(f"\nStoker {stoker.__version__} uses {chosen}{reason}.")
+        print(f"Compiled kernels are kept in {_core.cache_folder()}.")
     return 1 if refusal or any(finding.is_problem for finding in findings) else 0

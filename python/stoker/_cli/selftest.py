@@ -21,7 +21,9 @@ def run(options: argparse.Namespace) -> int:
 
     stoker.configure(device=options.device)
     name = stoker.settings().device
-    checks: dict[str, Callable[[], None]] = {case.name: functools.partial(check_compiled, case) for case in CASES}
+    checks: dict[str, Callable[[], None]] = {
+        case.name: functools.partial(check_compiled, case) for case in CASES
+    }
     chosen = {title: check for title, check in (checks | CHECKS).items() if options.match in title}
     if not chosen:
         raise ValueError(f"no check has {options.match!r} in its name.")

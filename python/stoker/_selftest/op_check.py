@@ -71,7 +71,9 @@ class _Trial:
         self.case, self.dtype = case, dtype
         self.random = np.random.default_rng(zlib.crc32(case.name.encode()))
         self.inputs = _draw_inputs(case, self.random)
-        self.arrays = [sk.array(x, spec.dtype or dtype) for x, spec in zip(self.inputs, case.inputs, strict=True)]
+        self.arrays = [
+            sk.array(x, spec.dtype or dtype) for x, spec in zip(self.inputs, case.inputs, strict=True)
+        ]
         self.expected = np.asarray(case.reference(*self.inputs))
         self.weights = self.random.normal(size=self.expected.shape)
         has_gradient = self.expected.dtype.kind == "f"
@@ -96,7 +98,9 @@ class _Trial:
 def check_compiled(case: Case, dtype: str = "float32") -> None:
     """Holds the value and the gradients, from one program, to NumPy. Raises AssertionError."""
     trial = _Trial(case, dtype)
-    value, gradients = sk.compile(lambda *x: (case.function(*x), trial.gradient(trial.floats_of(x))))(*trial.arrays)
+    value, gradients = sk.compile(lambda *x: (case.function(*x), trial.gradient(trial.floats_of(x))))(
+        *trial.arrays
+    )
     _compare(value, trial.expected, dtype)
     trial.compare_gradient(gradients, lambda floats: trial.weighted(case.reference, trial.inputs, floats))
 
@@ -114,4 +118,6 @@ def check_second_derivative(case: Case) -> None:
         along = trial.random.normal(size=trial.inputs[trial.varying[0]].shape)
         gradient = sk.compile(trial.gradient)
         second = sk.grad(lambda floats: sk.sum(gradient(floats)[0] * along))(trial.floats_of(trial.arrays))
-        trial.compare_gradient(second, lambda floats: gradient([sk.array(x, "float64") for x in floats])[0].numpy() * along)
+        trial.compare_gradient(
+            second, lambda floats: gradient([sk.array(x, "float64") for x in floats])[0].numpy() * along
+        )

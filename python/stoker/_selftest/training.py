@@ -20,12 +20,16 @@ def _train(width: int, batch_size: int, batches: int) -> tuple[list[np.ndarray],
     return model.get_weights(), model.predict(x, batch_size, verbose=0)
 
 
-def _compare_with_cpu(width: int, batch_size: int, batches: int, setting: Any = contextlib.nullcontext) -> None:
+def _compare_with_cpu(
+    width: int, batch_size: int, batches: int, setting: Any = contextlib.nullcontext
+) -> None:
     with sk.device("cpu"):
         expected_weights, expected_predictions = _train(width, batch_size, batches)
     with setting():
         weights, predictions = _train(width, batch_size, batches)
-    for found, expected in zip([*weights, predictions], [*expected_weights, expected_predictions], strict=True):
+    for found, expected in zip(
+        [*weights, predictions], [*expected_weights, expected_predictions], strict=True
+    ):
         np.testing.assert_allclose(found, expected, atol=2e-5)
 
 

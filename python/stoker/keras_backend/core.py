@@ -1,7 +1,6 @@
 """Variables, conversions and shape inference."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np

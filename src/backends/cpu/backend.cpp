@@ -15,7 +15,8 @@ namespace {
 std::string processor_model() {
   std::ifstream description("/proc/cpuinfo");
   for (std::string line; std::getline(description, line);) {
-    if (line.starts_with("model name") && line.find(": ") != std::string::npos) return line.substr(line.find(": ") + 2);
+    if (line.starts_with("model name") && line.find(": ") != std::string::npos)
+      return line.substr(line.find(": ") + 2);
   }
   return "processor";
 }
@@ -23,8 +24,13 @@ std::string processor_model() {
 }  // namespace
 
 Backend::Backend()
-    : info_{"cpu", processor_model(), false, static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))},
-      memory_({.device = info_.name, .total_bytes = info_.memory_bytes, .default_share = 1, .keeps_freed_blocks = false, .allocate = allocate_aligned,
+    : info_{"cpu", processor_model(), false,
+            static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))},
+      memory_({.device = info_.name,
+               .total_bytes = info_.memory_bytes,
+               .default_share = 1,
+               .keeps_freed_blocks = false,
+               .allocate = allocate_aligned,
                .release = [](std::span<void* const> blocks) {
                  for (void* block : blocks) std::free(block);
                }}) {}
@@ -44,7 +50,9 @@ void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to)
   if (bytes > 0) std::memcpy(to, from.address(), bytes);
 }
 
-void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) { download(from, bytes, to.address()); }
+void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) {
+  download(from, bytes, to.address());
+}
 
 bool Backend::claims(const ir::Node& composite) const { return composite.spec.dtype == DType::Float32; }
 
@@ -52,6 +60,8 @@ std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {
   return std::make_unique<Executable>(plan, Machine{threads_, simd_});
 }
 
-std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) { return std::make_unique<Loop>(reader); }
+std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) {
+  return std::make_unique<Loop>(reader);
+}
 
 }  // namespace stoker::cpu

@@ -15,8 +15,11 @@ void Loop::run(const runtime::Steps& steps, std::int64_t& position) {
   do {
     reader_.seek(steps.epoch, position);
     executable.run_after(read_batch, steps.bindings);
-    for (const runtime::KeptOutput& output : steps.kept) std::memcpy(output.destination + position * output.stride, steps.bindings[output.binding], output.bytes);
-  } while (++position < steps.end && std::chrono::duration<double>(Clock::now() - start).count() < steps.seconds);
+    for (const runtime::KeptOutput& output : steps.kept)
+      std::memcpy(output.destination + position * output.stride, steps.bindings[output.binding],
+                  output.bytes);
+  } while (++position < steps.end &&
+           std::chrono::duration<double>(Clock::now() - start).count() < steps.seconds);
 }
 
 }  // namespace stoker::cpu

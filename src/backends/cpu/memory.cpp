@@ -33,7 +33,9 @@ std::byte* thread_scratch(Scratch use, std::size_t bytes) {
   if (!area.memory || area.bytes < bytes) {
     area.memory.reset(allocate_aligned(std::max<std::size_t>(bytes, 1)));
     area.bytes = bytes;
-    if (!area.memory) throw OutOfMemoryError(text("cpu is out of memory: a kernel asked for ", byte_size_text(bytes), ". Use smaller arrays."));
+    if (!area.memory)
+      throw OutOfMemoryError(
+          text("cpu is out of memory: a kernel asked for ", byte_size_text(bytes), ". Use smaller arrays."));
   }
   return static_cast<std::byte*>(area.memory.get());
 }

@@ -11,7 +11,9 @@ namespace {
 /// NVIDIA's wheels, then a toolkit.
 std::vector<std::string> folders_for(int major, std::string_view cuda12_package) {
   std::vector<std::string> folders;
-  for (const std::string& packages : runtime::package_folders()) folders.push_back(text(packages, "/nvidia/", major == 12 ? text(cuda12_package) : text("cu", major), "/lib"));
+  for (const std::string& packages : runtime::package_folders())
+    folders.push_back(
+        text(packages, "/nvidia/", major == 12 ? text(cuda12_package) : text("cu", major), "/lib"));
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const auto home = runtime::environment(variable)) folders.push_back(*home + "/lib64");
   }
@@ -23,7 +25,8 @@ std::vector<std::string> folders_for(int major, std::string_view cuda12_package)
 void load_builtins_beside(const std::filesystem::path& nvrtc) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(nvrtc.parent_path(), error)) {
-    if (entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) const runtime::SharedLibrary builtins(entry.path(), {});
+    if (entry.path().filename().string().starts_with("libnvrtc-builtins.so."))
+      const runtime::SharedLibrary builtins(entry.path(), {});
   }
 }
 
@@ -31,16 +34,21 @@ void load_builtins_beside(const std::filesystem::path& nvrtc) {
 
 #define STOKER_BIND(name, symbol, ...) library.bind(name, #symbol);
 
-DriverApi::DriverApi() : library("libcuda.so.1", {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"}) { STOKER_CUDA_DRIVER_FUNCTIONS(STOKER_BIND) }
+DriverApi::DriverApi()
+    : library("libcuda.so.1",
+              {"/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"}){STOKER_CUDA_DRIVER_FUNCTIONS(STOKER_BIND)}
 
-NvrtcApi::NvrtcApi(int major) : library(text("libnvrtc.so.", major), folders_for(major, "cuda_nvrtc")) {
+      NvrtcApi::NvrtcApi(int major)
+    : library(text("libnvrtc.so.", major), folders_for(major, "cuda_nvrtc")) {
   STOKER_NVRTC_FUNCTIONS(STOKER_BIND)
   if (library) load_builtins_beside(library.path());
 }
 
-CublasApi::CublasApi(int major) : library(text("libcublas.so.", major), folders_for(major, "cublas")) { STOKER_CUBLAS_FUNCTIONS(STOKER_BIND) }
+CublasApi::CublasApi(int major)
+    : library(text("libcublas.so.", major),
+              folders_for(major, "cublas")){STOKER_CUBLAS_FUNCTIONS(STOKER_BIND)}
 
-std::string DriverApi::name_of(Result result) const {
+      std::string DriverApi::name_of(Result result) const {
   const char* name = nullptr;
   return error_name != nullptr && error_name(result, &name) == 0 ? name : text("error ", result);
 }

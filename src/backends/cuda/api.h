@@ -24,66 +24,69 @@ inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kCaptureThreadLocal = 1;
 
 // (our name, the exported symbol, parameters)
-#define STOKER_CUDA_DRIVER_FUNCTIONS(X) \
-  X(init, cuInit, unsigned) \
-  X(driver_version, cuDriverGetVersion, int*) \
-  X(error_name, cuGetErrorName, Result, const char**) \
-  X(device_count, cuDeviceGetCount, int*) \
-  X(device_at, cuDeviceGet, int*, int) \
-  X(device_name, cuDeviceGetName, char*, int, int) \
-  X(device_bus_id, cuDeviceGetPCIBusId, char*, int, int) \
-  X(device_attribute, cuDeviceGetAttribute, int*, int, int) \
-  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int) \
-  X(retain_primary_context, cuDevicePrimaryCtxRetain, Handle*, int) \
-  X(push_context, cuCtxPushCurrent_v2, Handle) \
-  X(pop_context, cuCtxPopCurrent_v2, Handle*) \
-  X(memory_info, cuMemGetInfo_v2, std::size_t*, std::size_t*) \
-  X(allocate, cuMemAlloc_v2, Address*, std::size_t) \
-  X(free, cuMemFree_v2, Address) \
-  X(allocate_host, cuMemHostAlloc, void**, std::size_t, unsigned) \
-  X(free_host, cuMemFreeHost, void*) \
-  X(copy_to_device, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle) \
-  X(copy_to_host, cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, Handle) \
-  X(copy_on_device, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, Handle) \
-  X(create_stream, cuStreamCreate, Handle*, unsigned) \
-  X(destroy_stream, cuStreamDestroy_v2, Handle) \
-  X(synchronize_stream, cuStreamSynchronize, Handle) \
-  X(stream_wait_event, cuStreamWaitEvent, Handle, Handle, unsigned) \
-  X(create_event, cuEventCreate, Handle*, unsigned) \
-  X(record_event, cuEventRecord, Handle, Handle) \
-  X(synchronize_event, cuEventSynchronize, Handle) \
-  X(destroy_event, cuEventDestroy_v2, Handle) \
-  X(load_module, cuModuleLoadData, Handle*, const void*) \
-  X(unload_module, cuModuleUnload, Handle) \
-  X(module_function, cuModuleGetFunction, Handle*, Handle, const char*) \
-  X(launch, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**) \
-  X(begin_capture, cuStreamBeginCapture_v2, Handle, int) \
-  X(end_capture, cuStreamEndCapture, Handle, Handle*) \
-  X(instantiate_graph, cuGraphInstantiateWithFlags, Handle*, Handle, unsigned long long) \
-  X(destroy_graph, cuGraphDestroy, Handle) \
-  X(launch_graph, cuGraphLaunch, Handle, Handle) \
+#define STOKER_CUDA_DRIVER_FUNCTIONS(X)                                                                   \
+  X(init, cuInit, unsigned)                                                                               \
+  X(driver_version, cuDriverGetVersion, int*)                                                             \
+  X(error_name, cuGetErrorName, Result, const char**)                                                     \
+  X(device_count, cuDeviceGetCount, int*)                                                                 \
+  X(device_at, cuDeviceGet, int*, int)                                                                    \
+  X(device_name, cuDeviceGetName, char*, int, int)                                                        \
+  X(device_bus_id, cuDeviceGetPCIBusId, char*, int, int)                                                  \
+  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                               \
+  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                                \
+  X(retain_primary_context, cuDevicePrimaryCtxRetain, Handle*, int)                                       \
+  X(push_context, cuCtxPushCurrent_v2, Handle)                                                            \
+  X(pop_context, cuCtxPopCurrent_v2, Handle*)                                                             \
+  X(memory_info, cuMemGetInfo_v2, std::size_t*, std::size_t*)                                             \
+  X(allocate, cuMemAlloc_v2, Address*, std::size_t)                                                       \
+  X(free, cuMemFree_v2, Address)                                                                          \
+  X(allocate_host, cuMemHostAlloc, void**, std::size_t, unsigned)                                         \
+  X(free_host, cuMemFreeHost, void*)                                                                      \
+  X(copy_to_device, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle)                      \
+  X(copy_to_host, cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, Handle)                              \
+  X(copy_on_device, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, Handle)                          \
+  X(create_stream, cuStreamCreate, Handle*, unsigned)                                                     \
+  X(destroy_stream, cuStreamDestroy_v2, Handle)                                                           \
+  X(synchronize_stream, cuStreamSynchronize, Handle)                                                      \
+  X(stream_wait_event, cuStreamWaitEvent, Handle, Handle, unsigned)                                       \
+  X(create_event, cuEventCreate, Handle*, unsigned)                                                       \
+  X(record_event, cuEventRecord, Handle, Handle)                                                          \
+  X(synchronize_event, cuEventSynchronize, Handle)                                                        \
+  X(destroy_event, cuEventDestroy_v2, Handle)                                                             \
+  X(load_module, cuModuleLoadData, Handle*, const void*)                                                  \
+  X(unload_module, cuModuleUnload, Handle)                                                                \
+  X(module_function, cuModuleGetFunction, Handle*, Handle, const char*)                                   \
+  X(launch, cuLaunchKernel, Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    Handle, void**, void**)                                                                               \
+  X(begin_capture, cuStreamBeginCapture_v2, Handle, int)                                                  \
+  X(end_capture, cuStreamEndCapture, Handle, Handle*)                                                     \
+  X(instantiate_graph, cuGraphInstantiateWithFlags, Handle*, Handle, unsigned long long)                  \
+  X(destroy_graph, cuGraphDestroy, Handle)                                                                \
+  X(launch_graph, cuGraphLaunch, Handle, Handle)                                                          \
   X(destroy_graph_executable, cuGraphExecDestroy, Handle)
 
-#define STOKER_NVRTC_FUNCTIONS(X) \
-  X(version, nvrtcVersion, int*, int*) \
-  X(architecture_count, nvrtcGetNumSupportedArchs, int*) \
-  X(architectures, nvrtcGetSupportedArchs, int*) \
-  X(create, nvrtcCreateProgram, Handle*, const char*, const char*, int, const char* const*, const char* const*) \
-  X(destroy, nvrtcDestroyProgram, Handle*) \
-  X(compile, nvrtcCompileProgram, Handle, int, const char* const*) \
-  X(log_size, nvrtcGetProgramLogSize, Handle, std::size_t*) \
-  X(log, nvrtcGetProgramLog, Handle, char*) \
-  X(cubin_size, nvrtcGetCUBINSize, Handle, std::size_t*) \
-  X(cubin, nvrtcGetCUBIN, Handle, char*) \
-  X(ptx_size, nvrtcGetPTXSize, Handle, std::size_t*) \
+#define STOKER_NVRTC_FUNCTIONS(X)                                                           \
+  X(version, nvrtcVersion, int*, int*)                                                      \
+  X(architecture_count, nvrtcGetNumSupportedArchs, int*)                                    \
+  X(architectures, nvrtcGetSupportedArchs, int*)                                            \
+  X(create, nvrtcCreateProgram, Handle*, const char*, const char*, int, const char* const*, \
+    const char* const*)                                                                     \
+  X(destroy, nvrtcDestroyProgram, Handle*)                                                  \
+  X(compile, nvrtcCompileProgram, Handle, int, const char* const*)                          \
+  X(log_size, nvrtcGetProgramLogSize, Handle, std::size_t*)                                 \
+  X(log, nvrtcGetProgramLog, Handle, char*)                                                 \
+  X(cubin_size, nvrtcGetCUBINSize, Handle, std::size_t*)                                    \
+  X(cubin, nvrtcGetCUBIN, Handle, char*)                                                    \
+  X(ptx_size, nvrtcGetPTXSize, Handle, std::size_t*)                                        \
   X(ptx, nvrtcGetPTX, Handle, char*)
 
-#define STOKER_CUBLAS_FUNCTIONS(X) \
-  X(create, cublasCreate_v2, Handle*) \
-  X(set_stream, cublasSetStream_v2, Handle, Handle) \
-  X(set_workspace, cublasSetWorkspace_v2, Handle, void*, std::size_t) \
-  X(set_math_mode, cublasSetMathMode, Handle, int) \
-  X(multiply, cublasSgemmStridedBatched, Handle, int, int, int, int, int, const float*, const float*, int, long long, const float*, int, long long, const float*, float*, int, long long, int)
+#define STOKER_CUBLAS_FUNCTIONS(X)                                                                         \
+  X(create, cublasCreate_v2, Handle*)                                                                      \
+  X(set_stream, cublasSetStream_v2, Handle, Handle)                                                        \
+  X(set_workspace, cublasSetWorkspace_v2, Handle, void*, std::size_t)                                      \
+  X(set_math_mode, cublasSetMathMode, Handle, int)                                                         \
+  X(multiply, cublasSgemmStridedBatched, Handle, int, int, int, int, int, const float*, const float*, int, \
+    long long, const float*, int, long long, const float*, float*, int, long long, int)
 
 #define STOKER_DECLARE(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
 

@@ -25,6 +25,8 @@ class Blas {
   Handle handle_ = nullptr;
 };
 
-inline Address address_of(gpu::DevicePointer pointer) { return reinterpret_cast<Address>(pointer.allocation) + pointer.offset; }
+inline Address address_of(gpu::DevicePointer pointer) {
+  return reinterpret_cast<Address>(pointer.allocation) + pointer.offset;
+}
 
 }  // namespace stoker::cuda

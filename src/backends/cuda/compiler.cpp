@@ -10,7 +10,9 @@ namespace stoker::cuda {
 namespace {
 
 void check(Result result, std::string_view action) {
-  if (result != 0) throw Error(text("NVRTC could not ", action, ": error ", result, ". `stoker doctor` shows which NVRTC is in use."));
+  if (result != 0)
+    throw Error(text("NVRTC could not ", action, ": error ", result,
+                     ". `stoker doctor` shows which NVRTC is in use."));
 }
 
 std::string fetch(Handle program, Result (*size_of)(Handle, std::size_t*), Result (*read)(Handle, char*)) {
@@ -37,7 +39,8 @@ bool Compiler::knows(int capability) const { return std::ranges::binary_search(a
 std::vector<std::string> Compiler::options(int capability) const {
   const int nearest = *std::prev(std::ranges::upper_bound(architectures_, capability));
   // As on the CPU: no contraction, so that fusion keeps every bit, and denormals flushed.
-  return {text("--gpu-architecture=", knows(capability) ? "sm_" : "compute_", nearest), "--fmad=false", "--ftz=true"};
+  return {text("--gpu-architecture=", knows(capability) ? "sm_" : "compute_", nearest), "--fmad=false",
+          "--ftz=true", "--disable-warnings"};
 }
 
 std::string Compiler::compile(const std::string& source, int capability) const {
@@ -48,9 +51,12 @@ std::string Compiler::compile(const std::string& source, int capability) const {
   std::vector<const char*> arguments;
   for (const std::string& option : chosen) arguments.push_back(option.c_str());
   if (api_.compile(program, static_cast<int>(arguments.size()), arguments.data()) != 0) {
-    throw Error(text("NVRTC ", version_, " could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n", fetch(program, api_.log_size, api_.log).c_str()));
+    throw Error(text("NVRTC ", version_,
+                     " could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n",
+                     fetch(program, api_.log_size, api_.log).c_str()));
   }
-  return knows(capability) ? fetch(program, api_.cubin_size, api_.cubin) : fetch(program, api_.ptx_size, api_.ptx);
+  return knows(capability) ? fetch(program, api_.cubin_size, api_.cubin)
+                           : fetch(program, api_.ptx_size, api_.ptx);
 }
 
 }  // namespace stoker::cuda

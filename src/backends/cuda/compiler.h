@@ -14,7 +14,9 @@ class Compiler {
   const std::string& version() const { return version_; }
 
   /// Capabilities count as 10 * major + minor.
-  bool supports(int capability) const { return !architectures_.empty() && capability >= architectures_.front(); }
+  bool supports(int capability) const {
+    return !architectures_.empty() && capability >= architectures_.front();
+  }
 
   std::vector<std::string> options(int capability) const;
 

@@ -37,22 +37,26 @@ Handle& Context::recording_stream() {
 }
 
 Handle Context::stream(gpu::Queue queue) const {
-  return queue == gpu::Queue::Compute && recording_stream() != nullptr ? recording_stream() : streams_[static_cast<int>(queue)];
+  return queue == gpu::Queue::Compute && recording_stream() != nullptr ? recording_stream()
+                                                                       : streams_[static_cast<int>(queue)];
 }
 
 void Context::check(Result result, std::string_view action) const {
   if (result == 0) return;
   if (result == kOutOfMemory) {
-    throw OutOfMemoryError(text(name_, " is out of memory: it could not ", action, ". Other processes may hold its memory (`stoker devices` lists them)."));
+    throw OutOfMemoryError(text(name_, " is out of memory: it could not ", action,
+                                ". Other processes may hold its memory (`stoker devices` lists them)."));
   }
-  throw Error(text(name_, " could not ", action, ": ", api_.name_of(result), ". `stoker selftest --device ", name_, "` checks the card, and STOKER_DEVICE=cpu avoids it."));
+  throw Error(text(name_, " could not ", action, ": ", api_.name_of(result), ". `stoker selftest --device ",
+                   name_, "` checks the card, and STOKER_DEVICE=cpu avoids it."));
 }
 
 void Context::quietly(FunctionRef<void(const DriverApi&)> action) noexcept {
   try {
     const Entered entered(*this);
     action(api_);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the failure is reported by whatever uses the device next
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the failure is reported by whatever uses the
+                            // device next
   }
 }
 

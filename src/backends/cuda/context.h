@@ -13,7 +13,8 @@ namespace stoker::cuda {
 /// Retained at first use, since a context takes hundreds of megabytes of the card.
 class Context {
  public:
-  Context(const DriverApi& api, int device, std::string name) : api_(api), device_(device), name_(std::move(name)) {}
+  Context(const DriverApi& api, int device, std::string name)
+      : api_(api), device_(device), name_(std::move(name)) {}
 
   /// Makes the context current, and leaves the thread's own as it was afterwards.
   class Entered {

@@ -34,10 +34,13 @@ class Owned {
 
 class Module final : public gpu::Module {
  public:
-  Module(Context& context, std::string binary, int kernels) : module_(context, &DriverApi::unload_module), binary_(std::move(binary)), functions_(kernels) {
+  Module(Context& context, std::string binary, int kernels)
+      : module_(context, &DriverApi::unload_module), binary_(std::move(binary)), functions_(kernels) {
     const Entered api(context);
     context.check(api->load_module(&module_.handle, binary_.c_str()), "load a kernel");
-    for (int i = 0; i < kernels; ++i) context.check(api->module_function(&functions_[i], module_.handle, text("kernel_", i).c_str()), "find a kernel");
+    for (int i = 0; i < kernels; ++i)
+      context.check(api->module_function(&functions_[i], module_.handle, text("kernel_", i).c_str()),
+                    "find a kernel");
   }
 
   ~Module() override {
@@ -47,11 +50,14 @@ class Module final : public gpu::Module {
 
   void launch(int kernel, std::int64_t blocks, std::span<void* const> allocations) const override {
     Context& context = module_.context();
-    if (blocks > std::numeric_limits<std::int32_t>::max()) throw ValueError(text(context.name(), ": an array is too large for one kernel. Work on it in parts."));
+    if (blocks > std::numeric_limits<std::int32_t>::max())
+      throw ValueError(text(context.name(), ": an array is too large for one kernel. Work on it in parts."));
     std::vector<void*> arguments;
     for (void* const& allocation : allocations) arguments.push_back(const_cast<void**>(&allocation));
     const Entered api(context);
-    context.check(api->launch(functions_[kernel], blocks, 1, 1, gpu::kBlockThreads, 1, 1, 0, context.stream(Queue::Compute), arguments.data(), nullptr), "launch a kernel");
+    context.check(api->launch(functions_[kernel], blocks, 1, 1, gpu::kBlockThreads, 1, 1, 0,
+                              context.stream(Queue::Compute), arguments.data(), nullptr),
+                  "launch a kernel");
   }
 
   std::string binary() const override { return binary_; }
@@ -70,11 +76,14 @@ class Marker final : public gpu::Marker {
     context.check(api->record_event(event_.handle, context.stream(queue)), "record an event");
   }
 
-  void wait() const override { event_.context().check(Entered(event_.context())->synchronize_event(event_.handle), "finish its work"); }
+  void wait() const override {
+    event_.context().check(Entered(event_.context())->synchronize_event(event_.handle), "finish its work");
+  }
 
   void hold_back(Queue queue) const override {
     Context& context = event_.context();
-    context.check(Entered(context)->stream_wait_event(context.stream(queue), event_.handle, 0), "order its streams");
+    context.check(Entered(context)->stream_wait_event(context.stream(queue), event_.handle, 0),
+                  "order its streams");
   }
 
  private:
@@ -84,7 +93,8 @@ class Marker final : public gpu::Marker {
 class Graph final : public gpu::Recording {
  public:
   /// Records on a stream of its own, and binds this thread alone, so that other threads work on.
-  Graph(Context& context, FunctionRef<void()> work) : executable_(context, &DriverApi::destroy_graph_executable) {
+  Graph(Context& context, FunctionRef<void()> work)
+      : executable_(context, &DriverApi::destroy_graph_executable) {
     const Entered api(context);
     Owned stream(context, &DriverApi::destroy_stream);
     Owned graph(context, &DriverApi::destroy_graph);
@@ -107,7 +117,8 @@ class Graph final : public gpu::Recording {
 
   void replay() const override {
     Context& context = executable_.context();
-    context.check(Entered(context)->launch_graph(executable_.handle, context.stream(Queue::Compute)), "launch a graph");
+    context.check(Entered(context)->launch_graph(executable_.handle, context.stream(Queue::Compute)),
+                  "launch a graph");
   }
 
  private:
@@ -135,14 +146,18 @@ class PinnedMemory final : public gpu::PinnedMemory {
 class Driver final : public gpu::Driver {
  public:
   Driver(const DriverApi& api, const Compiler& compiler, Card card)
-      : card_(std::move(card)), compiler_(compiler), context_(api, card_.device, card_.info.name), blas_(context_, compiler.major()) {}
+      : card_(std::move(card)),
+        compiler_(compiler),
+        context_(api, card_.device, card_.info.name),
+        blas_(context_, compiler.major()) {}
 
   const DeviceInfo& info() const override { return card_.info; }
   gpu::Dialect dialect() const override { return gpu::Dialect::Cuda; }
   bool has_float64() const override { return true; }
 
   std::string identity() const override {
-    std::string identity = text(card_.info.model, ", driver ", card_.driver_version, ", NVRTC ", compiler_.version());
+    std::string identity =
+        text(card_.info.model, ", driver ", card_.driver_version, ", NVRTC ", compiler_.version());
     for (const std::string& option : compiler_.options(card_.capability)) identity += " " + option;
     return identity;
   }
@@ -155,7 +170,9 @@ class Driver final : public gpu::Driver {
     return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
   }
 
-  void release(void* allocation) override { context_.check(Entered(context_)->free(address_of({allocation})), "free memory"); }
+  void release(void* allocation) override {
+    context_.check(Entered(context_)->free(address_of({allocation})), "free memory");
+  }
 
   std::size_t room() override {
     std::size_t free = 0;
@@ -164,19 +181,31 @@ class Driver final : public gpu::Driver {
     return free;
   }
 
-  std::unique_ptr<gpu::PinnedMemory> allocate_pinned(std::size_t bytes) override { return std::make_unique<PinnedMemory>(context_, bytes); }
+  std::unique_ptr<gpu::PinnedMemory> allocate_pinned(std::size_t bytes) override {
+    return std::make_unique<PinnedMemory>(context_, bytes);
+  }
 
   // From pageable memory, the driver stages the bytes before the call returns.
-  void write(DevicePointer to, const void* from, std::size_t bytes) override { write_on(Queue::Compute, to, from, bytes); }
-  void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override { write_on(Queue::Transfer, to, from, bytes); }
+  void write(DevicePointer to, const void* from, std::size_t bytes) override {
+    write_on(Queue::Compute, to, from, bytes);
+  }
+  void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override {
+    write_on(Queue::Transfer, to, from, bytes);
+  }
 
   void read(void* to, DevicePointer from, std::size_t bytes) override {
-    if (bytes > 0) context_.check(Entered(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Compute)), "copy to the host");
+    if (bytes > 0)
+      context_.check(
+          Entered(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Compute)),
+          "copy to the host");
     finish(Queue::Compute);
   }
 
   void copy(DevicePointer to, DevicePointer from, std::size_t bytes) override {
-    if (bytes > 0) context_.check(Entered(context_)->copy_on_device(address_of(to), address_of(from), bytes, context_.stream(Queue::Compute)), "copy");
+    if (bytes > 0)
+      context_.check(Entered(context_)->copy_on_device(address_of(to), address_of(from), bytes,
+                                                       context_.stream(Queue::Compute)),
+                     "copy");
   }
 
   std::unique_ptr<gpu::Module> compile(const std::string& source, int kernels) override {
@@ -191,15 +220,23 @@ class Driver final : public gpu::Driver {
     }
   }
 
-  std::unique_ptr<gpu::Marker> mark(Queue queue) override { return std::make_unique<Marker>(context_, queue); }
-  void finish(Queue queue) override { context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work"); }
-  std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override { return std::make_unique<Graph>(context_, work); }
+  std::unique_ptr<gpu::Marker> mark(Queue queue) override {
+    return std::make_unique<Marker>(context_, queue);
+  }
+  void finish(Queue queue) override {
+    context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
+  }
+  std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override {
+    return std::make_unique<Graph>(context_, work);
+  }
   bool has_product_library() override { return blas_.is_available(); }
   void multiply(const gpu::LibraryProduct& product) override { blas_.multiply(product); }
 
  private:
   void write_on(Queue queue, DevicePointer to, const void* from, std::size_t bytes) {
-    if (bytes > 0) context_.check(Entered(context_)->copy_to_device(address_of(to), from, bytes, context_.stream(queue)), "copy from the host");
+    if (bytes > 0)
+      context_.check(Entered(context_)->copy_to_device(address_of(to), from, bytes, context_.stream(queue)),
+                     "copy from the host");
   }
 
   Card card_;

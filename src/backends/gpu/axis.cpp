@@ -60,7 +60,9 @@ if (other < own ? !above_$T(rival, value) : above_$T(value, rival)) low = middle
 $to[start + ((other < own ? other : own) + (n - own) + (low - other)) * $inner] = index;
 )";
 
-std::int64_t power_of_two_from(std::int64_t count) { return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count))); }
+std::int64_t power_of_two_from(std::int64_t count) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+}
 
 struct Reduction {
   const ir::Node& node;
@@ -71,8 +73,9 @@ struct Reduction {
 
   std::string take_next() const {
     if (node.op == Op::Reduce) return text("best = ", combined(node.combine(), dtype, "best", "next"), ";");
-    return expand("if ($wins(next, best) || (!$wins(best, next) && there < where)) best = next, where = there;",
-                  {{"wins", text(node.combine() == Combine::Max ? "above_" : "below_", compute_type(dtype))}});
+    return expand(
+        "if ($wins(next, best) || (!$wins(best, next) && there < where)) best = next, where = there;",
+        {{"wins", text(node.combine() == Combine::Max ? "above_" : "below_", compute_type(dtype))}});
   }
 
   Task task() const {
@@ -83,14 +86,29 @@ struct Reduction {
     const std::int64_t crew = length <= 16 ? 1 : std::min(power_of_two_from(length / 8), largest_crew);
     const std::int64_t lines = kBlockThreads / crew;
     const std::string type = compute_type(dtype);
-    std::vector<Substitution> names{
-        {"T", type}, {"x", pointer_to(from, type)}, {"y", pointer_to(to, stored_type(node.spec.dtype))}, {"extent", extent}, {"inner", inner},
-        {"parts", parts}, {"length", length}, {"crew", crew}, {"lines", lines}, {"line_count", line_count}, {"take", take_next()},
-        {"member", inner == 1 ? text("t % ", crew) : text("t / ", lines)}, {"slot", inner == 1 ? text("t / ", crew) : text("t % ", lines)},
-        {"if_empty", node.combine() == Combine::Product ? 1 : 0}, {"result", node.op == Op::Reduce ? "best" : "where"}};
+    std::vector<Substitution> names{{"T", type},
+                                    {"x", pointer_to(from, type)},
+                                    {"y", pointer_to(to, stored_type(node.spec.dtype))},
+                                    {"extent", extent},
+                                    {"inner", inner},
+                                    {"parts", parts},
+                                    {"length", length},
+                                    {"crew", crew},
+                                    {"lines", lines},
+                                    {"line_count", line_count},
+                                    {"take", take_next()},
+                                    {"member", inner == 1 ? text("t % ", crew) : text("t / ", lines)},
+                                    {"slot", inner == 1 ? text("t / ", crew) : text("t % ", lines)},
+                                    {"if_empty", node.combine() == Combine::Product ? 1 : 0},
+                                    {"result", node.op == Op::Reduce ? "best" : "where"}};
     names.emplace_back("share", crew > 1 ? expand(kShareWithCrew, names) : "");
-    return {.code = expand(kReduction, names), .blocks = ceil_div(line_count, lines), .depth = 8 + length / crew + crew, .shared_bytes = crew > 1 ? 12 * kBlockThreads : 0,
-            .reach = (outer + lines) * std::max(extent, parts) * inner, .reads = {from}, .writes = {to}};
+    return {.code = expand(kReduction, names),
+            .blocks = ceil_div(line_count, lines),
+            .depth = 8 + length / crew + crew,
+            .shared_bytes = crew > 1 ? 12 * kBlockThreads : 0,
+            .reach = (outer + lines) * std::max(extent, parts) * inner,
+            .reads = {from},
+            .writes = {to}};
   }
 };
 
@@ -98,22 +116,32 @@ std::vector<Task> reduction_tasks(const Reduction& whole, TaskContext& context) 
   // A few long lines would leave most of the card idle, so they are reduced in two rounds.
   constexpr std::int64_t kShortestPart = 4096;
   const auto [outer, extent, inner] = whole.split;
-  const std::int64_t wanted = std::min(extent * std::min<std::int64_t>(inner, 32) / kShortestPart, 512 / (outer * ceil_div(inner, 32)));
+  const std::int64_t wanted = std::min(extent * std::min<std::int64_t>(inner, 32) / kShortestPart,
+                                       512 / (outer * ceil_div(inner, 32)));
   if (whole.node.op != Op::Reduce || wanted < 4) return {whole.task()};
   const std::int64_t parts = ceil_div(extent, ceil_div(extent, wanted));
-  const Storage held = context.borrow_workspace(outer * parts * inner * static_cast<std::int64_t>(size_of(whole.dtype)));
-  return {Reduction{whole.node, whole.dtype, whole.split, whole.from, held, parts}.task(), Reduction{whole.node, whole.dtype, {outer, parts, inner}, held, whole.to}.task()};
+  const Storage held =
+      context.borrow_workspace(outer * parts * inner * static_cast<std::int64_t>(size_of(whole.dtype)));
+  return {Reduction{whole.node, whole.dtype, whole.split, whole.from, held, parts}.task(),
+          Reduction{whole.node, whole.dtype, {outer, parts, inner}, held, whole.to}.task()};
 }
 
 Task cumulate_task(const Reduction& r) {
   const auto [outer, extent, inner] = r.split;
   const std::string type = compute_type(r.dtype);
   Task task{.depth = 8 + extent, .reach = outer * extent * inner, .reads = {r.from}, .writes = {r.to}};
-  task.cover(outer * inner, expand(R"(const idx start = i / $inner * $extent * $inner + i % $inner;
+  task.cover(outer * inner,
+             expand(R"(const idx start = i / $inner * $extent * $inner + i % $inner;
 $T total = $y[start] = $x[start];
 for (idx n = 1; n < $extent; ++n) $y[start + n * $inner] = total = $step;
-)", {{"T", type}, {"x", pointer_to(r.from, type)}, {"y", pointer_to(r.to, type)}, {"extent", extent}, {"inner", inner},
-     {"step", combined(r.node.combine(), r.dtype, "total", text(pointer_to(r.from, type), "[start + n * ", inner, "]"))}}));
+)",
+                    {{"T", type},
+                     {"x", pointer_to(r.from, type)},
+                     {"y", pointer_to(r.to, type)},
+                     {"extent", extent},
+                     {"inner", inner},
+                     {"step", combined(r.node.combine(), r.dtype, "total",
+                                       text(pointer_to(r.from, type), "[start + n * ", inner, "]"))}}));
   return task;
 }
 
@@ -127,10 +155,20 @@ std::vector<Task> sort_tasks(const Reduction& r, TaskContext& context) {
     // The passes alternate between two places, so that the last writes the result.
     const Storage& to = places[(passes - 1 - pass) % 2];
     const Storage& before = places[(passes - pass) % 2];
-    const auto index_at = [&](const char* n) { return pass == 0 ? text("(i32)", n) : text(pointer_to(before, "i32"), "[start + ", n, " * ", inner, "]"); };
-    Task& task = tasks.emplace_back(Task{.depth = 8 + 8 * pass, .reach = 3 * size, .reads = {r.from, before}, .writes = {to}});
-    task.cover(size, expand(kMergePass, {{"T", compute_type(r.dtype)}, {"x", pointer_to(r.from, compute_type(r.dtype))}, {"to", pointer_to(to, "i32")}, {"extent", extent}, {"inner", inner},
-                                         {"run", std::int64_t{1} << pass}, {"index_at_n", index_at("n")}, {"index_at_middle", index_at("middle")}}));
+    const auto index_at = [&](const char* n) {
+      return pass == 0 ? text("(i32)", n)
+                       : text(pointer_to(before, "i32"), "[start + ", n, " * ", inner, "]");
+    };
+    Task& task = tasks.emplace_back(
+        Task{.depth = 8 + 8 * pass, .reach = 3 * size, .reads = {r.from, before}, .writes = {to}});
+    task.cover(size, expand(kMergePass, {{"T", compute_type(r.dtype)},
+                                         {"x", pointer_to(r.from, compute_type(r.dtype))},
+                                         {"to", pointer_to(to, "i32")},
+                                         {"extent", extent},
+                                         {"inner", inner},
+                                         {"run", std::int64_t{1} << pass},
+                                         {"index_at_n", index_at("n")},
+                                         {"index_at_middle", index_at("middle")}}));
   }
   return tasks;
 }
@@ -140,7 +178,8 @@ std::vector<Task> sort_tasks(const Reduction& r, TaskContext& context) {
 std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& context) {
   const ir::Node& node = *kernel.node;
   const View& x = kernel.inputs[0];
-  const Reduction reduction{node, x.spec.dtype, split_at(x.spec.shape, node.axis()), context.place_of(x), context.place_of(kernel.outputs[0])};
+  const Reduction reduction{node, x.spec.dtype, split_at(x.spec.shape, node.axis()), context.place_of(x),
+                            context.place_of(kernel.outputs[0])};
   if (node.op == Op::Cumulate) return {cumulate_task(reduction)};
   return node.op == Op::ArgSort ? sort_tasks(reduction, context) : reduction_tasks(reduction, context);
 }

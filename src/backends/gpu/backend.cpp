@@ -32,20 +32,29 @@ void Backend::upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(vo
   driver_->write({to.address()}, staged.get(), bytes);
 }
 
-void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to) { driver_->read(to, {from.address()}, bytes); }
+void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to) {
+  driver_->read(to, {from.address()}, bytes);
+}
 
-void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) { driver_->copy({to.address()}, {from.address()}, bytes); }
+void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) {
+  driver_->copy({to.address()}, {from.address()}, bytes);
+}
 
 void Backend::synchronize() { driver_->finish(Queue::Compute); }
 
-std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) { return std::make_unique<Executable>(plan, *this); }
+std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {
+  return std::make_unique<Executable>(plan, *this);
+}
 
-std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) { return std::make_unique<Loop>(*this, reader); }
+std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) {
+  return std::make_unique<Loop>(*this, reader);
+}
 
 std::shared_ptr<const Module> Backend::module_for(const std::string& source, int kernels) {
   return modules_.find_or_make(source, [&]() -> std::shared_ptr<const Module> {
     if (!driver_->has_float64() && source.rfind("f64") > source.find(" idx;")) {
-      throw NotImplementedError(text(info().name, " (", info().model, ") has no float64 arithmetic. Use float32, or the device 'cpu'."));
+      throw NotImplementedError(text(info().name, " (", info().model,
+                                     ") has no float64 arithmetic. Use float32, or the device 'cpu'."));
     }
     const std::string key = driver_->identity() + "\n" + source;
     if (const auto binary = runtime::read_cached(key)) {

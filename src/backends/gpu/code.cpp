@@ -14,7 +14,9 @@
 namespace stoker::gpu {
 namespace {
 
-constexpr std::string_view kCudaPrelude = R"(#define KERNEL extern "C" __global__ void __launch_bounds__(256)
+// Asked for only two blocks per multiprocessor, the assembler does not spill to fit more.
+constexpr std::string_view kCudaPrelude =
+    R"(#define KERNEL extern "C" __global__ void __launch_bounds__(256, 2)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -71,7 +73,8 @@ std::string_view small_float_format(DType dtype) {
 std::string saturate(DType from, DType to, const std::string& value) {
   const int bits = static_cast<int>(8 * size_of(to)) - (is_unsigned(to) ? 0 : 1);
   const std::uint64_t highest = ~std::uint64_t{0} >> (64 - bits);
-  const std::string call = is_unsigned(to) ? "(" + compute_type(to) + ")to_unsigned_" : "(" + compute_type(to) + ")to_signed_";
+  const std::string call =
+      is_unsigned(to) ? "(" + compute_type(to) + ")to_unsigned_" : "(" + compute_type(to) + ")to_signed_";
   return text(call, compute_type(from), "(", value, ", ", highest, "UL)");
 }
 
@@ -81,10 +84,13 @@ std::string expand(std::string_view pattern, const std::vector<Substitution>& su
   std::string result;
   for (std::size_t at = pattern.find('$'); at != std::string_view::npos; at = pattern.find('$')) {
     std::size_t end = at + 1;
-    while (end < pattern.size() && (std::isalpha(static_cast<unsigned char>(pattern[end])) != 0 || pattern[end] == '_')) ++end;
+    while (end < pattern.size() &&
+           (std::isalpha(static_cast<unsigned char>(pattern[end])) != 0 || pattern[end] == '_'))
+      ++end;
     const std::string_view name = pattern.substr(at + 1, end - at - 1);
     const auto found = std::ranges::find(substitutions, name, &Substitution::name);
-    if (found == substitutions.end()) throw Error(text("a kernel template names $", name, ", which has no value"));
+    if (found == substitutions.end())
+      throw Error(text("a kernel template names $", name, ", which has no value"));
     result.append(pattern.substr(0, at)).append(found->value);
     pattern.remove_prefix(end);
   }
@@ -92,7 +98,8 @@ std::string expand(std::string_view pattern, const std::vector<Substitution>& su
 }
 
 std::string stored_type(DType dtype) {
-  if (is_complex(dtype)) throw NotImplementedError(text(dtype, " arithmetic does not run on GPUs. Do it on the device 'cpu'."));
+  if (is_complex(dtype))
+    throw NotImplementedError(text(dtype, " arithmetic does not run on GPUs. Do it on the device 'cpu'."));
   const bool is_signed = is_integer(dtype) && !is_unsigned(dtype);
   return text(dtype >= DType::Float32 ? "f" : is_signed ? "i" : "u", 8 * size_of(dtype));
 }
@@ -108,7 +115,8 @@ std::string encode(DType dtype, const std::string& computed) {
   if (dtype == compute_dtype(dtype)) return computed;
   if (dtype == DType::Bool) return text("(u8)((", computed, ") != 0)");
   const std::string_view format = small_float_format(dtype);
-  return text("(", stored_type(dtype), ")", format.empty() ? text("(", computed, ")") : text("encode_f32(", computed, ", ", format, ")"));
+  return text("(", stored_type(dtype), ")",
+              format.empty() ? text("(", computed, ")") : text("encode_f32(", computed, ", ", format, ")"));
 }
 
 std::string convert(DType from, DType to, const std::string& computed) {
@@ -138,13 +146,16 @@ std::string strided_offset(Shape shape, Strides strides, const std::string& posi
   std::string sum;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (strides[axis] == 0) continue;
-    sum += text(sum.empty() ? "" : " + ", position, spans[axis] > 1 ? text(" / ", spans[axis]) : "", axis > 0 ? text(" % ", shape[axis]) : "", strides[axis] != 1 ? text(" * ", strides[axis]) : "");
+    sum +=
+        text(sum.empty() ? "" : " + ", position, spans[axis] > 1 ? text(" / ", spans[axis]) : "",
+             axis > 0 ? text(" % ", shape[axis]) : "", strides[axis] != 1 ? text(" * ", strides[axis]) : "");
   }
   return sum.empty() ? "0" : sum;
 }
 
 std::string complete_source(Dialect dialect, const std::string& kernels, bool has_long_indices) {
-  return text(dialect == Dialect::Cuda ? kCudaPrelude : kOpenClPrelude, kCommonPrelude, "typedef ", has_long_indices ? "i64" : "i32", " idx;\n\n", helpers_for(kernels), kernels);
+  return text(dialect == Dialect::Cuda ? kCudaPrelude : kOpenClPrelude, kCommonPrelude, "typedef ",
+              has_long_indices ? "i64" : "i32", " idx;\n\n", helpers_for(kernels), kernels);
 }
 
 }  // namespace stoker::gpu

@@ -1,4 +1,5 @@
-// Regions and host calls. The host steers them, reading back what it must; the arithmetic stays on the device.
+// Regions and host calls. The host steers them, reading back what it must; the arithmetic stays on the
+// device.
 #include <algorithm>
 
 #include "backends/gpu/backend.h"
@@ -12,7 +13,8 @@ using Buffers = std::vector<std::shared_ptr<runtime::Buffer>>;
 
 class Control {
  public:
-  Control(const compiler::Kernel& kernel, const TaskContext& context) : node_(*kernel.node), backend_(context.backend()), driver_(backend_.driver()) {
+  Control(const compiler::Kernel& kernel, const TaskContext& context)
+      : node_(*kernel.node), backend_(context.backend()), driver_(backend_.driver()) {
     for (const View& view : kernel.inputs) inputs_.push_back(context.place_of(view));
     for (const View& view : kernel.outputs) results_.push_back(context.place_of(view));
     for (const compiler::Plan& region : kernel.regions) regions_.push_back(backend_.load(region));
@@ -42,10 +44,12 @@ class Control {
   }
 
   void deliver(const Buffers& values, std::span<const Storage> places, Bindings bindings) const {
-    for (std::size_t i = 0; i < places.size(); ++i) driver_.copy(locate(places[i], bindings), {values[i]->address()}, places[i].bytes);
+    for (std::size_t i = 0; i < places.size(); ++i)
+      driver_.copy(locate(places[i], bindings), {values[i]->address()}, places[i].bytes);
   }
 
-  Buffers run_region(const runtime::Executable& region, Buffers inputs, std::span<const Storage> results) const {
+  Buffers run_region(const runtime::Executable& region, Buffers inputs,
+                     std::span<const Storage> results) const {
     Buffers outputs;
     for (const Storage& result : results) outputs.push_back(backend_.allocate(result.bytes));
     inputs.insert(inputs.end(), outputs.begin(), outputs.end());
@@ -60,7 +64,8 @@ class Control {
     std::int32_t index = 0;
     driver_.read(&index, locate(inputs_[0], bindings), sizeof(index));
     const auto& branch = *regions_[std::clamp<std::int64_t>(index, 0, std::ssize(regions_) - 1)];
-    deliver(run_region(branch, copies_of(std::span(inputs_).subspan(1), bindings), results_), results_, bindings);
+    deliver(run_region(branch, copies_of(std::span(inputs_).subspan(1), bindings), results_), results_,
+            bindings);
   }
 
   void run_while(Bindings bindings) const {
@@ -92,7 +97,8 @@ class Control {
       for (std::int64_t i = layout.carried; i < first_fixed; ++i) state[i] = copy_of(inputs[i], bindings);
       const Buffers outputs = run_region(*regions_[0], state, results);
       std::copy_n(outputs.begin(), layout.carried, state.begin());
-      deliver({outputs.begin() + layout.carried, outputs.end()}, std::span(results).subspan(layout.carried), bindings);
+      deliver({outputs.begin() + layout.carried, outputs.end()}, std::span(results).subspan(layout.carried),
+              bindings);
     }
     deliver(state, std::span(results_).first(layout.carried), bindings);
   }
@@ -100,11 +106,14 @@ class Control {
   void call_host(Bindings bindings) const {
     std::vector<std::vector<std::byte>> arrays;
     std::vector<void*> pointers;
-    for (const Storage& input : inputs_) driver_.read(pointers.emplace_back(arrays.emplace_back(input.bytes).data()), locate(input, bindings), input.bytes);
+    for (const Storage& input : inputs_)
+      driver_.read(pointers.emplace_back(arrays.emplace_back(input.bytes).data()), locate(input, bindings),
+                   input.bytes);
     for (const Storage& result : results_) pointers.push_back(arrays.emplace_back(result.bytes).data());
     const Bindings results = Bindings(pointers).subspan(inputs_.size());
     node_.call->run_on_host(Bindings(pointers).first(inputs_.size()), results);
-    for (std::size_t i = 0; i < results.size(); ++i) driver_.write(locate(results_[i], bindings), results[i], results_[i].bytes);
+    for (std::size_t i = 0; i < results.size(); ++i)
+      driver_.write(locate(results_[i], bindings), results[i], results_[i].bytes);
   }
 
   ir::Node node_;
@@ -118,7 +127,9 @@ class Control {
 }  // namespace
 
 Task control_task(const compiler::Kernel& kernel, const TaskContext& context) {
-  return {.on_host = [control = std::make_shared<const Control>(kernel, context)](Bindings bindings) { control->run(bindings); }, .waits_for_device = true};
+  return {.on_host = [control = std::make_shared<const Control>(kernel, context)](
+                         Bindings bindings) { control->run(bindings); },
+          .waits_for_device = true};
 }
 
 }  // namespace stoker::gpu

@@ -29,12 +29,14 @@ class ElementWriter {
   std::string statements() const {
     std::string code;
     for (std::size_t id = 0; id < program_.code.size(); ++id) {
-      code += text("const ", compute_type(program_.code[id].dtype), " v", id, " = ", expression(program_.code[id]), ";\n");
+      code += text("const ", compute_type(program_.code[id].dtype), " v", id, " = ",
+                   expression(program_.code[id]), ";\n");
     }
     std::string stores;
     for (std::size_t n = 0; n < program_.outputs.size(); ++n) {
       const auto& [id, view] = program_.outputs[n];
-      stores += text(moves_words(view) ? text("out", n, "[lane]") : context_.pointer(view) + "[i]", " = ", encode(view.spec.dtype, text("v", id)), ";\n");
+      stores += text(moves_words(view) ? text("out", n, "[lane]") : context_.pointer(view) + "[i]", " = ",
+                     encode(view.spec.dtype, text("v", id)), ";\n");
     }
     return code + (guard_.empty() ? stores : text(guard_, "{\n", stores, "}\n"));
   }
@@ -44,26 +46,37 @@ class ElementWriter {
     std::string stores;
     for (std::size_t n = 0; n < program_.inputs.size(); ++n) {
       if (!moves_words(program_.inputs[n])) continue;
-      loads += expand("const float4 word$n = ((GLOBAL float4*)$from)[i];\nconst f32 in$n[4] = {word$n.x, word$n.y, word$n.z, word$n.w};\n", {{"n", n}, {"from", context_.pointer(program_.inputs[n])}});
+      loads += expand(
+          "const float4 word$n = ((GLOBAL float4*)$from)[i];\nconst f32 in$n[4] = {word$n.x, word$n.y, "
+          "word$n.z, word$n.w};\n",
+          {{"n", n}, {"from", context_.pointer(program_.inputs[n])}});
     }
     for (std::size_t n = 0; n < program_.outputs.size(); ++n) {
       if (!moves_words(program_.outputs[n].view)) continue;
       loads += text("f32 out", n, "[4] = {0, 0, 0, 0};\n");
-      stores += expand("word.x = out$n[0], word.y = out$n[1], word.z = out$n[2], word.w = out$n[3];\n((GLOBAL float4*)$to)[i] = word;\n", {{"n", n}, {"to", context_.pointer(program_.outputs[n].view)}});
+      stores += expand(
+          "word.x = out$n[0], word.y = out$n[1], word.z = out$n[2], word.w = out$n[3];\n((GLOBAL "
+          "float4*)$to)[i] = word;\n",
+          {{"n", n}, {"to", context_.pointer(program_.outputs[n].view)}});
     }
     if (!stores.empty()) stores = text(guard_, "{\nfloat4 word;\n", stores, "}\n");
-    return text(loads, "const idx first = 4 * i;\n#pragma unroll\nfor (int lane = 0; lane < 4; ++lane) {\nconst idx i = first + lane;\n", statements(), "}\n", stores);
+    return text(loads,
+                "const idx first = 4 * i;\n#pragma unroll\nfor (int lane = 0; lane < 4; ++lane) {\nconst idx "
+                "i = first + lane;\n",
+                statements(), "}\n", stores);
   }
 
  private:
   bool moves_words(const View& view) const {
-    return is_vectorised_ && view.spec.dtype == DType::Float32 && view.is_dense() && context_.place_of(view).offset % 16 == 0;
+    return is_vectorised_ && view.spec.dtype == DType::Float32 && view.is_dense() &&
+           context_.place_of(view).offset % 16 == 0;
   }
 
   std::string load(int input) const {
     const View& view = program_.inputs[input];
     if (moves_words(view)) return text("in", input, "[lane]");
-    return decode(view.spec.dtype, text(context_.pointer(view), "[", strided_offset(view.spec.shape, view.strides, "i"), "]"));
+    return decode(view.spec.dtype,
+                  text(context_.pointer(view), "[", strided_offset(view.spec.shape, view.strides, "i"), "]"));
   }
 
   std::string expression(const Instruction& instruction) const {
@@ -81,7 +94,9 @@ class ElementWriter {
       case Op::Threefry: return text("threefry_u32(", operand(0), ", ", operand(1), ", ", operand(2), ")");
       default: break;
     }
-    const std::string call = text(tabled_function(instruction.op, program_.code[instruction.operands[0]].dtype), "(", operand(0), instruction.operands.size() == 2 ? ", " + operand(1) : "", ")");
+    const std::string call =
+        text(tabled_function(instruction.op, program_.code[instruction.operands[0]].dtype), "(", operand(0),
+             instruction.operands.size() == 2 ? ", " + operand(1) : "", ")");
     return ir::table_row(instruction.op).gives_bool ? call : decode(dtype, encode(dtype, call));
   }
 
@@ -101,7 +116,8 @@ Task element_task(const ElementProgram& program, const TaskContext& context) {
   const bool is_vectorised = program.size >= kSmallestVectorised && program.size % 4 == 0;
   Task task{.reach = program.size};
   const ElementWriter writer(program, context, task, is_vectorised);
-  task.cover(is_vectorised ? program.size / 4 : program.size, is_vectorised ? writer.statements_for_four() : writer.statements());
+  task.cover(is_vectorised ? program.size / 4 : program.size,
+             is_vectorised ? writer.statements_for_four() : writer.statements());
   task.depth = is_vectorised ? 32 : 16;
   return task;
 }

@@ -28,43 +28,61 @@ const std::map<std::string_view, Helper>& hand_written() {
       {"magnitude", {"$T", "$T a", "return fabs(a);", "return a > 0 ? a : ($T)(0 - ($U)a);"}},
       {"signum", {"$T", "$T a", "return a > 0 ? 1 : a < 0 ? -1 : a;", "return a > 0 ? 1 : a == 0 ? 0 : -1;"}},
       {"log_one_plus_exp", {"$T", "$T a", "return (a > 0 ? a : 0) + log1p(exp(-fabs(a)));"}},
-      {"inverse_erf", {"$T", "$T a", R"(const $T y = fabs(a), shape = ($T)147 / 1000, slope = ($T)1128379167 / 1000000000;
+      {"inverse_erf",
+       {"$T", "$T a", R"(const $T y = fabs(a), shape = ($T)147 / 1000, slope = ($T)1128379167 / 1000000000;
   if (!(y < 1)) return a * as_float(y == 1 ? 0x7F800000U : 0x7FC00000U);
   const $T log_rest = log1p(-y * y), middle = slope * slope / (2 * shape) + log_rest / 2;
   $T x = sqrt(fabs(sqrt(middle * middle - log_rest / shape) - middle));
   for (int step = 0; step < (int)sizeof($T) - 1; ++step) x -= (2 * y < 1 ? erf(x) - y : (1 - y) - erfc(x)) * exp(x * x) / slope;
   return a < 0 ? -x : x;)"}},
-      {"floored_remainder", {"$T", "$T a, $T b", R"(const $T rest = fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;)", R"(const $T rest = b == 0 || ($signed && b == ($T)-1) ? 0 : a % b;
+      {"floored_remainder",
+       {"$T", "$T a, $T b", R"(const $T rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;)",
+        R"(const $T rest = b == 0 || ($signed && b == ($T)-1) ? 0 : a % b;
   return rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;)"}},
-      {"floored_quotient", {"$T", "$T a, $T b", R"(const $T rest = fmod(a, b);
-  return b == 0 ? a / b : rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);)", R"(if (b == 0) return 0;
+      {"floored_quotient",
+       {"$T", "$T a, $T b", R"(const $T rest = fmod(a, b);
+  return b == 0 ? a / b : rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);)",
+        R"(if (b == 0) return 0;
   if ($signed && b == ($T)-1) return ($T)(0 - ($U)a);
   return a / b - (a % b != 0 && (a > 0) != (b > 0) ? 1 : 0);)"}},
-      {"raise", {"$T", "$T a, $T b", "return pow(a, b);", R"(if (b != 0 && !(b > 0) && magnitude_$T(a) != 1) return 0;
+      {"raise",
+       {"$T", "$T a, $T b", "return pow(a, b);", R"(if (b != 0 && !(b > 0) && magnitude_$T(a) != 1) return 0;
   $U result = 1, base = a;
   for ($U bits = b; bits != 0; bits >>= 1, base *= base) result *= bits & 1 ? base : 1;
   return result;)"}},
       {"shift_left", {"$T", "$T a, $T b", "", "return ($U)b >= 8 * sizeof($T) ? 0 : ($U)a << b;"}},
-      {"shift_right", {"$T", "$T a, $T b", "", "return ($U)b < 8 * sizeof($T) ? a >> b : a == 0 || a > 0 ? 0 : -1;"}},
-      {"above", {"int", "$T next, $T best", "return best == best && !(next <= best);", "return next > best;"}},
-      {"below", {"int", "$T next, $T best", "return best == best && !(next >= best);", "return next < best;"}},
-      {"to_signed", {"i64", "$T a, i64 highest", "return a >= ($T)highest ? highest : a <= ($T)(-highest - 1) ? -highest - 1 : a == a ? (i64)a : 0;"}},
-      {"to_unsigned", {"u64", "$T a, u64 highest", "return a >= ($T)highest ? highest : a > 0 ? (u64)a : 0;"}},
-      {"decode", {"f32", "u32 bits, int exponent, int mantissa, int has_infinity", R"(const int width = exponent + mantissa, bias = (1 << (exponent - 1)) - 1;
+      {"shift_right",
+       {"$T", "$T a, $T b", "", "return ($U)b < 8 * sizeof($T) ? a >> b : a == 0 || a > 0 ? 0 : -1;"}},
+      {"above",
+       {"int", "$T next, $T best", "return best == best && !(next <= best);", "return next > best;"}},
+      {"below",
+       {"int", "$T next, $T best", "return best == best && !(next >= best);", "return next < best;"}},
+      {"to_signed",
+       {"i64", "$T a, i64 highest",
+        "return a >= ($T)highest ? highest : a <= ($T)(-highest - 1) ? -highest - 1 : a == a ? (i64)a : 0;"}},
+      {"to_unsigned",
+       {"u64", "$T a, u64 highest", "return a >= ($T)highest ? highest : a > 0 ? (u64)a : 0;"}},
+      {"decode",
+       {"f32", "u32 bits, int exponent, int mantissa, int has_infinity",
+        R"(const int width = exponent + mantissa, bias = (1 << (exponent - 1)) - 1;
   const u32 ones = (1U << width) - 1, infinity = ones >> mantissa << mantissa, size = bits & ones;
   u32 result = (size << (23 - mantissa)) + ((127 - bias) << 23);
   if (size >> mantissa == 0 && bias != 127) result = as_uint((f32)size * as_float((u32)(128 - bias - mantissa) << 23));
   if (has_infinity ? size >= infinity : size == ones) result = has_infinity && size == infinity ? 0x7F800000U : 0x7FC00000U;
   return as_float(result | (bits >> width << 31));)"}},
-      {"encode", {"u32", "f32 value, int exponent, int mantissa, int has_infinity", R"(const int width = exponent + mantissa, bias = (1 << (exponent - 1)) - 1, dropped = 23 - mantissa;
+      {"encode",
+       {"u32", "f32 value, int exponent, int mantissa, int has_infinity",
+        R"(const int width = exponent + mantissa, bias = (1 << (exponent - 1)) - 1, dropped = 23 - mantissa;
   const u32 ones = (1U << width) - 1, negative = as_uint(value) >> 31 << width, size = as_uint(value) & 0x7FFFFFFFU;
   const u32 rebias = (127 - bias) << 23, overflow = has_infinity ? ones >> mantissa << mantissa : ones;
   if (value != value) return negative | ones;
   if (bias != 127 && size < rebias + (1U << 23)) return negative | (u32)rint(fabs(value) * as_float((u32)(126 + bias + mantissa) << 23));
   const u32 rounded = (size - rebias + (1U << (dropped - 1)) - 1 + ((size >> dropped) & 1)) >> dropped;
   return negative | (rounded < overflow ? rounded : overflow);)"}},
-      {"threefry", {"u32", "u32 key0, u32 key1, u32 counter", "", R"(u32 key2 = key0 ^ key1 ^ 0x1BD11BDAU, x0 = counter + key0, x1 = key1;
+      {"threefry",
+       {"u32", "u32 key0, u32 key1, u32 counter", "",
+        R"(u32 key2 = key0 ^ key1 ^ 0x1BD11BDAU, x0 = counter + key0, x1 = key1;
 #pragma unroll
   for (u32 injection = 1; injection <= 5; ++injection) {
 #pragma unroll
@@ -83,11 +101,14 @@ const std::map<std::string_view, Helper>& hand_written() {
   x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9UL;
   x = (x ^ (x >> 27)) * 0x94D049BB133111EBUL;
   return x ^ (x >> 31);)"}},
-      {"add_hash", {"u32", "u32 x, u32 other, u32 key, u32 extent", "", R"(u32 hash = (other ^ key) * 0x9E3779B1U;
+      {"add_hash",
+       {"u32", "u32 x, u32 other, u32 key, u32 extent", "", R"(u32 hash = (other ^ key) * 0x9E3779B1U;
   hash = (hash ^ (hash >> 15)) * 0x85EBCA6BU;
   x += (u32)((u64)hash * extent >> 32);
   return x < extent ? x : x - extent;)"}},
-      {"permuted", {"i64", "i64 position, i64 size, u32 rows, u32 columns, u64 seed, u64 stream", "", R"(u32 row = position / columns, column = position % columns;
+      {"permuted",
+       {"i64", "i64 position, i64 size, u32 rows, u32 columns, u64 seed, u64 stream", "",
+        R"(u32 row = position / columns, column = position % columns;
   do {
     u64 state = mix_bits_u64(seed) ^ stream;
     for (int pair = 0; pair < 4; ++pair) {
@@ -133,8 +154,10 @@ std::string table_body(Op op, std::string_view type) {
   });
   body += expression.substr(copied);
   // Signed overflow is undefined in C, and must wrap.
-  const bool wraps = op == Op::Negative || op == Op::Square || op == Op::Add || op == Op::Subtract || op == Op::Multiply;
-  const std::string operands = text(wraps && type[0] == 'i' ? "const $U a = x" : "const $T a = x", ir::table_row(op).arity == 2 ? ", b = y;" : ";");
+  const bool wraps =
+      op == Op::Negative || op == Op::Square || op == Op::Add || op == Op::Subtract || op == Op::Multiply;
+  const std::string operands = text(wraps && type[0] == 'i' ? "const $U a = x" : "const $T a = x",
+                                    ir::table_row(op).arity == 2 ? ", b = y;" : ";");
   return text(operands, " return ", body, ";");
 }
 
@@ -144,7 +167,8 @@ std::string definition_of(std::string_view name) {
   const std::string_view stem = name.substr(0, cut);
   const std::string type(name.substr(cut + 1));
   const auto define = [&](std::string_view result, std::string_view parameters, std::string_view body) {
-    return expand(text("FUNCTION ", result, " ", name, "(", parameters, ") {\n  ", body, "\n}\n"), {{"T", type}, {"U", "u" + type.substr(1)}, {"signed", type[0] == 'i' ? 1 : 0}});
+    return expand(text("FUNCTION ", result, " ", name, "(", parameters, ") {\n  ", body, "\n}\n"),
+                  {{"T", type}, {"U", "u" + type.substr(1)}, {"signed", type[0] == 'i' ? 1 : 0}});
   };
   if (const auto found = hand_written().find(stem); found != hand_written().end()) {
     const Helper& helper = found->second;
@@ -152,7 +176,9 @@ std::string definition_of(std::string_view name) {
   }
   for (int i = 0; stem.starts_with(kTablePrefix) && i < std::ssize(kTableExpressions); ++i) {
     const ir::TableRow& row = ir::table_row(static_cast<Op>(i));
-    if (row.name == stem.substr(kTablePrefix.size())) return define(row.gives_bool ? "i32" : "$T", row.arity == 2 ? "$T x, $T y" : "$T x", table_body(static_cast<Op>(i), type));
+    if (row.name == stem.substr(kTablePrefix.size()))
+      return define(row.gives_bool ? "i32" : "$T", row.arity == 2 ? "$T x, $T y" : "$T x",
+                    table_body(static_cast<Op>(i), type));
   }
   return {};
 }
@@ -175,7 +201,9 @@ std::string helpers_for(const std::string& code) {
   return definitions;
 }
 
-std::string tabled_function(Op op, DType dtype) { return text(kTablePrefix, ir::name_of(op), "_", compute_type(dtype)); }
+std::string tabled_function(Op op, DType dtype) {
+  return text(kTablePrefix, ir::name_of(op), "_", compute_type(dtype));
+}
 
 std::string combined(ir::Combine combine, DType dtype, const std::string& so_far, const std::string& next) {
   constexpr std::array kOps{Op::Add, Op::Multiply, Op::Maximum, Op::Minimum};

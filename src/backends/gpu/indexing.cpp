@@ -12,7 +12,8 @@ using ir::Op;
 
 // A thread owns one column of every `$groups`th row of the target, and applies the updates that fall
 // there in index order. That needs no atomics, and the sums are the same at every run.
-constexpr std::string_view kScatter = R"(const idx j = i % $inner, group = i / $inner % $groups, outer = i / ($inner * $groups);
+constexpr std::string_view kScatter =
+    R"(const idx j = i % $inner, group = i / $inner % $groups, outer = i / ($inner * $groups);
 for (idx n = 0; n < $count; ++n) {
 $find_row
 if (row % $groups == group) {
@@ -48,16 +49,29 @@ $status[1] = culprit;
 std::string find_row(const Kernel& kernel, const TaskContext& context) {
   const Shape& shape = kernel.inputs[1].spec.shape;
   const Strides strides = broadcast_strides(shape, row_major_strides(shape), shape);
-  return expand("const idx given = $indices[outer * $per_outer + n * $per_n + j * $per_j], row = given < 0 ? 0 : given > $last ? $last : given;",
-                {{"indices", context.pointer(kernel.inputs[1])}, {"per_outer", strides[0]}, {"per_n", strides[1]}, {"per_j", strides[2]}, {"last", kernel.inputs[0].spec.shape[1] - 1}});
+  return expand(
+      "const idx given = $indices[outer * $per_outer + n * $per_n + j * $per_j], row = given < 0 ? 0 : given "
+      "> $last ? $last : given;",
+      {{"indices", context.pointer(kernel.inputs[1])},
+       {"per_outer", strides[0]},
+       {"per_n", strides[1]},
+       {"per_j", strides[2]},
+       {"last", kernel.inputs[0].spec.shape[1] - 1}});
 }
 
 Task gather(const Kernel& kernel, const TaskContext& context) {
   const Shape& shape = kernel.node->spec.shape;
   Task task;
   context.declare(task, kernel.inputs, kernel.outputs);
-  task.cover(kernel.node->spec.size(), expand("const idx j = i % $inner, n = i / $inner % $count, outer = i / ($inner * $count);\n$find_row\n$y[i] = $x[(outer * $extent + row) * $inner + j];\n",
-      {{"count", shape[1]}, {"inner", shape[2]}, {"extent", kernel.inputs[0].spec.shape[1]}, {"find_row", find_row(kernel, context)}, {"x", context.pointer(kernel.inputs[0])}, {"y", context.pointer(kernel.outputs[0])}}));
+  task.cover(kernel.node->spec.size(),
+             expand("const idx j = i % $inner, n = i / $inner % $count, outer = i / ($inner * "
+                    "$count);\n$find_row\n$y[i] = $x[(outer * $extent + row) * $inner + j];\n",
+                    {{"count", shape[1]},
+                     {"inner", shape[2]},
+                     {"extent", kernel.inputs[0].spec.shape[1]},
+                     {"find_row", find_row(kernel, context)},
+                     {"x", context.pointer(kernel.inputs[0])},
+                     {"y", context.pointer(kernel.outputs[0])}}));
   return task;
 }
 
@@ -72,10 +86,19 @@ std::vector<Task> scatter(const Kernel& kernel, const TaskContext& context) {
   tasks[0].cover(kernel.node->spec.size(), text(y, "[i] = ", context.pointer(kernel.inputs[0]), "[i];\n"));
   if (count == 0) return tasks;
 
-  const std::int64_t groups = std::clamp(kManyThreads / (outer * inner), std::int64_t{1}, std::min(extent, count));
+  const std::int64_t groups =
+      std::clamp(kManyThreads / (outer * inner), std::int64_t{1}, std::min(extent, count));
   tasks[1].depth = 8 + count;
-  tasks[1].cover(outer * groups * inner, expand(kScatter, {{"T", compute_type(dtype)}, {"extent", extent}, {"inner", inner}, {"count", count}, {"groups", groups}, {"y", y},
-      {"find_row", find_row(kernel, context)}, {"updates", context.pointer(kernel.inputs[2])}, {"combined", combined(kernel.node->combine(), dtype, "*to", "next")}}));
+  tasks[1].cover(outer * groups * inner,
+                 expand(kScatter, {{"T", compute_type(dtype)},
+                                   {"extent", extent},
+                                   {"inner", inner},
+                                   {"count", count},
+                                   {"groups", groups},
+                                   {"y", y},
+                                   {"find_row", find_row(kernel, context)},
+                                   {"updates", context.pointer(kernel.inputs[2])},
+                                   {"combined", combined(kernel.node->combine(), dtype, "*to", "next")}}));
   return tasks;
 }
 
@@ -89,7 +112,11 @@ std::vector<Task> concatenate(const Kernel& kernel, const TaskContext& context) 
     Task& task = tasks.emplace_back(Task{.family = &kernel});
     context.declare(task, {part}, kernel.outputs);
     task.cover(part.spec.size(), expand("$y[i / $run * $row + $start + i % $run] = $x[i];\n",
-        {{"x", context.pointer(part)}, {"y", context.pointer(kernel.outputs[0])}, {"run", run}, {"row", extent * inner}, {"start", start}}));
+                                        {{"x", context.pointer(part)},
+                                         {"y", context.pointer(kernel.outputs[0])},
+                                         {"run", run},
+                                         {"row", extent * inner},
+                                         {"start", start}}));
     start += run;
   }
   return tasks;
@@ -100,10 +127,17 @@ Task check_index(const Kernel& kernel, TaskContext& context) {
   const DType dtype = kernel.inputs[0].spec.dtype;
   const std::string low = literal(dtype, static_cast<double>(node.attributes[0]));
   const std::string high = literal(dtype, static_cast<double>(node.attributes[1]));
-  Task task{.depth = 32 + node.spec.size() / kBlockThreads, .shared_bytes = 8L * kBlockThreads, .writes = {context.checks().status}};
+  Task task{.depth = 32 + node.spec.size() / kBlockThreads,
+            .shared_bytes = 8L * kBlockThreads,
+            .writes = {context.checks().status}};
   context.declare(task, kernel.inputs, kernel.outputs);
-  task.code = expand(kCheck, {{"T", compute_type(dtype)}, {"size", node.spec.size()}, {"x", context.pointer(kernel.inputs[0])}, {"y", context.pointer(kernel.outputs[0])},
-      {"is_valid", text("value >= ", low, " && value < ", high)}, {"status", pointer_to(context.checks().status, "i64")}, {"number", context.add_check({node, dtype})}});
+  task.code = expand(kCheck, {{"T", compute_type(dtype)},
+                              {"size", node.spec.size()},
+                              {"x", context.pointer(kernel.inputs[0])},
+                              {"y", context.pointer(kernel.outputs[0])},
+                              {"is_valid", text("value >= ", low, " && value < ", high)},
+                              {"status", pointer_to(context.checks().status, "i64")},
+                              {"number", context.add_check({node, dtype})}});
   return task;
 }
 

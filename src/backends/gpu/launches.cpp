@@ -21,18 +21,20 @@ bool is_small(const Task& task) { return task.blocks == 1 || task.blocks * task.
 bool must_follow(const Task& later, const Task& earlier) {
   if (later.family != nullptr && later.family == earlier.family) return false;
   using compiler::overlap;
-  return overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) || overlap(earlier.reads, later.writes);
+  return overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) ||
+         overlap(earlier.reads, later.writes);
 }
 
 std::string lane_code(const Lane& lane, std::int64_t first_block) {
   if (!is_small(*lane[0])) return text("const idx block = BLOCK - ", first_block, ";\n", lane[0]->code);
   std::string code;
   for (const Task* task : lane) {
-    if (!code.empty()) code += "BARRIER;\n";
+    if (!code.empty() && !code.ends_with("BARRIER;\n}\n")) code += "BARRIER;\n";
     if (task->blocks == 1) {
       code += text("{\nconst idx block = 0;\n", task->code, "}\n");
     } else {
-      code += text("#pragma unroll 1\nfor (idx block = 0; block < ", task->blocks, "; ++block) {\n", task->code, task->shared_bytes > 0 ? "BARRIER;\n" : "", "}\n");
+      code += text("#pragma unroll 1\nfor (idx block = 0; block < ", task->blocks, "; ++block) {\n",
+                   task->code, task->shared_bytes > 0 ? "BARRIER;\n" : "", "}\n");
     }
   }
   return code;
@@ -71,12 +73,14 @@ class OpenLaunch {
     Launch launch{.bindings = {bindings_.begin(), bindings_.end()}};
     std::string& code = launch.parameters_and_body;
     for (const int binding : bindings_) code += text(code.empty() ? "(" : ", ", "GLOBAL u8* b", binding);
-    code += ") {\nconst int t = THREAD;\n";
+    code += ") {\nconst int t = THREAD % 256;\n";
     if (shared_bytes_ > 0) code += text("SHARED u64 shared[", ceil_div(shared_bytes_, 8), "];\n");
     for (const Lane& lane : lanes_) {
       const std::int64_t first = launch.blocks;
       launch.blocks += is_small(*lane[0]) ? 1 : lane[0]->blocks;
-      code += text(first > 0 ? "else " : "", &lane != &lanes_.back() ? text("if (BLOCK < ", launch.blocks, ") ") : "", "{\n", lane_code(lane, first), "}\n");
+      code += text(first > 0 ? "else " : "",
+                   &lane != &lanes_.back() ? text("if (BLOCK < ", launch.blocks, ") ") : "", "{\n",
+                   lane_code(lane, first), "}\n");
     }
     code += "}\n";
     return launch;

@@ -14,9 +14,13 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kKeptBytes = 16 << 20;
 
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
-const Checks& checks_of(const runtime::Executable& executable) { return static_cast<const Executable&>(executable).checks(); }
+const Checks& checks_of(const runtime::Executable& executable) {
+  return static_cast<const Executable&>(executable).checks();
+}
 
 Task keep_output_task(const runtime::KeptOutput& output, int binding, const Storage& counter) {
   const auto bytes = static_cast<std::int64_t>(output.bytes);
@@ -25,7 +29,8 @@ Task keep_output_task(const runtime::KeptOutput& output, int binding, const Stor
   const Storage from{output.binding, 0, bytes};
   const Storage to{binding, 0, 1};
   Task task{.reads = {from, counter}, .writes = {to}};
-  task.cover(bytes / word, text(pointer_to(to, type), "[*", pointer_to(counter, "i64"), " * ", bytes / word, " + i] = ", pointer_to(from, type), "[i];\n"));
+  task.cover(bytes / word, text(pointer_to(to, type), "[*", pointer_to(counter, "i64"), " * ", bytes / word,
+                                " + i] = ", pointer_to(from, type), "[i];\n"));
   return task;
 }
 
@@ -33,14 +38,20 @@ Task keep_output_task(const runtime::KeptOutput& output, int binding, const Stor
 
 Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
   Step& step = steps_[rows == reader_.rows_in(0) ? 0 : 1];
-  if (step.sequence && step.executable == steps.executable && step.kept_outputs == steps.kept.size()) return step;
+  if (step.sequence && step.executable == steps.executable && step.kept_outputs == steps.kept.size())
+    return step;
   step = {steps.executable, steps.kept.size()};
 
   std::size_t kept_bytes = 0;
   for (const runtime::KeptOutput& output : steps.kept) kept_bytes += output.bytes;
   const std::size_t budget = std::min(kKeptBytes, backend_.memory().stats().limit / 16);
-  step.longest_round = rows != reader_.rows_in(0) ? 1 : kept_bytes == 0 ? reader_.batches() : std::clamp<std::int64_t>(static_cast<std::int64_t>(budget / kept_bytes), 1, reader_.batches());
-  for (const runtime::KeptOutput& output : steps.kept) step.kept.push_back(backend_.allocate(output.bytes * step.longest_round));
+  step.longest_round =
+      rows != reader_.rows_in(0) ? 1
+      : kept_bytes == 0
+          ? reader_.batches()
+          : std::clamp<std::int64_t>(static_cast<std::int64_t>(budget / kept_bytes), 1, reader_.batches());
+  for (const runtime::KeptOutput& output : steps.kept)
+    step.kept.push_back(backend_.allocate(output.bytes * step.longest_round));
   if (!feed_) feed_.emplace(backend_, reader_);
 
   const auto& executable = static_cast<const Executable&>(*steps.executable);
@@ -54,11 +65,16 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
     ++binding;
   }
   Task& count = tasks.emplace_back(Task{.writes = {counter}});
-  count.cover(1, text(unless_failed(executable.checks(), count), "*", pointer_to(counter, "i64"), " += 1;\n"));
+  count.cover(1,
+              text(unless_failed(executable.checks(), count), "*", pointer_to(counter, "i64"), " += 1;\n"));
   step.sequence.emplace(tasks, backend_);
   if (!step.sequence->never_waits()) {
-    runtime::warn(text("this step has control flow or a host call (gradient accumulation, EMA overwrites, cond, scan), which the host steers. ",
-                       backend_.info().name, " therefore waits for the host at every step, and a small model may train faster on the device 'cpu'."));
+    runtime::warn(
+        text("this step has control flow or a host call (gradient accumulation, EMA overwrites, cond, scan), "
+             "which the host steers. ",
+             backend_.info().name,
+             " therefore waits for the host at every step, and a small model may train faster on the device "
+             "'cpu'."));
   }
   return step;
 }
@@ -66,7 +82,8 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
 void Loop::queue_group(Step& step, const std::vector<void*>& bindings, std::int64_t count) {
   Driver& driver = backend_.driver();
   const auto queue_each = [&] {
-    for (std::int64_t i = 0; i < count; ++i) step.sequence->queue(bindings, [&] { checks_of(*step.executable).rethrow(driver, bindings); });
+    for (std::int64_t i = 0; i < count; ++i)
+      step.sequence->queue(bindings, [&] { checks_of(*step.executable).rethrow(driver, bindings); });
   };
   if (count < feed_->group_steps() || count == 1 || !step.sequence->never_waits()) return queue_each();
   if (step.recorded_bindings != bindings) {
@@ -97,7 +114,8 @@ void Loop::run_round(Step& step, const runtime::Steps& steps, std::int64_t& posi
   }
   for (std::size_t i = 0; i < steps.kept.size(); ++i) {
     const runtime::KeptOutput& output = steps.kept[i];
-    driver.read(output.destination + position * output.stride, {step.kept[i]->address()}, count * output.bytes);
+    driver.read(output.destination + position * output.stride, {step.kept[i]->address()},
+                count * output.bytes);
   }
   position += count;
 }

@@ -62,12 +62,21 @@ struct Product {
   std::int64_t batches, rows, columns, depth;
 
   explicit Product(const compiler::Kernel& kernel)
-      : kernel(kernel), a(kernel.inputs[0]), b(kernel.inputs[1]), dtype(a.spec.dtype), batch_shape(a.spec.shape.begin(), a.spec.shape.end() - 2),
-        batches(element_count(batch_shape)), rows(a.spec.shape.end()[-2]), columns(b.spec.shape.back()), depth(a.spec.shape.back()) {}
+      : kernel(kernel),
+        a(kernel.inputs[0]),
+        b(kernel.inputs[1]),
+        dtype(a.spec.dtype),
+        batch_shape(a.spec.shape.begin(), a.spec.shape.end() - 2),
+        batches(element_count(batch_shape)),
+        rows(a.spec.shape.end()[-2]),
+        columns(b.spec.shape.back()),
+        depth(a.spec.shape.back()) {}
 
   std::int64_t size() const { return batches * rows * columns; }
   std::int64_t bytes() const { return size() * static_cast<std::int64_t>(size_of(dtype)); }
-  std::int64_t tiles(std::int64_t side) const { return batches * ceil_div(rows, side) * ceil_div(columns, side); }
+  std::int64_t tiles(std::int64_t side) const {
+    return batches * ceil_div(rows, side) * ceil_div(columns, side);
+  }
 };
 
 Strides batch_strides(const View& view) { return {view.strides.begin(), view.strides.end() - 2}; }
@@ -83,9 +92,13 @@ std::string finish(const Product& p, const TaskContext& context, Task& task) {
 Task finishing_task(const Product& p, const Storage& held, std::int64_t parts, const TaskContext& context) {
   const std::string type = compute_type(p.dtype);
   Task task{.depth = 16 + parts, .reach = parts * p.size(), .reads = {held}};
-  const std::string sum = expand("$T product = $held[i];\nfor (idx part = 1; part < $parts; ++part) product = $sum;\n",
-                                 {{"T", type}, {"held", pointer_to(held, type)}, {"parts", parts},
-                                  {"sum", combined(ir::Combine::Sum, p.dtype, "product", text(pointer_to(held, type), "[part * ", p.size(), " + i]"))}});
+  const std::string sum =
+      expand("$T product = $held[i];\nfor (idx part = 1; part < $parts; ++part) product = $sum;\n",
+             {{"T", type},
+              {"held", pointer_to(held, type)},
+              {"parts", parts},
+              {"sum", combined(ir::Combine::Sum, p.dtype, "product",
+                               text(pointer_to(held, type), "[part * ", p.size(), " + i]"))}});
   task.cover(p.size(), sum + finish(p, context, task));
   return task;
 }
@@ -94,12 +107,19 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
   const std::int64_t tile = p.tiles(64) >= kManyBlocks && size_of(p.dtype) == 4 ? 64 : 32;
   const std::int64_t slab = 1024 / tile;
   // A deep product with few tiles is cut along its depth, to give the card more blocks.
-  const std::int64_t wanted_parts = p.batches == 1 && p.depth >= 256 ? std::clamp(kManyBlocks / p.tiles(tile), std::int64_t{1}, p.depth / 64) : 1;
+  const std::int64_t wanted_parts =
+      p.batches == 1 && p.depth >= 256
+          ? std::clamp(kManyBlocks / p.tiles(tile), std::int64_t{1}, p.depth / 64)
+          : 1;
   const std::int64_t part_depth = round_up(ceil_div(p.depth, wanted_parts), slab);
   const std::int64_t parts = wanted_parts > 1 ? ceil_div(p.depth, part_depth) : 1;
 
   const std::string type = compute_type(p.dtype);
-  std::vector<Task> tasks{{.blocks = p.tiles(tile) * parts, .depth = part_depth + 32, .shared_bytes = 2 * slab * (tile + 1) * static_cast<std::int64_t>(size_of(p.dtype)), .reach = parts * p.size()}};
+  std::vector<Task> tasks{
+      {.blocks = p.tiles(tile) * parts,
+       .depth = part_depth + 32,
+       .shared_bytes = 2 * slab * (tile + 1) * static_cast<std::int64_t>(size_of(p.dtype)),
+       .reach = parts * p.size()}};
   context.declare(tasks[0], p.kernel.inputs, {});
   std::string delivery;
   if (parts > 1) {
@@ -115,15 +135,34 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
   const bool b_along_k = p.b.strides.back() != 1;
   const auto depth_of = [&](bool along_k) { return along_k ? text("e % ", slab) : text("e / ", tile); };
   const auto side_of = [&](bool along_k) { return along_k ? text("e / ", slab) : text("e % ", tile); };
-  const std::string integer_step = combined(ir::Combine::Sum, p.dtype, "sums[n]", combined(ir::Combine::Product, p.dtype, "x", "y"));
-  tasks[0].code = expand(kTiledProduct, {
-      {"T", type}, {"tile", tile}, {"slab", slab}, {"each", tile / 16}, {"rows", p.rows}, {"columns", p.columns}, {"depth", p.depth},
-      {"tiles_down", ceil_div(p.rows, tile)}, {"tiles_across", ceil_div(p.columns, tile)}, {"parts", parts}, {"part_depth", part_depth},
-      {"a", context.pointer(p.a)}, {"a_batch", strided_offset(p.batch_shape, batch_strides(p.a), "batch")},
-      {"a_k", depth_of(a_along_k)}, {"a_row", side_of(a_along_k)}, {"a_row_stride", p.a.strides.end()[-2]}, {"a_k_stride", p.a.strides.back()},
-      {"b", context.pointer(p.b)}, {"b_batch", strided_offset(p.batch_shape, batch_strides(p.b), "batch")},
-      {"b_k", depth_of(b_along_k)}, {"b_column", side_of(b_along_k)}, {"b_k_stride", p.b.strides.end()[-2]}, {"b_column_stride", p.b.strides.back()},
-      {"multiply_add", is_float(p.dtype) ? "fma(x, y, sums[n])" : integer_step}, {"finish", delivery}});
+  const std::string integer_step =
+      combined(ir::Combine::Sum, p.dtype, "sums[n]", combined(ir::Combine::Product, p.dtype, "x", "y"));
+  tasks[0].code =
+      expand(kTiledProduct, {{"T", type},
+                             {"tile", tile},
+                             {"slab", slab},
+                             {"each", tile / 16},
+                             {"rows", p.rows},
+                             {"columns", p.columns},
+                             {"depth", p.depth},
+                             {"tiles_down", ceil_div(p.rows, tile)},
+                             {"tiles_across", ceil_div(p.columns, tile)},
+                             {"parts", parts},
+                             {"part_depth", part_depth},
+                             {"a", context.pointer(p.a)},
+                             {"a_batch", strided_offset(p.batch_shape, batch_strides(p.a), "batch")},
+                             {"a_k", depth_of(a_along_k)},
+                             {"a_row", side_of(a_along_k)},
+                             {"a_row_stride", p.a.strides.end()[-2]},
+                             {"a_k_stride", p.a.strides.back()},
+                             {"b", context.pointer(p.b)},
+                             {"b_batch", strided_offset(p.batch_shape, batch_strides(p.b), "batch")},
+                             {"b_k", depth_of(b_along_k)},
+                             {"b_column", side_of(b_along_k)},
+                             {"b_k_stride", p.b.strides.end()[-2]},
+                             {"b_column_stride", p.b.strides.back()},
+                             {"multiply_add", is_float(p.dtype) ? "fma(x, y, sums[n])" : integer_step},
+                             {"finish", delivery}});
   return tasks;
 }
 
@@ -134,8 +173,9 @@ std::optional<LibraryProduct::Operand> library_operand(const View& view, Shape b
   merge_axes(batch_shape, strides);
   const bool is_transposed = view.strides.back() != 1;
   const std::int64_t leading = view.strides.end()[is_transposed ? -1 : -2];
-  const bool fits = view.strides.end()[is_transposed ? -2 : -1] == 1 && leading >= view.spec.shape.end()[is_transposed ? -2 : -1] &&
-                    leading <= kLargest && strides.size() == 1 && strides[0] >= 0 && std::ranges::max(view.spec.shape) <= kLargest;
+  const bool fits = view.strides.end()[is_transposed ? -2 : -1] == 1 &&
+                    leading >= view.spec.shape.end()[is_transposed ? -2 : -1] && leading <= kLargest &&
+                    strides.size() == 1 && strides[0] >= 0 && std::ranges::max(view.spec.shape) <= kLargest;
   if (!fits) return std::nullopt;
   return LibraryProduct::Operand{{}, is_transposed, leading, strides[0]};
 }
@@ -143,17 +183,23 @@ std::optional<LibraryProduct::Operand> library_operand(const View& view, Shape b
 /// Empty unless the product is large enough to repay a separate pass for its epilogue.
 std::vector<Task> library_tasks(const Product& p, TaskContext& context) {
   constexpr double kLeastWork = 1 << 27;
-  if (p.dtype != DType::Float32 || std::min({p.rows, p.columns, p.depth}) < 64 || static_cast<double>(p.size()) * static_cast<double>(p.depth) < kLeastWork) return {};
+  if (p.dtype != DType::Float32 || std::min({p.rows, p.columns, p.depth}) < 64 ||
+      static_cast<double>(p.size()) * static_cast<double>(p.depth) < kLeastWork)
+    return {};
   const auto a = library_operand(p.a, p.batch_shape);
   const auto b = library_operand(p.b, p.batch_shape);
   Driver& driver = context.backend().driver();
   if (!a || !b || !driver.has_product_library()) return {};
 
   const Storage scratch = context.borrow_workspace(kLibraryScratchBytes + (p.kernel.program ? p.bytes() : 0));
-  const Storage c = p.kernel.program ? Storage{scratch.binding, scratch.offset + kLibraryScratchBytes, p.bytes()} : context.place_of(p.kernel.outputs[0]);
-  const LibraryProduct unbound{p.batches, p.rows, p.columns, p.depth, *a, *b, {}, {}, context.backend().allows_tf32()};
+  const Storage c = p.kernel.program
+                        ? Storage{scratch.binding, scratch.offset + kLibraryScratchBytes, p.bytes()}
+                        : context.place_of(p.kernel.outputs[0]);
+  const LibraryProduct unbound{
+      p.batches, p.rows, p.columns, p.depth, *a, *b, {}, {}, context.backend().allows_tf32()};
   std::vector<Task> tasks(1);
-  tasks[0].on_host = [&driver, unbound, c, scratch, at_a = context.place_of(p.a), at_b = context.place_of(p.b)](Bindings bindings) {
+  tasks[0].on_host = [&driver, unbound, c, scratch, at_a = context.place_of(p.a),
+                      at_b = context.place_of(p.b)](Bindings bindings) {
     LibraryProduct product = unbound;
     product.a.data = locate(at_a, bindings);
     product.b.data = locate(at_b, bindings);

@@ -10,7 +10,8 @@ namespace stoker::gpu {
 Sequence::Sequence(const std::vector<Task>& tasks, Backend& backend) {
   std::vector<std::string> kernels;
   for (auto first = tasks.begin(); first != tasks.end();) {
-    const auto on_host = std::find_if(first, tasks.end(), [](const Task& task) { return bool(task.on_host); });
+    const auto on_host =
+        std::find_if(first, tasks.end(), [](const Task& task) { return bool(task.on_host); });
     for (Launch& launch : pack_launches({first, on_host})) {
       items_.push_back({static_cast<int>(kernels.size()), launch.blocks, std::move(launch.bindings)});
       kernels.push_back(std::move(launch.parameters_and_body));
@@ -23,10 +24,12 @@ Sequence::Sequence(const std::vector<Task>& tasks, Backend& backend) {
 
   // 32-bit positions are faster. The margin is for threads beyond the end of an array.
   constexpr std::int64_t kLargestShortIndex = std::int64_t{1} << 30;
-  const bool has_long_indices = std::ranges::any_of(tasks, [](const Task& task) { return task.reach > kLargestShortIndex; });
+  const bool has_long_indices =
+      std::ranges::any_of(tasks, [](const Task& task) { return task.reach > kLargestShortIndex; });
   std::string code;
   for (std::size_t i = 0; i < kernels.size(); ++i) code += text("\nKERNEL kernel_", i, kernels[i]);
-  module_ = backend.module_for(complete_source(backend.driver().dialect(), code, has_long_indices), static_cast<int>(kernels.size()));
+  module_ = backend.module_for(complete_source(backend.driver().dialect(), code, has_long_indices),
+                               static_cast<int>(kernels.size()));
 }
 
 void Sequence::queue(Bindings bindings, FunctionRef<void()> before_waiting) const {

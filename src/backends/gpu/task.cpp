@@ -17,7 +17,10 @@ void Task::cover(std::int64_t count, const std::string& body) {
 }
 
 std::string pointer_to(const Storage& storage, std::string_view type) {
-  return text("((GLOBAL ", type, "*)", storage.offset == 0 ? text("b", storage.binding) : text("(b", storage.binding, " + ", storage.offset, ")"), ")");
+  return text("((GLOBAL ", type, "*)",
+              storage.offset == 0 ? text("b", storage.binding)
+                                  : text("(b", storage.binding, " + ", storage.offset, ")"),
+              ")");
 }
 
 std::string unless_failed(const Checks& checks, Task& task) {
@@ -27,21 +30,27 @@ std::string unless_failed(const Checks& checks, Task& task) {
 }
 
 TaskContext::TaskContext(const compiler::Plan& plan, Backend& backend)
-    : plan_(plan), backend_(backend), checks_{{plan.arena_binding, round_up(plan.arena_bytes, kWorkspaceAlignment), kWorkspaceAlignment}} {}
+    : plan_(plan),
+      backend_(backend),
+      checks_{{plan.arena_binding, round_up(plan.arena_bytes, kWorkspaceAlignment), kWorkspaceAlignment}} {}
 
 Storage TaskContext::place_of(const View& view) const {
   const auto element_bytes = static_cast<std::int64_t>(size_of(view.spec.dtype));
   const std::int64_t size = view.spec.size();
-  return {storage_of(view).binding, storage_of(view).offset + (size > 0 ? view.offset : 0) * element_bytes, size * element_bytes};
+  return {storage_of(view).binding, storage_of(view).offset + (size > 0 ? view.offset : 0) * element_bytes,
+          size * element_bytes};
 }
 
-std::string TaskContext::pointer(const View& view) const { return pointer_to(place_of(view), stored_type(view.spec.dtype)); }
+std::string TaskContext::pointer(const View& view) const {
+  return pointer_to(place_of(view), stored_type(view.spec.dtype));
+}
 
 void TaskContext::declare(Task& task, const std::vector<View>& reads, const std::vector<View>& writes) const {
   for (const auto& [views, storages] : {std::pair{&reads, &task.reads}, {&writes, &task.writes}}) {
     for (const View& view : *views) {
       storages->push_back(storage_of(view));
-      task.reach = std::max(task.reach, storage_of(view).bytes / static_cast<std::int64_t>(size_of(view.spec.dtype)));
+      task.reach =
+          std::max(task.reach, storage_of(view).bytes / static_cast<std::int64_t>(size_of(view.spec.dtype)));
     }
   }
 }

@@ -59,7 +59,9 @@ class TaskContext {
 
   /// Workspace beyond the arena. Every kernel gets the same, so it lasts only for that kernel.
   Storage borrow_workspace(std::int64_t bytes);
-  std::int64_t workspace_bytes() const { return checks_.status.offset + checks_.status.bytes + borrowed_bytes_; }
+  std::int64_t workspace_bytes() const {
+    return checks_.status.offset + checks_.status.bytes + borrowed_bytes_;
+  }
 
   /// The compiler puts every check before the first update, so by then these are all of them.
   const Checks& checks() const { return checks_; }
@@ -75,7 +77,8 @@ class TaskContext {
 };
 
 /// Statements that run `program` at position `i`, where the kernel's main node gave `product`.
-std::string element_statements(const compiler::ElementProgram& program, const TaskContext& context, Task& task);
+std::string element_statements(const compiler::ElementProgram& program, const TaskContext& context,
+                               Task& task);
 
 // A family of kernels each.
 Task element_task(const compiler::ElementProgram& program, const TaskContext& context);

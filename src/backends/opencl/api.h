@@ -1,6 +1,8 @@
 // The parts of OpenCL 1.2 that Stoker calls, declared here so that building needs no headers.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -42,38 +44,48 @@ inline constexpr Flags kInHostMemory = 1 << 4;
 inline constexpr Flags kMapForWriting = 1 << 1;
 
 // (our name, the exported symbol, result, parameters)
-#define STOKER_OPENCL_FUNCTIONS(X) \
-  X(platforms, clGetPlatformIDs, Result, Count, Handle*, Count*) \
-  X(devices, clGetDeviceIDs, Result, Handle, Flags, Count, Handle*, Count*) \
-  X(device_info, clGetDeviceInfo, Result, Handle, Count, std::size_t, void*, std::size_t*) \
-  X(create_context, clCreateContext, Handle, const std::intptr_t*, Count, const Handle*, void*, void*, Result*) \
-  X(create_queue, clCreateCommandQueue, Handle, Handle, Handle, Flags, Result*) \
-  X(create_buffer, clCreateBuffer, Handle, Handle, Flags, std::size_t, void*, Result*) \
-  X(release_buffer, clReleaseMemObject, Result, Handle) \
-  X(write, clEnqueueWriteBuffer, Result, Handle, Handle, Count, std::size_t, std::size_t, const void*, Count, const Handle*, Handle*) \
-  X(read, clEnqueueReadBuffer, Result, Handle, Handle, Count, std::size_t, std::size_t, void*, Count, const Handle*, Handle*) \
-  X(copy, clEnqueueCopyBuffer, Result, Handle, Handle, Handle, std::size_t, std::size_t, std::size_t, Count, const Handle*, Handle*) \
-  X(map, clEnqueueMapBuffer, void*, Handle, Handle, Count, Flags, std::size_t, std::size_t, Count, const Handle*, Handle*, Result*) \
-  X(unmap, clEnqueueUnmapMemObject, Result, Handle, Handle, void*, Count, const Handle*, Handle*) \
-  X(program_from_source, clCreateProgramWithSource, Handle, Handle, Count, const char**, const std::size_t*, Result*) \
-  X(program_from_binary, clCreateProgramWithBinary, Handle, Handle, Count, const Handle*, const std::size_t*, const unsigned char**, Result*, Result*) \
-  X(build, clBuildProgram, Result, Handle, Count, const Handle*, const char*, void*, void*) \
-  X(build_info, clGetProgramBuildInfo, Result, Handle, Handle, Count, std::size_t, void*, std::size_t*) \
-  X(program_info, clGetProgramInfo, Result, Handle, Count, std::size_t, void*, std::size_t*) \
-  X(release_program, clReleaseProgram, Result, Handle) \
-  X(create_kernel, clCreateKernel, Handle, Handle, const char*, Result*) \
-  X(release_kernel, clReleaseKernel, Result, Handle) \
-  X(set_argument, clSetKernelArg, Result, Handle, Count, std::size_t, const void*) \
-  X(launch, clEnqueueNDRangeKernel, Result, Handle, Handle, Count, const std::size_t*, const std::size_t*, const std::size_t*, Count, const Handle*, Handle*) \
-  X(mark, clEnqueueMarkerWithWaitList, Result, Handle, Count, const Handle*, Handle*) \
-  X(hold_back, clEnqueueBarrierWithWaitList, Result, Handle, Count, const Handle*, Handle*) \
-  X(wait, clWaitForEvents, Result, Count, const Handle*) \
-  X(release_event, clReleaseEvent, Result, Handle) \
-  X(flush, clFlush, Result, Handle) \
+#define STOKER_OPENCL_FUNCTIONS(X)                                                                           \
+  X(platforms, clGetPlatformIDs, Result, Count, Handle*, Count*)                                             \
+  X(devices, clGetDeviceIDs, Result, Handle, Flags, Count, Handle*, Count*)                                  \
+  X(device_info, clGetDeviceInfo, Result, Handle, Count, std::size_t, void*, std::size_t*)                   \
+  X(create_context, clCreateContext, Handle, const std::intptr_t*, Count, const Handle*, void*, void*,       \
+    Result*)                                                                                                 \
+  X(create_queue, clCreateCommandQueue, Handle, Handle, Handle, Flags, Result*)                              \
+  X(create_buffer, clCreateBuffer, Handle, Handle, Flags, std::size_t, void*, Result*)                       \
+  X(release_buffer, clReleaseMemObject, Result, Handle)                                                      \
+  X(write, clEnqueueWriteBuffer, Result, Handle, Handle, Count, std::size_t, std::size_t, const void*,       \
+    Count, const Handle*, Handle*)                                                                           \
+  X(read, clEnqueueReadBuffer, Result, Handle, Handle, Count, std::size_t, std::size_t, void*, Count,        \
+    const Handle*, Handle*)                                                                                  \
+  X(copy, clEnqueueCopyBuffer, Result, Handle, Handle, Handle, std::size_t, std::size_t, std::size_t, Count, \
+    const Handle*, Handle*)                                                                                  \
+  X(map, clEnqueueMapBuffer, void*, Handle, Handle, Count, Flags, std::size_t, std::size_t, Count,           \
+    const Handle*, Handle*, Result*)                                                                         \
+  X(unmap, clEnqueueUnmapMemObject, Result, Handle, Handle, void*, Count, const Handle*, Handle*)            \
+  X(program_from_source, clCreateProgramWithSource, Handle, Handle, Count, const char**, const std::size_t*, \
+    Result*)                                                                                                 \
+  X(program_from_binary, clCreateProgramWithBinary, Handle, Handle, Count, const Handle*,                    \
+    const std::size_t*, const unsigned char**, Result*, Result*)                                             \
+  X(build, clBuildProgram, Result, Handle, Count, const Handle*, const char*, void*, void*)                  \
+  X(build_info, clGetProgramBuildInfo, Result, Handle, Handle, Count, std::size_t, void*, std::size_t*)      \
+  X(program_info, clGetProgramInfo, Result, Handle, Count, std::size_t, void*, std::size_t*)                 \
+  X(release_program, clReleaseProgram, Result, Handle)                                                       \
+  X(create_kernel, clCreateKernel, Handle, Handle, const char*, Result*)                                     \
+  X(release_kernel, clReleaseKernel, Result, Handle)                                                         \
+  X(set_argument, clSetKernelArg, Result, Handle, Count, std::size_t, const void*)                           \
+  X(launch, clEnqueueNDRangeKernel, Result, Handle, Handle, Count, const std::size_t*, const std::size_t*,   \
+    const std::size_t*, Count, const Handle*, Handle*)                                                       \
+  X(mark, clEnqueueMarkerWithWaitList, Result, Handle, Count, const Handle*, Handle*)                        \
+  X(hold_back, clEnqueueBarrierWithWaitList, Result, Handle, Count, const Handle*, Handle*)                  \
+  X(wait, clWaitForEvents, Result, Count, const Handle*)                                                     \
+  X(release_event, clReleaseEvent, Result, Handle)                                                           \
+  X(flush, clFlush, Result, Handle)                                                                          \
   X(finish, clFinish, Result, Handle)
 
 struct Api {
-  runtime::SharedLibrary library{"libOpenCL.so.1", {}};
+  // An implementation that is in the process already comes first: that is how oclgrind steps in.
+  runtime::SharedLibrary library{dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr ? "" : "libOpenCL.so.1",
+                                 {}};
 
 #define STOKER_DECLARE(name, symbol, result, ...) result (*name)(__VA_ARGS__) = nullptr;
   STOKER_OPENCL_FUNCTIONS(STOKER_DECLARE)

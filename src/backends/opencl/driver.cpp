@@ -19,7 +19,8 @@ constexpr Count kBlocking = 1;
 /// A device's context and queues, made at first use.
 class Context {
  public:
-  Context(const Api& api, Handle device, std::string name) : api(api), device(device), name_(std::move(name)) {}
+  Context(const Api& api, Handle device, std::string name)
+      : api(api), device(device), name_(std::move(name)) {}
 
   Handle handle() {
     fork_guard_.require_same_process(name_);
@@ -44,9 +45,12 @@ class Context {
     if (result == 0) return;
     // OpenCL may put off an allocation until its first use.
     if (result == kAllocationFailure || result == kOutOfHostMemory) {
-      throw OutOfMemoryError(text(name_, " is out of memory: it could not ", action, ". Lower the batch size, or set STOKER_MEMORY_LIMIT to what other processes leave free."));
+      throw OutOfMemoryError(
+          text(name_, " is out of memory: it could not ", action,
+               ". Lower the batch size, or set STOKER_MEMORY_LIMIT to what other processes leave free."));
     }
-    throw Error(text(name_, " could not ", action, ": OpenCL error ", result, ". `stoker selftest --device ", name_, "` checks the device, and STOKER_DEVICE=cpu avoids it."));
+    throw Error(text(name_, " could not ", action, ": OpenCL error ", result, ". `stoker selftest --device ",
+                     name_, "` checks the device, and STOKER_DEVICE=cpu avoids it."));
   }
 
   const Api& api;
@@ -62,17 +66,21 @@ class Context {
 
 class Module final : public gpu::Module {
  public:
-  Module(Context& context, Handle program, const std::string& options, int kernels) : context_(context), api_(context.api), program_(program, api_.release_program) {
+  Module(Context& context, Handle program, const std::string& options, int kernels)
+      : context_(context), api_(context.api), program_(program, api_.release_program) {
     if (api_.build(program, 1, &context.device, options.c_str(), nullptr, nullptr) != 0) {
       std::size_t size = 0;
       api_.build_info(program, context.device, BuildLog, 0, nullptr, &size);
       std::string log(size, '\0');
       api_.build_info(program, context.device, BuildLog, size, log.data(), nullptr);
-      throw Error(text("OpenCL could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n", log.c_str()));
+      throw Error(
+          text("OpenCL could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n",
+               log.c_str()));
     }
     for (int i = 0; i < kernels; ++i) {
       Result result = 0;
-      kernels_.emplace_back(api_.create_kernel(program, text("kernel_", i).c_str(), &result), api_.release_kernel);
+      kernels_.emplace_back(api_.create_kernel(program, text("kernel_", i).c_str(), &result),
+                            api_.release_kernel);
       context.check(result, "find a kernel");
     }
   }
@@ -83,16 +91,22 @@ class Module final : public gpu::Module {
     Handle handle = kernels_[kernel].get();
     Handle queue = context_.queue();
     const std::lock_guard lock(mutex_);  // a kernel object holds its arguments
-    for (Count i = 0; i < allocations.size(); ++i) context_.check(api_.set_argument(handle, i, sizeof(Handle), static_cast<const void*>(&allocations[i])), "bind a kernel");
-    context_.check(api_.launch(queue, handle, 1, nullptr, &global, &local, 0, nullptr, nullptr), "launch a kernel");
+    for (Count i = 0; i < allocations.size(); ++i)
+      context_.check(api_.set_argument(handle, i, sizeof(Handle), static_cast<const void*>(&allocations[i])),
+                     "bind a kernel");
+    context_.check(api_.launch(queue, handle, 1, nullptr, &global, &local, 0, nullptr, nullptr),
+                   "launch a kernel");
   }
 
   std::string binary() const override {
     std::size_t size = 0;
-    context_.check(api_.program_info(program_.get(), BinarySizes, sizeof(size), &size, nullptr), "size a kernel");
+    context_.check(api_.program_info(program_.get(), BinarySizes, sizeof(size), &size, nullptr),
+                   "size a kernel");
     std::string bytes(size, '\0');
     char* data = bytes.data();
-    context_.check(api_.program_info(program_.get(), Binaries, sizeof(data), static_cast<void*>(&data), nullptr), "hand over a kernel");
+    context_.check(
+        api_.program_info(program_.get(), Binaries, sizeof(data), static_cast<void*>(&data), nullptr),
+        "hand over a kernel");
     return bytes;
   }
 
@@ -114,7 +128,9 @@ class Marker final : public gpu::Marker {
   ~Marker() override { context_.api.release_event(event_); }
 
   void wait() const override { context_.check(context_.api.wait(1, &event_), "finish its work"); }
-  void hold_back(Queue queue) const override { context_.check(context_.api.hold_back(context_.queue(queue), 1, &event_, nullptr), "order its queues"); }
+  void hold_back(Queue queue) const override {
+    context_.check(context_.api.hold_back(context_.queue(queue), 1, &event_, nullptr), "order its queues");
+  }
 
  private:
   Context& context_;
@@ -124,10 +140,16 @@ class Marker final : public gpu::Marker {
 /// A mapped buffer in host memory, which is how OpenCL offers pinned pages.
 class PinnedMemory final : public gpu::PinnedMemory {
  public:
-  PinnedMemory(Context& context, std::size_t bytes) : context_(context), queue_(context.queue(Queue::Transfer)), buffer_(nullptr, context.api.release_buffer) {
+  PinnedMemory(Context& context, std::size_t bytes)
+      : context_(context),
+        queue_(context.queue(Queue::Transfer)),
+        buffer_(nullptr, context.api.release_buffer) {
     Result result = 0;
-    buffer_.reset(context.api.create_buffer(context.handle(), kReadWrite | kInHostMemory, bytes, nullptr, &result));
-    if (result == 0) data_ = context.api.map(queue_, buffer_.get(), kBlocking, kMapForWriting, 0, bytes, 0, nullptr, nullptr, &result);
+    buffer_.reset(
+        context.api.create_buffer(context.handle(), kReadWrite | kInHostMemory, bytes, nullptr, &result));
+    if (result == 0)
+      data_ = context.api.map(queue_, buffer_.get(), kBlocking, kMapForWriting, 0, bytes, 0, nullptr, nullptr,
+                              &result);
     context.check(result, "pin host memory");
   }
   ~PinnedMemory() override {
@@ -147,8 +169,16 @@ class PinnedMemory final : public gpu::PinnedMemory {
 
 class Driver final : public gpu::Driver {
  public:
-  Driver(const Api& api, Handle device, DeviceInfo info) : api_(api), info_(std::move(info)), context_(api, device, info_.name) {
-    if ((api.number<Flags>(device, SingleFloatConfig) & kRoundsDivisionCorrectly) != 0) options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+  Driver(const Api& api, Handle device, DeviceInfo info)
+      : api_(api), info_(std::move(info)), context_(api, device, info_.name) {
+    if ((api.number<Flags>(device, SingleFloatConfig) & kRoundsDivisionCorrectly) != 0)
+      options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+    // PoCL turns a work-group into loops, and gets that wrong for barriers inside branches once the
+    // optimiser has rearranged them: results are lost, or memory is overwritten.
+    const std::string version = api.words(device, DeviceVersion);
+    const bool is_pocl =
+        version.find("PoCL") != std::string::npos || version.find("pocl") != std::string::npos;
+    if (is_pocl && !info_.is_gpu) options_ += " -cl-opt-disable";
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -156,29 +186,43 @@ class Driver final : public gpu::Driver {
   bool has_float64() const override { return api_.number<Flags>(context_.device, DoubleFloatConfig) != 0; }
 
   std::string identity() const override {
-    return text(info_.model, ", ", api_.words(context_.device, DeviceVersion), ", driver ", api_.words(context_.device, DriverVersion), " ", options_);
+    return text(info_.model, ", ", api_.words(context_.device, DeviceVersion), ", driver ",
+                api_.words(context_.device, DriverVersion), " ", options_);
   }
 
   void* allocate(std::size_t bytes) override {
     Result result = 0;
     Handle buffer = api_.create_buffer(context_.handle(), kReadWrite, bytes, nullptr, &result);
-    if (result != kAllocationFailure && result != kInvalidBufferSize && result != kOutOfHostMemory) context_.check(result, "allocate memory");
+    if (result != kAllocationFailure && result != kInvalidBufferSize && result != kOutOfHostMemory)
+      context_.check(result, "allocate memory");
     return buffer;
   }
 
   void release(void* allocation) override { context_.check(api_.release_buffer(allocation), "free memory"); }
   std::size_t room() override { return api_.number<std::uint64_t>(context_.device, LargestAllocation); }
-  std::unique_ptr<gpu::PinnedMemory> allocate_pinned(std::size_t bytes) override { return std::make_unique<PinnedMemory>(context_, bytes); }
+  std::unique_ptr<gpu::PinnedMemory> allocate_pinned(std::size_t bytes) override {
+    return std::make_unique<PinnedMemory>(context_, bytes);
+  }
 
-  void write(DevicePointer to, const void* from, std::size_t bytes) override { write_on(Queue::Compute, kBlocking, to, from, bytes); }
-  void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override { write_on(Queue::Transfer, 0, to, from, bytes); }
+  void write(DevicePointer to, const void* from, std::size_t bytes) override {
+    write_on(Queue::Compute, kBlocking, to, from, bytes);
+  }
+  void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override {
+    write_on(Queue::Transfer, 0, to, from, bytes);
+  }
 
   void read(void* to, DevicePointer from, std::size_t bytes) override {
-    if (bytes > 0) context_.check(api_.read(context_.queue(), from.allocation, kBlocking, from.offset, bytes, to, 0, nullptr, nullptr), "copy to the host");
+    if (bytes > 0)
+      context_.check(api_.read(context_.queue(), from.allocation, kBlocking, from.offset, bytes, to, 0,
+                               nullptr, nullptr),
+                     "copy to the host");
   }
 
   void copy(DevicePointer to, DevicePointer from, std::size_t bytes) override {
-    if (bytes > 0) context_.check(api_.copy(context_.queue(), from.allocation, to.allocation, from.offset, to.offset, bytes, 0, nullptr, nullptr), "copy");
+    if (bytes > 0)
+      context_.check(api_.copy(context_.queue(), from.allocation, to.allocation, from.offset, to.offset,
+                               bytes, 0, nullptr, nullptr),
+                     "copy");
   }
 
   std::unique_ptr<gpu::Module> compile(const std::string& source, int kernels) override {
@@ -192,7 +236,8 @@ class Driver final : public gpu::Driver {
   std::unique_ptr<gpu::Module> load(const std::string& binary, int kernels) override {
     const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
     const std::size_t size = binary.size();
-    Handle program = api_.program_from_binary(context_.handle(), 1, &context_.device, &size, &bytes, nullptr, nullptr);
+    Handle program =
+        api_.program_from_binary(context_.handle(), 1, &context_.device, &size, &bytes, nullptr, nullptr);
     try {
       return program != nullptr ? std::make_unique<Module>(context_, program, options_, kernels) : nullptr;
     } catch (const Error&) {
@@ -200,12 +245,17 @@ class Driver final : public gpu::Driver {
     }
   }
 
-  std::unique_ptr<gpu::Marker> mark(Queue queue) override { return std::make_unique<Marker>(context_, queue); }
+  std::unique_ptr<gpu::Marker> mark(Queue queue) override {
+    return std::make_unique<Marker>(context_, queue);
+  }
   void finish(Queue queue) override { context_.check(api_.finish(context_.queue(queue)), "finish its work"); }
 
  private:
   void write_on(Queue queue, Count blocking, DevicePointer to, const void* from, std::size_t bytes) {
-    if (bytes > 0) context_.check(api_.write(context_.queue(queue), to.allocation, blocking, to.offset, bytes, from, 0, nullptr, nullptr), "copy from the host");
+    if (bytes > 0)
+      context_.check(api_.write(context_.queue(queue), to.allocation, blocking, to.offset, bytes, from, 0,
+                                nullptr, nullptr),
+                     "copy from the host");
   }
 
   const Api& api_;
@@ -216,6 +266,8 @@ class Driver final : public gpu::Driver {
 
 }  // namespace
 
-std::unique_ptr<gpu::Driver> make_driver(const Api& api, Handle device, DeviceInfo info) { return std::make_unique<Driver>(api, device, std::move(info)); }
+std::unique_ptr<gpu::Driver> make_driver(const Api& api, Handle device, DeviceInfo info) {
+  return std::make_unique<Driver>(api, device, std::move(info));
+}
 
 }  // namespace stoker::opencl

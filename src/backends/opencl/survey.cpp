@@ -8,7 +8,9 @@ namespace {
 
 using Level = Finding::Level;
 
-constexpr std::string_view kInstall = "For an AMD, Intel or old NVIDIA card, install the loader and its maker's driver (Debian: apt-get install ocl-icd-libopencl1, and mesa-opencl-icd, intel-opencl-icd or nvidia-opencl-icd).";
+constexpr std::string_view kInstall =
+    "For an AMD, Intel or old NVIDIA card, install the loader and its maker's driver (Debian: apt-get "
+    "install ocl-icd-libopencl1, and mesa-opencl-icd, intel-opencl-icd or nvidia-opencl-icd).";
 
 std::vector<Handle> listed(const auto& list) {
   Count count = 0;
@@ -20,10 +22,13 @@ std::vector<Handle> listed(const auto& list) {
 
 std::string shortcoming_of(const Api& api, Handle device) {
   const std::string version = api.words(device, DeviceVersion);
-  if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1")) return text("it has ", version, ", and Stoker needs 1.2");
+  if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"))
+    return text("it has ", version, ", and Stoker needs 1.2");
   if (api.number<Count>(device, HasCompiler) == 0) return "its driver has no compiler";
   const auto threads = api.number<std::size_t>(device, MostGroupThreads);
-  return threads < gpu::kBlockThreads ? text("it runs ", threads, " threads in a group, and Stoker needs ", gpu::kBlockThreads) : "";
+  return threads < gpu::kBlockThreads
+             ? text("it runs ", threads, " threads in a group, and Stoker needs ", gpu::kBlockThreads)
+             : "";
 }
 
 }  // namespace
@@ -32,24 +37,34 @@ gpu::Survey survey() {
   static const auto* const api = new Api;
   gpu::Survey survey;
   if (!api->library) {
-    survey.findings.push_back({Level::Note, text("There is no OpenCL: ", api->library.problem(), "."), text(kInstall)});
+    survey.findings.push_back(
+        {Level::Note, text("There is no OpenCL: ", api->library.problem(), "."), text(kInstall)});
     return survey;
   }
   int ordinal = 0;
   for (Handle platform : listed(api->platforms)) {
-    for (Handle device : listed([&](Count most, Handle* to, Count* count) { return api->devices(platform, kAllDevices, most, to, count); })) {
+    for (Handle device : listed([&](Count most, Handle* to, Count* count) {
+           return api->devices(platform, kAllDevices, most, to, count);
+         })) {
       const bool is_gpu = (api->number<Flags>(device, DeviceType) & (kGpu | kProcessor)) == kGpu;
-      const DeviceInfo info{text("opencl:", ordinal++), api->words(device, DeviceName), is_gpu, api->number<std::uint64_t>(device, GlobalMemory)};
+      const DeviceInfo info{text("opencl:", ordinal++), api->words(device, DeviceName), is_gpu,
+                            api->number<std::uint64_t>(device, GlobalMemory)};
       const std::string subject = text(info.name, " (", info.model, ")");
       if (const std::string shortcoming = shortcoming_of(*api, device); !shortcoming.empty()) {
-        survey.findings.push_back({is_gpu ? Level::Problem : Level::Note, text(subject, " is not usable: ", shortcoming, "."), "Install a newer driver from its maker."});
+        survey.findings.push_back({is_gpu ? Level::Problem : Level::Note,
+                                   text(subject, " is not usable: ", shortcoming, "."),
+                                   "Install a newer driver from its maker."});
         continue;
       }
-      survey.findings.push_back({Level::Fine, subject + (is_gpu ? " is usable." : " is not a GPU, so it is used only when it is named.")});
+      survey.findings.push_back(
+          {Level::Fine,
+           subject + (is_gpu ? " is usable." : " is not a GPU, so it is used only when it is named.")});
       survey.drivers.push_back(make_driver(*api, device, info));
     }
   }
-  if (ordinal == 0) survey.findings.push_back({Level::Note, "OpenCL's loader is installed, but finds no device.", text(kInstall)});
+  if (ordinal == 0)
+    survey.findings.push_back(
+        {Level::Note, "OpenCL's loader is installed, but finds no device.", text(kInstall)});
   return survey;
 }
 

@@ -1,0 +1,28 @@
+# A stand-in for NVIDIA's driver, for tests only. See README.md.
+cmake_minimum_required(VERSION 3.21)
+project(cuda_stand_in LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(NVIDIA_WHEELS "" CACHE PATH "The folder nvidia/cu13 of NVIDIA's wheels, with cuda.h, nvrtc.h and NVRTC")
+
+# Threads are fibers that jump between stacks, which a fortified longjmp forbids.
+add_compile_options(-O2 -U_FORTIFY_SOURCE -Wall -Wextra -Wno-missing-field-initializers -Werror)
+include_directories(SYSTEM "${NVIDIA_WHEELS}/include")
+
+# Each has a folder of its own, so that a test can leave one out.
+function(add_stand_in name version)
+  add_library(${name} SHARED ${ARGN})
+  set_target_properties(${name} PROPERTIES SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${name})
+endfunction()
+
+add_stand_in(cuda 1 machine.cpp devices.cpp memory.cpp streams.cpp kernels.cpp threads.cpp)
+target_compile_definitions(cuda PRIVATE DEVICE_HEADER="${PROJECT_SOURCE_DIR}/device.h")
+add_stand_in(nvrtc 13 nvrtc.cpp)
+target_compile_definitions(nvrtc PRIVATE REAL_NVRTC_FOLDER="${NVIDIA_WHEELS}/lib")
+add_stand_in(cublas 13 cublas.cpp)
+target_link_libraries(cublas PRIVATE cuda)
+
+add_library(signatures OBJECT signatures.cpp)
+target_include_directories(signatures PRIVATE ../../src)

@@ -1,0 +1,55 @@
+// What CUDA C++ has built in, for g++. Put before each kernel source, so it includes little.
+#pragma once
+
+// NOLINTBEGIN
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __shared__ static
+#define __syncthreads() stand_in_barrier()
+
+struct Index {
+  unsigned x;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+static Index threadIdx, blockIdx;
+static void (*meet)();
+
+static void stand_in_barrier() {
+  const Index own = threadIdx;
+  meet();
+  threadIdx = own;
+}
+
+static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
+static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
+static inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
+
+#define MATH(name)                                 \
+  template <class... T>                            \
+  static inline float name(float x, T... more) {   \
+    return __builtin_##name##f(x, more...);        \
+  }                                                \
+  template <class... T>                            \
+  static inline double name(double x, T... more) { \
+    return __builtin_##name(x, more...);           \
+  }
+// clang-format off
+MATH(fabs) MATH(floor) MATH(ceil) MATH(trunc) MATH(rint) MATH(sqrt) MATH(exp) MATH(expm1) MATH(log) MATH(log1p)
+MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan) MATH(sinh) MATH(cosh) MATH(tanh) MATH(asinh)
+MATH(acosh) MATH(atanh) MATH(erf) MATH(erfc) MATH(pow) MATH(fmod) MATH(atan2) MATH(fma)
+    // clang-format on
+
+    extern "C" void stand_in_enter(unsigned block, unsigned thread, void (*barrier)()) {
+  blockIdx.x = block;
+  threadIdx.x = thread;
+  meet = barrier;
+}
+// NOLINTEND

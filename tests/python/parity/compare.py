@@ -1,0 +1,44 @@
+"""Holds Stoker's training, on the current device, to Keras on JAX."""
+
+import pickle
+
+import numpy as np
+import pytest
+from processes import run_python
+
+from parity import float64, runs
+
+
+def train_on_jax(folder):
+    path = folder / "jax.pickle"
+    run_python(
+        f"import runpy; runpy.run_path({runs.__file__!r}, run_name='__main__')",
+        path,
+        KERAS_BACKEND="jax",
+        JAX_PLATFORMS="cpu",
+    )
+    backend, results = pickle.loads(path.read_bytes())
+    assert backend == "jax"
+    return results
+
+
+def _distance(weights, exact):
+    return np.sqrt(sum(np.square(w - e).sum() for w, e in zip(weights, exact, strict=True)))
+
+
+def check_fifty_steps(optimizer, on_jax):
+    start = runs.mlp().get_weights()
+    exact = float64.train(optimizer, start, *runs.fifty_batches())
+    ours, theirs = _distance(runs.train_mlp(optimizer), exact), _distance(on_jax[optimizer], exact)
+    print(f"{optimizer}: error {ours:.3g}, JAX's {theirs:.3g}, ratio {ours / theirs:.2f}")
+    assert theirs < 1e-4 * _distance(start, exact), "the float64 run must be the same training"
+    assert ours <= 4 * theirs, (ours, theirs)
+
+
+def check_variant(name, on_jax):
+    history, weights = runs.train_variant(name)
+    their_history, their_weights = on_jax[name]
+    expected = {key: pytest.approx(values, rel=1e-4, abs=1e-6) for key, values in their_history.items()}
+    assert history == expected, (history, their_history)
+    for ours, theirs in zip(weights, their_weights, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-5)
