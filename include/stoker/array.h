@@ -37,8 +37,8 @@ class Array {
   /// The same values on `device`. Operations run where their arrays are, and refuse to mix devices.
   Array to(std::string_view device) const;
 
-  /// Writes the elements in row-major order, as `dtype`. Throws TraceError for a traced array.
-  void copy_to(void* destination, DType dtype) const;
+  /// Writes the elements in row-major order, converted to `as`. Throws TraceError for a traced array.
+  void copy_to(void* destination, DType as) const;
 
   template <class T>
   std::vector<T> to_vector() const {

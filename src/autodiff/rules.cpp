@@ -26,7 +26,7 @@ Value tabled_gradient(Value y, Value g, std::size_t index) {
   case Op::Name: return da;
 #define STOKER_BINARY(Name, name, domain, result, value, da, db) \
   case Op::Name: return index == 0 ? (da) : (db);
-#include "stoker/elementwise.def"  // NOLINT(bugprone-branch-clone)
+#include "stoker/elementwise.def"
     default: return none;
   }
 }

@@ -75,19 +75,21 @@ class Scheduler {
       for (const NodeId input : graph[id].inputs) {
         const NodeId root = layout_.accesses[input].root;
         const bool in_step = layout_.reads_in_step(id, input);
-        if (const int source = home[root]; source >= 0 && source != reader) {
-          if (states_[source].consumers.insert(reader).second) ++states_[reader].missing_inputs;
-          if (!in_step) states_[reader].strided_sources.insert(source);
-        }
-        if (const NodeId update = update_of[root]; update != kNoNode) {
-          if (home[update] != reader) {
-            block(reader, home[update]);
-          } else if (!in_step) {
-            make_late(update);
-          }
+        if (home[root] >= 0 && home[root] != reader) feed(home[root], reader, in_step);
+        const NodeId update = update_of[root];
+        if (update == kNoNode) continue;
+        if (home[update] != reader) {
+          block(reader, home[update]);
+        } else if (!in_step) {
+          make_late(update);
         }
       }
     }
+  }
+
+  void feed(int source, int reader, bool in_step) {
+    if (states_[source].consumers.insert(reader).second) ++states_[reader].missing_inputs;
+    if (!in_step) states_[reader].strided_sources.insert(source);
   }
 
   void block(int blocker, int writer) {

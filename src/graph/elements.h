@@ -1,6 +1,7 @@
 // How each dtype is stored, and which C++ type does its arithmetic.
 #pragma once
 
+#include <cmath>
 #include <complex>
 #include <concepts>
 #include <cstring>
@@ -38,7 +39,7 @@ To cast_number(From value) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
     if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return value == value ? static_cast<To>(value) : To(0);
+    return std::isnan(value) ? To(0) : static_cast<To>(value);
   } else {
     return static_cast<To>(value);
   }

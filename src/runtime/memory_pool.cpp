@@ -35,9 +35,9 @@ MemoryLimit MemoryLimit::parse(std::string_view given) {
   MemoryLimit limit{std::string(given)};
   if (given == "default") return limit;
   double amount = 0;
-  const char* end = given.data() + given.size();
+  const char* end = limit.text.data() + limit.text.size();
   std::string unit;
-  for (const char* c = std::from_chars(given.data(), end, amount).ptr; c != end; ++c) {
+  for (const char* c = std::from_chars(limit.text.data(), end, amount).ptr; c != end; ++c) {
     if (*c != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(*c)));
   }
   const double bytes = amount * unit_bytes(unit);

@@ -20,8 +20,8 @@ struct MemoryLimit {
   double share = 0;  // of the device, or else:
   std::size_t bytes = 0;
 
-  /// Throws unless `text` is a size, a percentage or "default".
-  static MemoryLimit parse(std::string_view text);
+  /// Throws unless `given` is a size, a percentage or "default".
+  static MemoryLimit parse(std::string_view given);
 };
 
 class MemoryPool {
@@ -39,7 +39,7 @@ class MemoryPool {
   explicit MemoryPool(Source source);
 
   /// Throws OutOfMemoryError, and is then as usable as before.
-  std::shared_ptr<Buffer> allocate(std::size_t bytes);
+  std::shared_ptr<Buffer> allocate(std::size_t asked);
 
   bool keeps_freed_blocks() const { return source_.keeps_freed_blocks; }
   memory::Stats stats() const;

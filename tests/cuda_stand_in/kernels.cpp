@@ -49,8 +49,8 @@ std::string compiled(const std::string& source, const std::string& entries) {
       "g++ -O1 -w -shared -fPIC -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error "
       "-include " DEVICE_HEADER " '" +
       own + ".cpp' -o '" + own + "'";
-  require(std::system(command.c_str()) == 0, CUDA_ERROR_INVALID_SOURCE,
-          "the source must compile");  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  require(std::system(command.c_str()) == 0, CUDA_ERROR_INVALID_SOURCE, "the source must compile");
   std::filesystem::remove(own + ".cpp");
   std::filesystem::rename(own, stem + ".so");
   return stem + ".so";
@@ -70,7 +70,11 @@ void load(CUmod_st& module, const std::string& source) {
     require(parameters * sizeof(void*) <= kLargestParameters, CUDA_ERROR_INVALID_IMAGE,
             "a kernel takes at most 4 KiB of parameters");
     module.functions[name] = {&module, parameters};
-    entries += "extern \"C\" void run_" + name + "(unsigned char** a) { " + name + "(";
+    entries.append("extern \"C\" void run_")
+        .append(name)
+        .append("(unsigned char** a) { ")
+        .append(name)
+        .append("(");
     for (int i = 0; i < parameters; ++i) entries += (i > 0 ? ", a[" : "a[") + std::to_string(i) + "]";
     entries += "); }\n";
   }

@@ -49,6 +49,7 @@ static_assert(ours::kCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_M
 static_assert(ours::kCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(ours::kStreamNonBlocking == CU_STREAM_NON_BLOCKING &&
               ours::kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(ours::kEventSleeps == CU_EVENT_BLOCKING_SYNC);
 static_assert(ours::kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 
 }  // namespace

@@ -110,6 +110,31 @@ def test_what_is_chosen(environment, expected):
     assert (result.stdout.strip(), result.stderr) == (expected, "")
 
 
+# Has PoCL's processors call themselves GPUs.
+AS_GPU = """
+#include <dlfcn.h>
+int clGetDeviceInfo(void* device, unsigned query, unsigned long size, void* value, unsigned long* used) {
+  int (*real)(void*, unsigned, unsigned long, void*, unsigned long*) = dlsym(RTLD_NEXT, "clGetDeviceInfo");
+  const int result = real(device, query, size, value, used);
+  if (query == 0x1000) *(unsigned long*)value = 4;
+  return result;
+}
+"""
+
+
+@pytest.mark.parametrize(("cards", "expected"), [("37", "opencl:0"), ("90", "cuda:0")])
+def test_an_opencl_gpu_is_chosen_only_when_cuda_has_no_usable_card(cards, expected, tmp_path):
+    command = ["gcc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-xc", "-", "-o", tmp_path / "as_gpu.so"]
+    subprocess.run(command, input=AS_GPU, text=True, check=True)
+    preloads = f"{tmp_path / 'as_gpu.so'} libOpenCL.so.1"
+    options = {
+        "LD_PRELOAD": preloads,
+        "POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable",
+        "STOKER_CACHE_DIR": str(tmp_path),
+    }
+    assert stand_in.run_with(CHOSEN, STAND_IN_CARDS=cards, **options).stdout == f"{expected} 200.0 True\n"
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [("arithmetic:0:0", "where the CPU computes"), ("kernel:700:0", "CUDA_ERROR_ILLEGAL_ADDRESS")],

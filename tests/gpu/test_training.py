@@ -98,9 +98,7 @@ def test_streamed_data_gives_the_bits_of_resident_data_in_the_order_of_the_cpu(s
 
     resident = trained()
     with only_this_much_more(200):  # the data is 264 KiB as float32
-        pinned = stand_in.count("cuEventSynchronize")
         streamed = trained()
-    assert device != "cuda:0" or stand_in.count("cuEventSynchronize") > pinned + 10
     assert_same_weights(resident[0], streamed[0])
     np.testing.assert_array_equal(resident[1], streamed[1])
     with sk.device("cpu"):

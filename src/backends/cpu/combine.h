@@ -1,6 +1,8 @@
 // The arithmetic of ir::Combine.
 #pragma once
 
+#include <cmath>
+
 #include "graph/elements.h"
 #include "graph/op.h"
 
@@ -12,7 +14,7 @@ bool displaces(T next, T best) {
   if constexpr (ComplexNumber<T>) {
     return false;  // src/ops refuses to order complex numbers
   } else {
-    return best == best && !(kMaximum ? next <= best : next >= best);
+    return !std::isnan(best) && !(kMaximum ? next <= best : next >= best);
   }
 }
 

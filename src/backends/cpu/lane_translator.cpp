@@ -361,14 +361,15 @@ class Translator {
     std::vector<LanePointer>& pointers = target_.pointers;
     std::vector<std::uint16_t> order(pointers.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int i) { return pointers[i].kind; });
+    std::ranges::sort(order, {}, [&](int i) { return std::pair(pointers[i].kind, i); });
     std::vector<std::uint16_t> moved_to(pointers.size());
     for (std::size_t i = 0; i < order.size(); ++i) moved_to[order[i]] = i;
     for (LaneInstruction& instruction : target_.code) {
       for (std::uint16_t* operand : {&instruction.a, &instruction.b, &instruction.c, &instruction.out})
         *operand = moved_to[*operand];
     }
-    std::ranges::stable_sort(pointers, {}, &LanePointer::kind);
+    const std::vector<LanePointer> unsorted = pointers;
+    for (std::size_t i = 0; i < order.size(); ++i) pointers[i] = unsorted[order[i]];
     target_.stream_count = static_cast<int>(
         std::ranges::count_if(pointers, [](const auto& p) { return p.kind <= Kind::Stream; }));
 

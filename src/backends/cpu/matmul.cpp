@@ -146,7 +146,7 @@ Job sum_parts_job(const Product& p, const compiler::Storage& parts, Job job, con
                                                              std::int64_t last) {
     std::optional<LaneRunner> epilogue;
     if (p.epilogue) epilogue.emplace(*p.epilogue, bindings);
-    alignas(64) std::array<float, kRun> held;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    alignas(64) std::array<float, kRun> held;
     for (std::int64_t begin = first * kRun; begin < std::min(size, last * kRun); begin += kRun) {
       const std::int64_t count = std::min(kRun, size - begin);
       float* sums = epilogue ? held.data() : p.result.in<float>(bindings) + begin;

@@ -11,9 +11,7 @@ constexpr int kDefaultMath = 0;
 constexpr int kTf32Math = 3;
 constexpr Result kAllocationFailed = 3;
 
-float* floats_at(gpu::DevicePointer pointer) {
-  return reinterpret_cast<float*>(address_of(pointer));
-}  // NOLINT(performance-no-int-to-ptr)
+float* floats_at(gpu::DevicePointer pointer) { return reinterpret_cast<float*>(address_of(pointer)); }
 
 }  // namespace
 

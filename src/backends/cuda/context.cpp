@@ -55,8 +55,7 @@ void Context::quietly(FunctionRef<void(const DriverApi&)> action) noexcept {
   try {
     const Entered entered(*this);
     action(api_);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the failure is reported by whatever uses the
-                            // device next
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next use of the device reports it
   }
 }
 

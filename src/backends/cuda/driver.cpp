@@ -53,7 +53,8 @@ class Module final : public gpu::Module {
     if (blocks > std::numeric_limits<std::int32_t>::max())
       throw ValueError(text(context.name(), ": an array is too large for one kernel. Work on it in parts."));
     std::vector<void*> arguments;
-    for (void* const& allocation : allocations) arguments.push_back(const_cast<void**>(&allocation));
+    for (void* const& allocation : allocations)
+      arguments.push_back(const_cast<void*>(static_cast<const void*>(&allocation)));
     const Entered api(context);
     context.check(api->launch(functions_[kernel], blocks, 1, 1, gpu::kBlockThreads, 1, 1, 0,
                               context.stream(Queue::Compute), arguments.data(), nullptr),
@@ -72,7 +73,7 @@ class Marker final : public gpu::Marker {
  public:
   Marker(Context& context, Queue queue) : event_(context, &DriverApi::destroy_event) {
     const Entered api(context);
-    context.check(api->create_event(&event_.handle, kEventWithoutTiming), "create an event");
+    context.check(api->create_event(&event_.handle, kEventSleeps | kEventWithoutTiming), "create an event");
     context.check(api->record_event(event_.handle, context.stream(queue)), "record an event");
   }
 
@@ -167,7 +168,7 @@ class Driver final : public gpu::Driver {
     const Result result = Entered(context_)->allocate(&address, bytes);
     if (result == kOutOfMemory) return nullptr;
     context_.check(result, "allocate memory");
-    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(address);
   }
 
   void release(void* allocation) override {

@@ -64,7 +64,7 @@ DeviceFeed::~DeviceFeed() {
 }
 
 void DeviceFeed::send(Slot& slot, std::int64_t to_row, std::int64_t rows,
-                      FunctionRef<void(std::vector<void*>)> fill) {
+                      FunctionRef<void(const std::vector<void*>&)> fill) {
   std::vector<std::int64_t> starts{0};
   for (const std::int64_t bytes : row_bytes_)
     starts.push_back(starts.back() + round_up(bytes * slot_rows_, 64));

@@ -46,7 +46,8 @@ class DeviceFeed {
   };
 
   /// Sends rows that `fill` writes, a dense array per column, to row `to_row` of the device's columns.
-  void send(Slot& slot, std::int64_t to_row, std::int64_t rows, FunctionRef<void(std::vector<void*>)> fill);
+  void send(Slot& slot, std::int64_t to_row, std::int64_t rows,
+            FunctionRef<void(const std::vector<void*>&)> fill);
   void upload_everything();
 
   Driver& driver_;

@@ -45,6 +45,7 @@ class Module : public Resource {
 /// The work that a queue held when the marker was made.
 class Marker : public Resource {
  public:
+  /// Sleeps, where finishing a queue may spin.
   virtual void wait() const = 0;
   virtual void hold_back(Queue queue) const = 0;
 };

@@ -107,6 +107,7 @@ void Loop::run_round(Step& step, const runtime::Steps& steps, std::int64_t& posi
       const std::int64_t group = std::min(feed_->group_steps(), count - queued);
       feed_->feed_group(group, [&] { queue_group(step, bindings, group); });
     }
+    if (count > 1) driver.mark(Queue::Compute)->wait();  // leaves the core to others meanwhile
     checks.all.empty() ? driver.finish(Queue::Compute) : checks.rethrow(driver, bindings);
   } catch (const runtime::IndexCheckError&) {
     position += feed_->read_counter();

@@ -104,8 +104,7 @@ HWY_NOINLINE std::int64_t run_tiles(const LaneMachine& machine, std::int64_t pos
   for (; position + kTile <= end; position += kTile) {
     for (int i = 0; i < machine.stream_count; ++i) {
       const LaneStream& stream = machine.streams[i];
-      pointers[i] = reinterpret_cast<std::byte*>(
-          stream.origin + position * stream.step);  // NOLINT(performance-no-int-to-ptr)
+      pointers[i] = reinterpret_cast<std::byte*>(stream.origin + position * stream.step);
     }
     for (const LaneInstruction* op = machine.code; op != code_end; ++op) {
       switch (op->op) {
