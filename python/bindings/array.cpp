@@ -182,7 +182,7 @@ void bind_array(nb::module_& m) {
            [](const Array& x, const nb::args& shape) { return reshape(x, to_shape(unwrapped(shape))); })
       .def("transpose",
            [](const Array& x, const nb::args& axes) {
-             return nb::len(axes) == 0 ? transpose(x) : transpose(x, to_axes(unwrapped(axes)));
+             return axes.empty() ? transpose(x) : transpose(x, to_axes(unwrapped(axes)));
            })
       .def("flatten", [](const Array& x) { return reshape(x, {x.size()}); })
       .def("squeeze", lenient(&squeeze), "axis"_a = nb::none())
