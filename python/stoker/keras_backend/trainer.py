@@ -266,6 +266,18 @@ class StokerTrainer(Trainer):
                     "y is None, but the compiled loss and metrics need targets. Pass y."
                 ) from error
             raise
+        except ValueError as error:
+            x, y, _ = unpack_x_y_sample_weight(batch)
+            given = [[tuple(leaf.shape) for leaf in flatten(tree)[0]] for tree in (x, y)]
+            error.add_note(
+                f"A batch of x has shapes {given[0]}, and of y {given[1]}. They must fit the model."
+            )
+            raise
+        except RuntimeError as error:
+            # Keras reports these as a failure to build, which hides the remedy.
+            if isinstance(error.__context__, NotImplementedError | _core.TraceError):
+                raise error.__context__ from None
+            raise
 
     def _build_for_prediction(self, batch: Any) -> None:
         leaves, structure = flatten(batch)
