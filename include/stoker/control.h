@@ -29,10 +29,13 @@ ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays
                 const Arrays& carry, const Arrays& xs, std::optional<std::int64_t> length = std::nullopt,
                 bool reverse = false);
 
+/// Stacks function(x) for each slice x of `xs` along the first axis, working on all the slices at once.
+Arrays vectorized_map(const ArrayFunction& function, const Arrays& xs);
+
 /// Receives row-major inputs in host memory, and fills the results.
 using HostFunction = std::function<void(std::span<void* const> inputs, std::span<void* const> results)>;
 
-/// Calls `function` whenever its results are needed. It has no gradient.
+/// Calls `function` whenever its results are needed. It has no gradient, unless with_gradient gives it one.
 Arrays host_call(std::string name, HostFunction function, const Arrays& inputs,
                  std::vector<ArraySpec> results);
 

@@ -44,4 +44,17 @@ Array logaddexp(const Operand& a, const Operand& b);
 /// Zero, with a zero gradient, where `b` is zero.
 Array divide_no_nan(const Operand& a, const Operand& b);
 
+Array real(const Array& x);
+Array imag(const Array& x);
+Array conjugate(const Array& x);
+Array make_complex(const Array& real, const Array& imag);
+
+/// Takes the sign of `a`, as in C.
+Array fmod(const Operand& a, const Operand& b);
+Array gcd(const Operand& a, const Operand& b);
+Array signbit(const Array& x);
+Array nextafter(const Operand& from, const Operand& towards);
+/// The modified Bessel function of the first kind, of order 0.
+Array i0(const Array& x);
+
 }  // namespace stoker

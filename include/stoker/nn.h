@@ -33,4 +33,19 @@ Array cross_entropy(const Array& logits, const Array& targets, int axis = -1);
 /// The loss of each element.
 Array binary_cross_entropy(const Array& logits, const Array& targets);
 
+/// The nearest point to `x` on the probability simplex (Martins and Astudillo, 2016).
+Array sparsemax(const Array& x, int axis = -1);
+
+struct AttentionOptions {
+  std::optional<Array> bias;    ///< Added to the scores. It broadcasts to [batch, heads, queries, keys].
+  std::optional<Array> mask;    ///< Likewise; false hides a key from a query.
+  std::optional<double> scale;  ///< Of the scores. By default, one over the root of the width.
+  bool is_causal = false;
+};
+
+/// Softmax attention over arrays of [batch, tokens, heads, width]. Groups of query heads may share a key
+/// head.
+Array attention(const Array& query, const Array& key, const Array& value,
+                const AttentionOptions& options = {});
+
 }  // namespace stoker

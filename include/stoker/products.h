@@ -7,6 +7,7 @@
 
 namespace stoker {
 
+/// Two int8 arrays give int32, as in Keras.
 Array matmul(const Array& a, const Array& b);
 Array tensordot(const Array& a, const Array& b, const Axes& a_axes, const Axes& b_axes);
 Array dot(const Array& a, const Array& b);

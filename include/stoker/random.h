@@ -28,4 +28,11 @@ Array shuffle(const Array& key, const Array& x, int axis = 0);
 Array dropout(const Array& key, const Array& x, const Operand& rate,
               const std::optional<Shape>& mask_shape = std::nullopt);
 
+/// With scale 1. The parameters of these three broadcast to `shape`.
+Array gamma(const Array& key, const Shape& shape, const Array& alpha, DType dtype = DType::Float32);
+Array beta(const Array& key, const Shape& shape, const Array& alpha, const Array& beta,
+           DType dtype = DType::Float32);
+Array binomial(const Array& key, const Shape& shape, const Array& counts, const Array& probabilities,
+               DType dtype = DType::Float32);
+
 }  // namespace stoker::random

@@ -30,8 +30,31 @@ Array repeat(const Array& x, std::int64_t repeats, std::optional<int> axis = std
 Array flip(const Array& x, const std::optional<Axes>& axis = std::nullopt);
 Array roll(const Array& x, std::int64_t shift, std::optional<int> axis = std::nullopt);
 
+using Widths = std::vector<std::pair<std::int64_t, std::int64_t>>;
+
 /// Adds (before, after) elements of `value` on each axis.
-Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths,
-          const Operand& value = 0);
+Array pad(const Array& x, const Widths& widths, const Operand& value = 0);
+
+/// What lies beyond the ends of a b c d.
+enum class Border : std::uint8_t {
+  Nearest,    ///< a a | a b c d | d d
+  Wrap,       ///< c d | a b c d | a b
+  Mirror,     ///< c b | a b c d | c b
+  Symmetric,  ///< b a | a b c d | d c
+};
+
+Array pad(const Array& x, const Widths& widths, Border border);
+
+/// Diagonal `offset` of two axes, as a new last axis.
+Array diagonal(const Array& x, std::int64_t offset = 0, int axis1 = 0, int axis2 = 1);
+/// The same bytes as another dtype. The last axis grows or shrinks to fit.
+Array view(const Array& x, DType dtype);
+
+/// Replaces `axis` with two: each place where a window of `size` elements fits, and those elements.
+Array sliding_windows(const Array& x, int axis, std::int64_t size, std::int64_t stride = 1,
+                      std::int64_t dilation = 1);
+/// Adds such windows up where they overlap, into an axis of `extent`.
+Array overlap_add(const Array& windows, int axis, std::int64_t extent, std::int64_t stride = 1,
+                  std::int64_t dilation = 1);
 
 }  // namespace stoker

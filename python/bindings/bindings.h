@@ -11,6 +11,7 @@ void bind_errors(nb::module_& m);
 void bind_array(nb::module_& m);
 void bind_ops(nb::module_ ops);
 void bind_random(nb::module_ random);
+void bind_parts(nb::module_ parts);
 void bind_programs(nb::module_& m);
 void bind_step_loop(nb::module_& m);
 void bind_runtime(nb::module_& m);

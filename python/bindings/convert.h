@@ -59,6 +59,8 @@ STOKER_PARAMETER(Operand, to_operand(object, keep_double))
 STOKER_PARAMETER(Shape, to_shape(object))
 STOKER_PARAMETER(Axes, to_axes(object))
 STOKER_PARAMETER(DType, to_dtype(object))
+STOKER_PARAMETER(std::optional<Array>,
+                 object.is_none() ? std::nullopt : std::optional(to_array(object, keep_double)))
 STOKER_PARAMETER(std::optional<Shape>, object.is_none() ? std::nullopt : std::optional(to_shape(object)))
 STOKER_PARAMETER(std::optional<Axes>, object.is_none() ? std::nullopt : std::optional(to_axes(object)))
 STOKER_PARAMETER(std::optional<DType>, object.is_none() ? std::nullopt : std::optional(to_dtype(object)))

@@ -11,6 +11,7 @@ NB_MODULE(_core, m) {
   bind_array(m);
   bind_ops(m.def_submodule("ops", "NumPy-style functions."));
   bind_random(m.def_submodule("random", "Random numbers as pure functions of a key."));
+  bind_parts(m.def_submodule("parts", "What the Keras adapter builds its operations from."));
   bind_programs(m);
   bind_step_loop(m);
 }

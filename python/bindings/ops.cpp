@@ -39,13 +39,24 @@ void bind_elementwise(nb::module_& m) {
       {"log_sigmoid", log_sigmoid},
       {"hard_sigmoid", hard_sigmoid},
       {"hard_silu", hard_silu},
+      {"real", real},
+      {"imag", imag},
+      {"conjugate", conjugate},
+      {"signbit", signbit},
+      {"i0", i0},
   };
   const Named<Binary> binary = {
 #define STOKER_UNARY(...)
 #define STOKER_BINARY(Name, name, ...) {#name, name},
 #include "stoker/elementwise.def"
-      {"logical_and", logical_and}, {"logical_or", logical_or},       {"logical_xor", logical_xor},
-      {"logaddexp", logaddexp},     {"divide_no_nan", divide_no_nan},
+      {"logical_and", logical_and},
+      {"logical_or", logical_or},
+      {"logical_xor", logical_xor},
+      {"logaddexp", logaddexp},
+      {"divide_no_nan", divide_no_nan},
+      {"fmod", fmod},
+      {"gcd", gcd},
+      {"nextafter", nextafter},
   };
   for (const auto& [name, function] : unary) m.def(name, lenient(function), "x"_a);
   for (const auto& [name, function] : binary) m.def(name, lenient(function), "x1"_a, "x2"_a);
@@ -98,7 +109,11 @@ void bind_shaping(nb::module_& m) {
   m.def("repeat", lenient(repeat), "x"_a, "repeats"_a, "axis"_a = nb::none());
   m.def("flip", lenient(flip), "x"_a, "axis"_a = nb::none());
   m.def("roll", lenient(roll), "x"_a, "shift"_a, "axis"_a = nb::none());
-  m.def("pad", lenient(pad), "x"_a, "pad_width"_a, "value"_a = 0);
+  m.def("pad", lenient(+[](const Array& x, const Widths& widths, const Operand& value) {
+          return pad(x, widths, value);
+        }),
+        "x"_a, "pad_width"_a, "value"_a = 0);
+  m.def("diagonal", lenient(diagonal), "x"_a, "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1);
 }
 
 void bind_reductions(nb::module_& m) {
@@ -114,6 +129,9 @@ void bind_reductions(nb::module_& m) {
   m.def("argsort", lenient(argsort), "x"_a, "axis"_a.none() = -1);
   m.def("sort", lenient(sort), "x"_a, "axis"_a.none() = -1);
   m.def("top_k", lenient(top_k), "x"_a, "k"_a);
+  m.def("nonzero", lenient(nonzero), "x"_a);
+  m.def("isin", lenient(isin), "x1"_a, "x2"_a);
+  m.def("bincount", lenient(bincount), "x"_a, "weights"_a = nb::none(), "minlength"_a = 0);
 }
 
 Update update_named(std::optional<std::string_view> reduction) {
@@ -166,6 +184,7 @@ void bind_nn(nb::module_& m) {
   m.def("gelu", lenient(gelu), "x"_a, "approximate"_a = true);
   m.def("softmax", lenient(softmax), "x"_a, "axis"_a = -1);
   m.def("log_softmax", lenient(log_softmax), "x"_a, "axis"_a = -1);
+  m.def("sparsemax", lenient(sparsemax), "x"_a, "axis"_a = -1);
   m.def("one_hot", lenient(one_hot), "labels"_a, "classes"_a, "axis"_a = -1, "dtype"_a = "float32");
   m.def("sparse_cross_entropy", lenient(sparse_cross_entropy), "logits"_a, "labels"_a, "axis"_a = -1);
   m.def("cross_entropy", lenient(cross_entropy), "logits"_a, "targets"_a, "axis"_a = -1);
@@ -192,6 +211,10 @@ void bind_random(nb::module_ random) {
   random.def("randint", lenient(random::randint), "key"_a, "shape"_a, "low"_a, "high"_a, "dtype"_a);
   random.def("categorical", lenient(random::categorical), "key"_a, "logits"_a, "samples"_a);
   random.def("shuffle", lenient(random::shuffle), "key"_a, "x"_a, "axis"_a);
+  random.def("gamma", lenient(random::gamma), "key"_a, "shape"_a, "alpha"_a, "dtype"_a);
+  random.def("beta", lenient(random::beta), "key"_a, "shape"_a, "alpha"_a, "beta"_a, "dtype"_a);
+  random.def("binomial", lenient(random::binomial), "key"_a, "shape"_a, "counts"_a, "probabilities"_a,
+             "dtype"_a);
   random.def("dropout", lenient(random::dropout), "key"_a, "x"_a, "rate"_a, "mask_shape"_a = nb::none());
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
+#include "array/tape.h"
 #include "array/trace.h"
 #include "convert.h"
 #include "graph/text.h"
@@ -59,6 +60,7 @@ void bind_programs(nb::module_& m) {
   m.def(
       "device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);
   m.def("is_tracing", &is_tracing);
+  m.def("is_taping", &detail::Tape::is_on, "Whether a gradient is being taken outside a trace.");
   m.def(
       "trace_shapes",
       [](const std::function<void(const Arrays&)>& function, const Specs& inputs) {
@@ -93,6 +95,9 @@ void bind_programs(nb::module_& m) {
         return ArraysPair(std::move(result.carry), std::move(result.outputs));
       },
       "body"_a, "carry"_a, "xs"_a, "length"_a.none(), "reverse"_a);
+  m.def("vectorized_map", &vectorized_map, "function"_a, "xs"_a);
+  m.def("with_gradient", &with_gradient, "outputs"_a, "sources"_a, "backward"_a);
+  m.def("remat", &remat, "function"_a);
   m.def("host_call", &call_numpy, "name"_a, "function"_a, "inputs"_a, "results"_a);
 }
 

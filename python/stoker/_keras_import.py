@@ -42,11 +42,11 @@ def _renamed(value: object, in_functions: bool) -> object:
     if isinstance(value, tuple):
         return tuple(_renamed(item, in_functions) for item in value)
     if isinstance(value, CodeType) and in_functions:
-        return _renamed_code(value, in_functions)
+        return renamed_code(value, in_functions)
     return value
 
 
-def _renamed_code(code: CodeType, in_functions: bool) -> CodeType:
+def renamed_code(code: CodeType, in_functions: bool) -> CodeType:
     return code.replace(
         co_consts=tuple(_renamed(value, in_functions) for value in code.co_consts),
         co_names=tuple(_RENAMES.get(name, name) for name in code.co_names),
@@ -58,7 +58,7 @@ class _RenamingLoader(SourceFileLoader):
         # Renamed after get_code, so that Keras' cached bytecode stays Keras' own.
         code = self.get_code(self.name)
         assert code is not None
-        exec(_renamed_code(code, _MODULES[self.name]), module.__dict__)
+        exec(renamed_code(code, _MODULES[self.name]), module.__dict__)
 
 
 def _require_supported(folder: Path) -> None:

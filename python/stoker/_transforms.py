@@ -20,7 +20,7 @@ def compile(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        if _core.is_tracing():
+        if _core.is_tracing() or _core.is_taping():
             return function(*args, **kwargs)
         arrays, structure = flatten_arrays((args, kwargs))
         with device(_core.device_for(arrays)):

@@ -4,6 +4,7 @@
 
 #include "array/embedder.h"
 #include "array/program_state.h"
+#include "array/tape.h"
 #include "backends/registry.h"
 #include "runtime/lru_cache.h"
 
@@ -47,7 +48,9 @@ const Array* find_reshaped_input(const ir::Graph& graph, const Arrays& inputs) {
   if (graph.outputs.size() != 1) return nullptr;
   ir::NodeId id = graph.outputs[0];
   while (graph[id].op == ir::Op::Reshape || graph[id].op == ir::Op::StopGradient) id = graph[id].inputs[0];
-  return graph[id].op == ir::Op::Parameter ? &inputs[id] : nullptr;
+  return graph[id].op == ir::Op::Parameter
+             ? &inputs[std::ranges::find(graph.parameters, id) - graph.parameters.begin()]
+             : nullptr;
 }
 
 /// Inside a trace it runs on the host, which compiles no kernel for it, and gives portable constants.
@@ -100,9 +103,11 @@ Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
   ir::Values parameters;
   for (const Array& input : inputs) parameters.push_back(ir::parameter(graph, input.spec()));
   graph.outputs = ir::ids_of(build(graph, parameters));
-  if (trace == nullptr || !trace->makes_program() || is_worth_folding(graph))
-    return run_now(graph, inputs, trace != nullptr);
-  return record_in(*trace, build, inputs);
+  if (trace != nullptr && trace->makes_program() && !is_worth_folding(graph))
+    return record_in(*trace, build, inputs);
+  Arrays outputs = run_now(graph, inputs, trace != nullptr);
+  Tape::note(graph, inputs, outputs);
+  return outputs;
 }
 
 }  // namespace stoker::detail

@@ -1,6 +1,7 @@
 #include "stoker/array.h"
 
 #include "array/apply.h"
+#include "array/tape.h"
 #include "array/trace.h"
 #include "backends/registry.h"
 #include "graph/text.h"
@@ -93,7 +94,12 @@ std::string Array::device() const {
 Array Array::to(std::string_view device) const {
   runtime::Backend& backend = runtime::backend_named(device);
   // A program runs on one device.
-  return is_traced() ? *this : detail::moved_to(backend, *this);
+  if (is_traced()) return *this;
+  if (!detail::Tape::follows(*this)) return detail::moved_to(backend, *this);
+  if (&backend != &detail::backend_for({*this}))
+    throw NotImplementedError(
+        "grad: a gradient cannot follow an array to another device. Move the inputs first.");
+  return *this;
 }
 
 bool Array::is_traced() const { return !state_->buffer; }

@@ -2,6 +2,7 @@
 
 #include "array/embedder.h"
 #include "array/program_state.h"
+#include "array/tape.h"
 #include "graph/text.h"
 #include "runtime/lru_cache.h"
 
@@ -38,7 +39,7 @@ ArrayFunction compile(ArrayFunction function) {
   constexpr std::size_t kCachedPrograms = 32;
   return [function = std::move(function),
           programs = std::make_shared<LruCache<Program>>(kCachedPrograms)](const Arrays& inputs) {
-    if (is_tracing()) return function(inputs);
+    if (is_tracing() || detail::Tape::is_on()) return function(inputs);
     const DeviceScope scope(detail::backend_for(inputs));
     const auto specs = detail::specs_of(inputs);
     return (*programs->find_or_make(text(specs, current_device()),

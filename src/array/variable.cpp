@@ -1,6 +1,7 @@
 #include "stoker/variable.h"
 
 #include "array/embedder.h"
+#include "array/tape.h"
 #include "array/trace.h"
 #include "graph/text.h"
 
@@ -30,7 +31,9 @@ Array Variable::value() const {
   if (Trace* trace = Trace::current(); trace != nullptr && trace->records(*this))
     return trace->wrap(trace->read(*this));
   const auto held = state_->lock();
-  return ArrayState::wrap({state_->spec, state_->backend, state_->buffer});
+  Array snapshot = ArrayState::wrap({state_->spec, state_->backend, state_->buffer});
+  detail::Tape::note_read(*this, snapshot);
+  return snapshot;
 }
 
 void Variable::assign(const Array& value) const {

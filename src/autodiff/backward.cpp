@@ -30,6 +30,41 @@ std::shared_ptr<const Origin> backward_origin(const Node& node) {
   return std::make_shared<const Origin>(std::move(origin));
 }
 
+/// The forward values that gradients are made from: the nodes themselves, or under remat, new ones.
+class ForwardValues {
+ public:
+  ForwardValues(Graph& graph, NodeId first) : graph_(graph), first_(first), twins_(graph.size(), kNoNode) {}
+
+  /// Asked for from the last node to the first.
+  Value operator[](NodeId id) {
+    if (graph_[id].remat_group == 0) return {&graph_, id};
+    if (twins_[id] == kNoNode) repeat_group(id);
+    return {&graph_, twins_[id]};
+  }
+
+ private:
+  void repeat_group(NodeId last) {
+    const std::uint64_t group = graph_[last].remat_group;
+    for (NodeId id = first_; id <= last; ++id) {
+      if (graph_[id].remat_group != group) continue;
+      Node twin = graph_[id];
+      twin.remat_group = 0;
+      for (NodeId& input : twin.inputs) {
+        if (twins_[input] != kNoNode && graph_[input].remat_group == group) {
+          input = twins_[input];
+        } else if (graph_[input].op != Op::Constant && !has_results(graph_[input].op)) {
+          input = add_node(Op::Copy, graph_[input].spec, {{&graph_, input}}, {1}).id;
+        }
+      }
+      twins_[id] = graph_.add(std::move(twin));
+    }
+  }
+
+  Graph& graph_;
+  NodeId first_;
+  std::vector<NodeId> twins_;
+};
+
 }  // namespace
 
 Values backward(const Values& outputs, const Values& seeds, const Values& sources) {
@@ -41,6 +76,7 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
   const auto outer_origin = graph.current_origin;
 
   Values gradients(end);
+  ForwardValues forward(graph, first);
   std::unordered_map<NodeId, Values> result_gradients;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (active[outputs[i].id]) accumulate(gradients[outputs[i].id], seeds[i]);
@@ -58,11 +94,13 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
       of_parent.resize(graph[node.inputs[0]].results.size());
       accumulate(of_parent[node.attributes[0]], gradients[id]);
     } else if (has_results(node.op)) {
-      const Values parts = region_gradients({&graph, id}, result_gradients[id], wanted);
-      for (std::size_t i = 0; i < parts.size(); ++i) accumulate(gradients[node.inputs[i]], parts[i]);
+      const Values parts = region_gradients(forward[id], result_gradients[id], wanted);
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        if (wanted[i]) accumulate(gradients[node.inputs[i]], parts[i]);
+      }
     } else {
       for (std::size_t i = 0; i < wanted.size(); ++i) {
-        if (wanted[i]) accumulate(gradients[node.inputs[i]], input_gradient({&graph, id}, gradients[id], i));
+        if (wanted[i]) accumulate(gradients[node.inputs[i]], input_gradient(forward[id], gradients[id], i));
       }
     }
   }

@@ -40,12 +40,6 @@ void place(Values& to, const Positions& positions, Values::const_iterator& from)
   for (const std::int64_t i : positions) to[i] = *from++;
 }
 
-Values inputs_of(Value node) {
-  Values inputs;
-  for (std::size_t i = 0; i < node.node().inputs.size(); ++i) inputs.push_back(node.input(i));
-  return inputs;
-}
-
 Values parameters_like(Graph& graph, const Values& values, bool one_slice = false) {
   Values parameters;
   for (const Value v : values) {
@@ -156,12 +150,24 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
   return gradients;
 }
 
+Values custom_gradients(Value node, Values seeds) {
+  const Values inputs = inputs_of(node);
+  const std::int64_t first_source = std::ssize(seeds);
+  for (std::int64_t i = 0; i < first_source; ++i) {
+    if (!seeds[i]) seeds[i] = full(*node.graph, inputs[i].spec(), 0);
+  }
+  const Values constants = part(inputs, first_source + node.node().attributes[0], std::ssize(inputs));
+  return joined(
+      {Values(first_source), inline_graph(*node.graph, *node.node().regions[0], joined({seeds, constants}))});
+}
+
 }  // namespace
 
 Values region_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted) {
   switch (node.node().op) {
     case Op::Cond: return cond_gradients(node, result_gradients, wanted);
     case Op::Scan: return scan_gradients(node, result_gradients, wanted);
+    case Op::Custom: return custom_gradients(node, result_gradients);
     case Op::While:
       throw NotImplementedError(
           "grad: while_loop has no gradient, because its length is not known in advance. Use scan, or wrap "

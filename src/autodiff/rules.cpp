@@ -2,9 +2,14 @@
 
 #include <numbers>
 
+#include "autodiff/backward.h"
+#include "graph/attention.h"
 #include "graph/composites.h"
+#include "graph/convert.h"
+#include "graph/convolution.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
+#include "graph/windows.h"
 #include "stoker/error.h"
 
 namespace stoker::ir {
@@ -38,14 +43,80 @@ Value transpose_gradient(Value y, Value g) {
 }
 
 Value slice_gradient(Value y, Value g) {
-  const Value x = y.input(0);
+  const int axis = y.node().axis();
+  const std::int64_t start = y.node().attributes[1];
+  const std::int64_t step = y.node().attributes[2];
+  const Shape& whole = y.input(0).shape();
+  const std::int64_t lowest = step > 0 ? start : start + step * (y.shape()[axis] - 1);
+  return pad(step > 0 ? g : flip(g, axis), whole, with_extent(Shape(whole.size(), 0), axis, lowest), 0,
+             with_extent(Shape(whole.size(), 1), axis, std::abs(step)));
+}
+
+Value pad_gradient(Value y, Value g, std::size_t index) {
+  const Shape& inner = y.input(0).shape();
   const auto& attributes = y.node().attributes;
-  const auto [outer, extent, inner] = split_at(x.shape(), y.node().axis());
-  const std::int64_t count = y.shape()[y.node().axis()];
-  const Value positions = iota(*y.graph, {DType::Int32, {1, count, 1}}) * static_cast<double>(attributes[2]) +
-                          static_cast<double>(attributes[1]);
-  const Value zeros = full(*y.graph, {x.dtype(), {outer, extent, inner}}, 0);
-  return reshape(scatter(zeros, positions, reshape(g, {outer, count, inner}), Combine::Sum), x.shape());
+  if (index == 1)
+    return add_node(Op::Pad, y.spec(), {zeros_like(y.input(0)), constant(*y.graph, y.dtype(), 1)},
+                    attributes) *
+           g;
+  for (std::size_t axis = 0; axis < inner.size(); ++axis)
+    g = slice(g, static_cast<int>(axis), attributes[2 * axis], inner[axis], attributes[2 * axis + 1]);
+  return g;
+}
+
+/// Only between complex numbers and their parts. The gradient of a complex number is conjugate.
+Value bitcast_gradient(Value y, Value g) {
+  const Value x = y.input(0);
+  if (is_complex(x.dtype()) == is_complex(y.dtype())) return {};
+  const Value parts = is_complex(x.dtype()) ? g : bitcast(g, x.spec());
+  const Value is_imaginary = equal(bitwise_and(iota(*y.graph, {DType::Int32, parts.shape()}), 1), 1);
+  const Value conjugate = select(is_imaginary, -parts, parts);
+  return is_complex(x.dtype()) ? bitcast(conjugate, x.spec()) : conjugate;
+}
+
+/// Of equal maxima, the first takes all.
+Value fold_gradient(Value y, Value g, std::size_t index) {
+  const Value x = y.input(0);
+  if (y.node().combine() == Combine::Sum)
+    return broadcast(y.node().inputs.size() == 2 ? g * y.input(1 - index) : g, x.shape());
+  Shape taps(x.rank(), 1);
+  for (const int axis : folded_axes(y.node())) taps[axis] = x.shape()[axis];
+  const Value winner = add_node(Op::ArgFold, {DType::Int32, y.shape()}, {x}, y.node().attributes);
+  return select(equal(winner, iota(*y.graph, {DType::Int32, taps})), g, 0);
+}
+
+/// The three convolutions are the derivatives of one trilinear form, so each other's gradients.
+Value convolution_gradient(Value y, Value g, std::size_t index) {
+  const auto make = [&](Op op, Value a, Value b) {
+    return add_node(op, y.input(index).spec(), {a, b}, y.node().attributes);
+  };
+  const Value other = y.input(1 - index);
+  switch (y.node().op) {
+    case Op::Conv:
+      return index == 0 ? make(Op::ConvInputGradient, g, other) : make(Op::ConvKernelGradient, other, g);
+    case Op::ConvInputGradient: return make(index == 0 ? Op::Conv : Op::ConvKernelGradient, g, other);
+    default: return make(index == 0 ? Op::ConvInputGradient : Op::Conv, other, g);
+  }
+}
+
+Value gradient_of_decomposition(Value y, Value g, std::size_t index) {
+  Values inputs = inputs_of(y);
+  inputs[index] = unary(Op::Copy, inputs[index]);
+  return backward({decompose(y.node(), inputs)}, {g}, {inputs[index]})[0];
+}
+
+/// The product of the others that meet in one place, with zeros counted rather than divided by.
+Value scatter_product_gradient(Value y, Value g, std::size_t index) {
+  const Value x = y.input(0);
+  const Value indices = y.input(1);
+  const Value updates = y.input(2);
+  const auto zeros_in = [](Value v) { return cast(equal(v, 0), DType::Int32); };
+  const auto without_zeros = [](Value v) { return select(equal(v, 0), 1, v); };
+  const auto beside_input = [&](Value v) { return index == 0 ? v : gather(v, indices); };
+  const Value zeros = scatter(zeros_in(x), indices, zeros_in(updates), Combine::Sum);
+  const Value product = scatter(without_zeros(x), indices, without_zeros(updates), Combine::Product);
+  const Value own = y.input(index);
+  return select(equal(beside_input(zeros), zeros_in(own)), beside_input(g * product) / without_zeros(own), 0);
 }
 
 Value concatenate_gradient(Value y, Value g, std::size_t index) {
@@ -112,9 +183,7 @@ Value scatter_gradient(Value y, Value g, std::size_t index) {
     }
     case Combine::Product: break;
   }
-  throw NotImplementedError(
-      "grad: a scatter that multiplies has no gradient. Wrap it in stop_gradient, or scatter-add "
-      "logarithms.");
+  return scatter_product_gradient(y, g, index);
 }
 
 Value cross_entropy_gradient(Value y, Value g) {
@@ -135,6 +204,11 @@ Value before_unbroadcast(Value y, Value g, std::size_t index) {
     case Op::Reshape: return reshape(g, x.shape());
     case Op::Transpose: return transpose_gradient(y, g);
     case Op::Slice: return slice_gradient(y, g);
+    case Op::Window:
+      return overlap_add(g, node.axis(), x.shape()[node.axis()], node.attributes[1], node.attributes[2]);
+    case Op::Pad: return pad_gradient(y, g, index);
+    case Op::Bitcast: return bitcast_gradient(y, g);
+    case Op::Fold: return fold_gradient(y, g, index);
     case Op::Concatenate: return concatenate_gradient(y, g, index);
     case Op::Reduce: return reduce_gradient(y, g);
     case Op::Cumulate: return cumulate_gradient(y, g);
@@ -142,6 +216,12 @@ Value before_unbroadcast(Value y, Value g, std::size_t index) {
       return index == 0 ? matmul(g, transpose_matrices(y.input(1))) : matmul(transpose_matrices(x), g);
     case Op::Gather: return scatter(zeros_like(x), y.input(1), g, Combine::Sum);
     case Op::Scatter: return scatter_gradient(y, g, index);
+    case Op::Conv:
+    case Op::ConvInputGradient:
+    case Op::ConvKernelGradient: return convolution_gradient(y, g, index);
+    case Op::Attention:
+      return index < 3 ? attention_gradient(y, g, index) : gradient_of_decomposition(y, g, index);
+    case Op::AttentionGradient: return gradient_of_decomposition(y, g, index);
     case Op::Softmax: return y * (g - reduce(g * y, last, Combine::Sum));
     case Op::LogSoftmax: return g - exp(y) * reduce(g, last, Combine::Sum);
     case Op::SparseCrossEntropy: return cross_entropy_gradient(y, g);

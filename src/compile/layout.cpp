@@ -25,9 +25,7 @@ class LayoutBuilder {
     if (ir::is_view(node.op)) return add_view(std::move(node));
     if (!ir::is_elementwise(node.op) && node.op != Op::Result) {
       for (NodeId& input : node.inputs) {
-        const bool strides_do = node.op == Op::Matmul || is_row_major(layout_.graph[input].spec.shape,
-                                                                      layout_.accesses[input].strides);
-        if (!strides_do || root_op(input) == Op::Constant) input = shared_copy(input);
+        if (!strides_do(node.op, input)) input = shared_copy(input);
       }
     }
     layout_.accesses.push_back({layout_.graph.size(), 0, row_major_strides(node.spec.shape)});
@@ -47,6 +45,17 @@ class LayoutBuilder {
  private:
   Op root_op(NodeId id) const { return layout_.graph[layout_.accesses[id].root].op; }
 
+  /// Whether `reader` can take `input` where it lies.
+  bool strides_do(Op reader, NodeId input) const {
+    const Shape& shape = layout_.graph[input].spec.shape;
+    const Strides& strides = layout_.accesses[input].strides;
+    if (root_op(input) == Op::Constant) return false;
+    if (reader == Op::Matmul) return true;
+    if (reader == Op::Fold || reader == Op::ArgFold || reader == Op::Window)
+      return shape.back() == 1 || strides.back() == 1;
+    return is_row_major(shape, strides);
+  }
+
   NodeId copy(NodeId id) {
     const Node& source = layout_.graph[id];
     return add({.op = Op::Copy, .spec = source.spec, .inputs = {id}, .origin = source.origin});
@@ -59,6 +68,9 @@ class LayoutBuilder {
   }
 
   NodeId add_view(Node node) {
+    // Windows repeat their elements, so a copy that their reader needs is cheaper made before them.
+    if (node.op == Op::Window && !strides_do(node.op, node.inputs[0]))
+      node.inputs[0] = shared_copy(node.inputs[0]);
     const Shape& from = layout_.graph[node.inputs[0]].spec.shape;
     Access access = layout_.accesses[node.inputs[0]];
     if (node.op == Op::Reshape) {
@@ -74,6 +86,10 @@ class LayoutBuilder {
         access.strides[axis] = before[node.attributes[axis]];
     } else if (node.op == Op::Broadcast) {
       access.strides = broadcast_strides(from, access.strides, node.spec.shape);
+    } else if (node.op == Op::Window) {
+      const std::int64_t stride = access.strides[node.axis()];
+      access.strides[node.axis()] = stride * node.attributes[2];
+      access.strides = with_new_axis(access.strides, node.axis(), stride * node.attributes[1]);
     } else {
       access.offset += node.attributes[1] * access.strides[node.axis()];
       access.strides[node.axis()] *= node.attributes[2];

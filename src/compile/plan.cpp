@@ -53,6 +53,25 @@ bool Kernel::does_nothing() const {
 
 bool View::is_dense() const { return is_row_major(spec.shape, strides); }
 
+StridedAxes::StridedAxes(Shape extents, Strides steps)
+    : shape(std::move(extents)), strides(std::move(steps)) {
+  merge_axes(shape, strides);
+}
+
+StridedAxes::StridedAxes(const View& view, int first, int last)
+    : StridedAxes(Shape(view.spec.shape.begin() + first, view.spec.shape.begin() + last),
+                  Strides(view.strides.begin() + first, view.strides.begin() + last)) {}
+
+StridedAxes::StridedAxes(const View& view, const Axes& axes)
+    : StridedAxes(picked(view.spec.shape, axes), picked(view.strides, axes)) {}
+
+LeftOperand LeftOperand::of(const ir::Node& matmul, const View& view) {
+  const int rank = rank_of(view.spec.shape);
+  const int first_row = rank_of(matmul.spec.shape) - 2;
+  const int first_depth = first_row + (matmul.attributes.empty() ? 1 : matmul.axis());
+  return {{view, 0, first_row}, {view, first_row, first_depth}, {view, first_depth, rank}};
+}
+
 std::vector<View> Kernel::reads() const {
   std::vector<View> views = inputs;
   if (program) views.insert(views.end(), program->inputs.begin(), program->inputs.end());

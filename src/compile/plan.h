@@ -28,6 +28,26 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
+/// Some of a view's axes, merged where they step as one, and addressed by row-major position.
+struct StridedAxes {
+  Shape shape;
+  Strides strides;
+
+  StridedAxes(Shape extents, Strides steps);
+  /// Axes [first, last).
+  StridedAxes(const View& view, int first, int last);
+  StridedAxes(const View& view, const Axes& axes);
+  std::int64_t size() const { return element_count(shape); }
+};
+
+/// The left operand of a matmul. Its rows and its depth span several axes in a convolution.
+struct LeftOperand {
+  StridedAxes batch, rows, depth;
+
+  static LeftOperand of(const ir::Node& matmul, const View& view);
+  bool is_matrix() const { return rows.shape.size() == 1 && depth.shape.size() == 1; }
+};
+
 /// One step of an element program: an elementwise op on earlier steps, or a leaf.
 ///   Parameter  reads `inputs[operands[0]]`
 ///   Constant   is `bits`
@@ -60,7 +80,7 @@ struct Plan;
 /// A main node, an element program, or a matmul with a program as its epilogue.
 struct Kernel {
   std::optional<ir::Node> node;
-  std::vector<View> inputs;   // the node's: dense, except for a matmul
+  std::vector<View> inputs;   // the node's: dense, except for a matmul or a fold
   std::vector<View> outputs;  // the node's: dense, and none if there is an epilogue
   std::optional<ElementProgram> program;
   std::vector<Plan> regions;

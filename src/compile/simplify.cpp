@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include <algorithm>
 #include "graph/composites.h"
 
 namespace stoker::compiler {
@@ -50,7 +51,7 @@ Value apply_identities(const Node& node, const Values& inputs) {
   const Value x = inputs[0];
   const auto as_result = [&](Value v) { return ir::broadcast(v, node.spec.shape); };
   switch (node.op) {
-    case Op::Copy:
+    case Op::Copy: return node.attributes.empty() ? x : Value{};
     case Op::StopGradient: return x;
     case Op::Reshape: return x.node().op == Op::Reshape ? ir::reshape(x.input(0), node.spec.shape) : Value{};
     case Op::Broadcast: return x.size() == node.spec.size() ? ir::reshape(x, node.spec.shape) : Value{};
@@ -79,16 +80,64 @@ void share_equal_nodes(Graph& graph) {
   for (NodeId& output : graph.outputs) output = first[output];
 }
 
+/// Whether running all of a cond's branches costs no more than a few passes over their operands.
+bool is_cheap_choice(const Node& node) {
+  const auto is_cheap = [](const Node& inner) {
+    return inner.op <= Op::Constant || inner.op == Op::Reduce || inner.op == Op::Concatenate ||
+           inner.op == Op::Result || is_cheap_choice(inner);
+  };
+  return node.op == Op::Cond && std::ranges::all_of(node.regions, [&](const auto& branch) {
+           return std::ranges::all_of(branch->nodes, is_cheap);
+         });
+}
+
+/// A cond's results, selected from those of all its branches. That fuses, and no host has to steer it.
+Values select_among_branches(Value cond) {
+  const Values inputs = ir::inputs_of(cond);
+  Values results;
+  double number = 0;
+  for (const auto& branch : cond.node().regions) {
+    const Values found = ir::inline_graph(*cond.graph, *branch, {inputs.begin() + 1, inputs.end()});
+    if (number == 0) results = found;
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (found[i].id != results[i].id)
+        results[i] = ir::select(ir::greater_equal(inputs[0], number), found[i], results[i]);
+    }
+    ++number;
+  }
+  return results;
+}
+
+/// Replaces what the backend is not to see, which may bring up more of the same.
+Graph lower(const Graph& graph, const Options& options) {
+  bool has_changed = false;
+  std::unordered_map<NodeId, Values> selected;
+  const auto lowered = [&](const Node& node, const Values& inputs) -> Value {
+    if (ir::is_composite(node.op) && !(options.claims && options.claims(node)))
+      return ir::decompose(node, inputs);
+    if (node.op != Op::Result) return {};
+    const Value whole = inputs[0];
+    if (whole.node().op == Op::Custom) return whole.input(node.attributes[0]);
+    if (!options.optimize || !is_cheap_choice(whole.node())) return {};
+    if (!selected.contains(whole.id)) selected[whole.id] = select_among_branches(whole);
+    return selected[whole.id][node.attributes[0]];
+  };
+  Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
+    const Value replacement = lowered(node, inputs);
+    has_changed |= bool(replacement);
+    return replacement || !options.optimize ? replacement : apply_identities(node, inputs);
+  });
+  return has_changed ? lower(result, options) : result;
+}
+
 }  // namespace
 
 Graph simplify(const Graph& graph, const Options& options) {
-  Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
-    if (ir::is_composite(node.op) && !(options.claims && options.claims(node)))
-      return ir::decompose(node.op, inputs);
-    return options.optimize ? apply_identities(node, inputs) : Value{};
-  });
+  Graph result = lower(graph, options);
   if (options.optimize) share_equal_nodes(result);
-  return rewrite(result, [](const Node&, const Values&) { return Value{}; });
+  return rewrite(result, [&](const Node& node, const Values& inputs) {
+    return options.optimize && node.op == Op::Copy ? inputs[0] : Value{};
+  });
 }
 
 }  // namespace stoker::compiler

@@ -1,6 +1,8 @@
 #include "graph/composites.h"
 
+#include "graph/attention.h"
 #include "graph/convert.h"
+#include "graph/convolution.h"
 #include "graph/shapes.h"
 
 namespace stoker::ir {
@@ -25,7 +27,11 @@ Value one_hot_mask(Value labels, std::int64_t classes) {
                iota(*labels.graph, {DType::Int32, {classes}}));
 }
 
-Value decompose(Op op, const Values& inputs) {
+Value decompose(const Node& composite, const Values& inputs) {
+  const Op op = composite.op;
+  if (op <= Op::ConvKernelGradient) return decompose_convolution(composite, inputs);
+  if (op <= Op::AttentionGradient) return decompose_attention(composite, inputs);
+
   const Value x = inputs[0];
   const Axes last{x.rank() - 1};
   const Value shifted = x - reduce(x, last, Combine::Max);

@@ -12,7 +12,7 @@ Value sparse_cross_entropy(Value logits, Value labels);
 /// True where the position along a new last axis of `classes` equals the int32 label.
 Value one_hot_mask(Value labels, std::int64_t classes);
 
-/// What the composite `op` gives for `inputs`, built from primitives.
-Value decompose(Op op, const Values& inputs);
+/// What `composite` gives for `inputs`, built from primitives and simpler composites.
+Value decompose(const Node& composite, const Values& inputs);
 
 }  // namespace stoker::ir

@@ -38,8 +38,8 @@ constexpr std::array<Description, kDTypeCount> kDTypes = {{
 DType signed_type_holding(DType unsigned_type) {
   switch (unsigned_type) {
     case DType::UInt8: return DType::Int16;
-    case DType::UInt16: return DType::Int32;
-    case DType::UInt32: return DType::Int64;
+    case DType::UInt16:
+    case DType::UInt32: return DType::Int32;  // Keras never promotes to 64 bits
     default: return DType::Float32;
   }
 }

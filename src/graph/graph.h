@@ -49,6 +49,7 @@ struct Node {
   std::shared_ptr<const OpaqueCall> call;
   std::string label;  // what a CheckIndex checks, or an Opaque's name
   std::shared_ptr<const Origin> origin;
+  std::uint64_t remat_group = 0;  // unless 0, the backward pass computes these nodes again
 
   int axis() const { return static_cast<int>(attributes.front()); }
   Combine combine() const { return static_cast<Combine>(attributes.back()); }
@@ -74,6 +75,9 @@ struct ScanLayout {
     return {node.attributes[0], node.attributes[1], node.attributes[2], node.attributes[3] != 0};
   }
 };
+
+/// The axes that a Fold or an ArgFold reduces.
+inline Axes folded_axes(const Node& node) { return {node.attributes.begin(), node.attributes.end() - 1}; }
 
 /// Bytes that are equal for two nodes exactly when they compute the same from the same inputs.
 std::string structural_key(const Node& node);

@@ -14,13 +14,18 @@ constexpr std::array kRows = {
 #include "stoker/elementwise.def"
 };
 
+// clang-format off
 constexpr std::array kOtherNames = {
-    "copy",        "stop_gradient", "cast",        "select",   "threefry",    "iota",
-    "reshape",     "transpose",     "broadcast",   "slice",    "parameter",   "constant",
-    "concatenate", "reduce",        "arg_reduce",  "cumulate", "argsort",     "matmul",
-    "gather",      "scatter",       "check_index", "softmax",  "log_softmax", "sparse_cross_entropy",
-    "cond",        "while",         "scan",        "opaque",   "result",
+    "copy", "stop_gradient", "cast", "select", "threefry", "iota",
+    "reshape", "transpose", "broadcast", "window", "slice",
+    "parameter", "constant",
+    "concatenate", "pad", "bitcast", "reduce", "arg_reduce", "fold", "arg_fold", "cumulate", "argsort", "matmul",
+    "gather", "scatter", "check_index",
+    "conv", "conv_input_gradient", "conv_kernel_gradient", "attention", "attention_gradient",
+    "softmax", "log_softmax", "sparse_cross_entropy",
+    "cond", "while", "scan", "custom", "opaque", "result",
 };
+// clang-format on
 static_assert(kRows.size() + kOtherNames.size() == static_cast<std::size_t>(Op::Result) + 1);
 
 }  // namespace

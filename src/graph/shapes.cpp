@@ -51,6 +51,20 @@ Shape with_new_axis(Shape shape, int axis, std::int64_t extent) {
   return shape;
 }
 
+Shape picked(const Shape& shape, const Axes& axes) {
+  Shape extents;
+  for (const int axis : axes) extents.push_back(shape[axis]);
+  return extents;
+}
+
+Axes other_axes(const Axes& axes, int rank) {
+  Axes others;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (std::ranges::count(axes, axis) == 0) others.push_back(axis);
+  }
+  return others;
+}
+
 AxisSplit split_at(const Shape& shape, int axis) {
   AxisSplit split{1, shape[axis], 1};
   for (int i = 0; i < axis; ++i) split.outer *= shape[i];

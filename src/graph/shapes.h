@@ -18,6 +18,16 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 Shape with_extent(Shape shape, int axis, std::int64_t extent);
 Shape without_axis(Shape shape, int axis);
 Shape with_new_axis(Shape shape, int axis, std::int64_t extent = 1);
+/// The extents, or strides, of `axes`.
+Shape picked(const Shape& shape, const Axes& axes);
+/// The axes below `rank` that are not in `axes`.
+Axes other_axes(const Axes& axes, int rank);
+
+template <class T>
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 /// A shape seen from one axis: everything before it, the axis, everything after it.
 struct AxisSplit {

@@ -39,6 +39,12 @@ std::vector<NodeId> ids_of(const Values& values) {
   return ids;
 }
 
+Values inputs_of(Value x) {
+  Values inputs;
+  for (const NodeId input : x.node().inputs) inputs.push_back({x.graph, input});
+  return inputs;
+}
+
 Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int64_t> attributes) {
   Graph* graph = inputs.front().graph;
   return {graph, graph->add({.op = op,
@@ -152,6 +158,8 @@ Value slice(Value x, int axis, std::int64_t start, std::int64_t count, std::int6
 
 Value flip(Value x, int axis) { return slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1); }
 
+Value bitcast(Value x, ArraySpec spec) { return add_node(Op::Bitcast, std::move(spec), {x}); }
+
 Value concatenate(const Values& parts, int axis) {
   if (parts.size() == 1) return parts[0];
   std::int64_t extent = 0;
@@ -214,6 +222,12 @@ Value argsort(Value x, int axis) {
 Value matmul(Value a, Value b) {
   const Shape shape = with_extent(a.shape(), a.rank() - 1, b.shape().back());
   return cast(add_node(Op::Matmul, {compute_dtype(a.dtype()), shape}, {widened(a), widened(b)}), a.dtype());
+}
+
+Value matmul(Value a, int row_axes, int depth_axes, Value b) {
+  const auto rows_end = a.shape().end() - depth_axes;
+  const Shape shape = with_extent(b.shape(), b.rank() - 2, element_count({rows_end - row_axes, rows_end}));
+  return add_node(Op::Matmul, {a.dtype(), shape}, {a, b}, {row_axes, depth_axes});
 }
 
 Value sum_to(Value x, const Shape& shape) {

@@ -36,6 +36,7 @@ struct Term {
 };
 
 std::vector<NodeId> ids_of(const Values& values);
+Values inputs_of(Value x);
 Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int64_t> attributes = {});
 
 /// Adds a node with several results, and returns them.
@@ -81,6 +82,7 @@ Value transpose_matrices(Value x);
 Value broadcast(Value x, const Shape& shape);
 Value slice(Value x, int axis, std::int64_t start, std::int64_t count, std::int64_t step = 1);
 Value flip(Value x, int axis);
+Value bitcast(Value x, ArraySpec spec);
 Value concatenate(const Values& parts, int axis);
 Value gather(Value x, Value indices);
 Value scatter(Value x, Value indices, Value updates, Combine combine);
@@ -94,6 +96,8 @@ Value arg_reduce(Value x, int axis, Combine combine);
 Value cumulate(Value x, int axis, Combine combine);
 Value argsort(Value x, int axis);
 Value matmul(Value a, Value b);
+/// The same, where the last axes of `a` make up its rows and then its columns. It is read in place.
+Value matmul(Value a, int row_axes, int depth_axes, Value b);
 
 /// Undoes a broadcast from `shape` by summing.
 Value sum_to(Value x, const Shape& shape);

@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "array/state.h"
+#include "graph/convert.h"
+#include "stoker/elementwise.h"
 
 namespace stoker::detail {
 
@@ -22,14 +24,6 @@ Axes checked_axes(std::string_view op, const std::optional<Axes>& axes, int rank
     result.push_back(axis);
   }
   return result;
-}
-
-Axes other_axes(const Axes& axes, int rank) {
-  Axes others;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(axes, axis) == 0) others.push_back(axis);
-  }
-  return others;
 }
 
 Shape checked_broadcast(std::string_view op, const Shape& a, const Shape& b) {
@@ -59,6 +53,20 @@ Array positions(const Shape& shape, DType dtype) {
   return apply_graph(
       [&](ir::Graph& graph, const ir::Values&) { return ir::Values{ir::iota(graph, {dtype, shape})}; },
       {})[0];
+}
+
+Array count_along(int axis, int rank, std::int64_t extent, DType dtype) {
+  return astype(positions(with_extent(Shape(rank, 1), axis, extent)), dtype);
+}
+
+Array widened(const Array& x) { return astype(x, compute_dtype(inexact_dtype(x.dtype()))); }
+
+std::int64_t known_extent(std::string_view op, const Array& count, std::string_view remedy) {
+  if (count.is_traced())
+    throw TraceError(
+        text(op, ": the shape of the result depends on the data, which a compiled function cannot have. ",
+             remedy));
+  return count.item<std::int64_t>();
 }
 
 }  // namespace stoker::detail

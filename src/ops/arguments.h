@@ -17,9 +17,6 @@ int checked_axis(std::string_view op, int axis, int rank);
 /// The same for several, in the order given. With none given, all of them.
 Axes checked_axes(std::string_view op, const std::optional<Axes>& axes, int rank);
 
-/// The axes below `rank` that are not in `axes`.
-Axes other_axes(const Axes& axes, int rank);
-
 Shape checked_broadcast(std::string_view op, const Shape& a, const Shape& b);
 
 /// Booleans and integers become float32.
@@ -35,6 +32,15 @@ Array slice_axis(const Array& x, int axis, std::int64_t start, std::int64_t coun
 
 /// Arrays that are made while this lives go beside `x`.
 DeviceScope beside(const Array& x);
+
+/// 0, 1, ... on one axis of `rank`, ready to broadcast along the others.
+Array count_along(int axis, int rank, std::int64_t extent, DType dtype = DType::Int32);
+
+/// In the dtype that does the arithmetic of its floats: at least float32.
+Array widened(const Array& x);
+
+/// The value of `count`, which decides a shape. Throws TraceError, with `remedy`, if it is traced.
+std::int64_t known_extent(std::string_view op, const Array& count, std::string_view remedy);
 
 /// Each element's row-major position.
 Array positions(const Shape& shape, DType dtype = DType::Int32);

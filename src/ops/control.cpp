@@ -1,131 +1,25 @@
-// A region is pure. The variables that it writes become extra values that its node carries, and are
-// assigned from the node's results, which keeps every write in program order.
 #include "stoker/control.h"
 
 #include <algorithm>
 
 #include "array/apply.h"
 #include "array/trace.h"
+#include "autodiff/vectorize.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
+#include "ops/closure.h"
 #include "stoker/elementwise.h"
 #include "stoker/shaping.h"
 
 namespace stoker {
 namespace {
 
-using detail::Capture;
+using detail::Closure;
+using detail::output_specs;
+using detail::record_region;
 using detail::Recording;
 using detail::specs_of;
 using Specs = std::vector<ArraySpec>;
-
-Recording record_region(const ArrayFunction& function, const Specs& arguments) {
-  return detail::record(function, arguments, detail::TraceKind::Region);
-}
-
-Specs output_specs(const Recording& recording) {
-  Specs specs;
-  for (std::size_t i = 0; i < recording.own_outputs(); ++i)
-    specs.push_back(recording.graph[recording.graph.outputs[i]].spec);
-  return specs;
-}
-
-template <class T>
-void append(std::vector<T>& list, const std::vector<T>& more) {
-  list.insert(list.end(), more.begin(), more.end());
-}
-
-/// All that the regions of one node capture: first the variables that any of them writes.
-class Closure {
- public:
-  explicit Closure(const std::vector<Recording>& regions) {
-    for (const Recording& region : regions) {
-      for (const int capture : region.written) add(region.captures[capture]);
-    }
-    written_ = std::ssize(captures_);
-    for (const Recording& region : regions) {
-      for (const Capture& capture : region.captures) add(capture);
-    }
-  }
-
-  std::int64_t written() const { return written_; }
-
-  /// The node's inputs: `before`, the written variables, `between`, the other captures.
-  Arrays inputs(Arrays before, const Arrays& between = {}) const {
-    const auto split = std::ssize(before) + written_;
-    for (const Capture& capture : captures_) {
-      const auto* variable = std::get_if<Variable>(&capture);
-      before.push_back(variable != nullptr ? variable->value() : std::get<Array>(capture));
-    }
-    before.insert(before.begin() + split, between.begin(), between.end());
-    return before;
-  }
-
-  /// The region with parameters in that order, where `before` of its arguments come first. With
-  /// `writes_at`, the written variables' last values are inserted there among its outputs.
-  std::shared_ptr<const ir::Graph> convert(const Recording& region, std::size_t before,
-                                           std::optional<std::size_t> writes_at) const {
-    auto graph = std::make_shared<ir::Graph>();
-    const std::size_t argument_count = region.graph.parameters.size() - region.captures.size();
-    ir::Values arguments;
-    ir::Values captured;
-    const auto add_arguments = [&](std::size_t until) {
-      while (arguments.size() < until)
-        arguments.push_back(
-            ir::parameter(*graph, region.graph[region.graph.parameters[arguments.size()]].spec));
-    };
-    const auto add_captures = [&](std::size_t until) {
-      while (captured.size() < until)
-        captured.push_back(ir::parameter(
-            *graph, std::visit([](const auto& c) { return c.spec(); }, captures_[captured.size()])));
-    };
-    add_arguments(before);
-    add_captures(written_);
-    add_arguments(argument_count);
-    add_captures(captures_.size());
-
-    for (const Capture& capture : region.captures)
-      arguments.push_back(captured[positions_.at(identity(capture))]);
-    ir::Values outputs = ir::inline_graph(*graph, region.graph, arguments);
-    for (std::size_t i = 0; i < region.written.size(); ++i) {
-      captured[positions_.at(identity(region.captures[region.written[i]]))] =
-          outputs[region.own_outputs() + i];
-    }
-    outputs.resize(region.own_outputs());
-    if (writes_at)
-      outputs.insert(outputs.begin() + static_cast<std::ptrdiff_t>(*writes_at), captured.begin(),
-                     captured.begin() + written_);
-    graph->outputs = ir::ids_of(outputs);
-    return graph;
-  }
-
-  /// Adds `node`, whose results lack the written variables at `writes_at`, and assigns those.
-  Arrays apply(ir::Node node, const Arrays& inputs, std::size_t writes_at) const {
-    const auto first = static_cast<std::ptrdiff_t>(writes_at);
-    for (std::int64_t i = 0; i < written_; ++i)
-      node.results.insert(node.results.begin() + first + i, std::get<Variable>(captures_[i]).spec());
-    Arrays results = detail::apply_graph(
-        [&](ir::Graph& graph, const ir::Values& values) { return ir::add_with_results(graph, node, values); },
-        inputs);
-    for (std::int64_t i = 0; i < written_; ++i) std::get<Variable>(captures_[i]).assign(results[first + i]);
-    results.erase(results.begin() + first, results.begin() + first + written_);
-    return results;
-  }
-
- private:
-  static const void* identity(const Capture& capture) {
-    if (const auto* variable = std::get_if<Variable>(&capture)) return &detail::VariableState::of(*variable);
-    return &detail::ArrayState::of(std::get<Array>(capture));
-  }
-
-  void add(const Capture& capture) {
-    if (positions_.try_emplace(identity(capture), captures_.size()).second) captures_.push_back(capture);
-  }
-
-  std::vector<Capture> captures_;
-  std::unordered_map<const void*, std::size_t> positions_;
-  std::int64_t written_ = 0;
-};
 
 Array one_element(std::string_view op, const Array& x, DType dtype) {
   if (x.size() != 1)
@@ -202,10 +96,9 @@ ScanResult scan(const std::function<ScanResult(const Arrays&, const Arrays&)>& b
 
   const auto carried = std::ssize(carry);
   const auto flat_body = [&](const Arrays& all) {
-    ScanResult step = body({all.begin(), all.begin() + carried}, {all.begin() + carried, all.end()});
+    const ScanResult step = body({all.begin(), all.begin() + carried}, {all.begin() + carried, all.end()});
     require_same_state("scan", specs_of(carry), specs_of(step.carry));
-    append(step.carry, step.outputs);
-    return step.carry;
+    return joined(step.carry, step.outputs);
   };
   std::vector<Recording> regions;
   regions.push_back(record_region(flat_body, arguments));
@@ -218,6 +111,38 @@ ScanResult scan(const std::function<ScanResult(const Arrays&, const Arrays&)>& b
   node.regions = {closure.convert(regions[0], carry.size(), carry.size())};
   const Arrays results = closure.apply(std::move(node), closure.inputs(carry, xs), carry.size());
   return {{results.begin(), results.begin() + carried}, {results.begin() + carried, results.end()}};
+}
+
+Arrays vectorized_map(const ArrayFunction& function, const Arrays& xs) {
+  Specs elements;
+  for (const Array& x : xs) {
+    if (x.ndim() == 0 || x.shape()[0] != xs[0].shape()[0])
+      throw ValueError(
+          text("vectorized_map: the arrays must have the same first dimension, but are ", specs_of(xs)));
+    elements.push_back({x.dtype(), without_axis(x.shape(), 0)});
+  }
+  if (xs.empty()) throw ValueError("vectorized_map: give at least one array to map over");
+  std::vector<Recording> regions;
+  regions.push_back(record_region(function, elements));
+  const Closure closure(regions);
+  const auto body = closure.convert(regions[0], xs.size(), 0);
+  const auto build = [&](ir::Graph& graph, const ir::Values& inputs) {
+    std::vector<ir::Mapped> arguments;
+    for (const ir::Value input : inputs) arguments.push_back({input, arguments.size() < xs.size()});
+    ir::Values outputs;
+    for (const ir::Mapped& output : ir::vectorize(graph, *body, arguments, xs[0].shape()[0])) {
+      const bool is_variable = std::ssize(outputs) < closure.written();
+      if (is_variable && output.varies)
+        throw ValueError(
+            "vectorized_map: the function assigns a variable a value that differs by element. Use map, which "
+            "takes them in turn.");
+      outputs.push_back(is_variable ? output.value : output.spread(xs[0].shape()[0]));
+    }
+    return outputs;
+  };
+  const Arrays results = detail::apply_graph(build, closure.inputs(xs));
+  for (std::int64_t i = 0; i < closure.written(); ++i) closure.written_variable(i).assign(results[i]);
+  return {results.begin() + closure.written(), results.end()};
 }
 
 Arrays host_call(std::string name, HostFunction function, const Arrays& inputs,

@@ -43,7 +43,7 @@ struct Labelled {
   Labels labels;
 
   /// With the axes in the order of `groups`, and each group joined into one axis.
-  Array grouped(std::initializer_list<Labels> groups, const Extents& extents) const {
+  Array grouped(const std::vector<Labels>& groups, const Extents& extents) const {
     Axes order;
     Shape shape;
     for (const Labels& group : groups) {
@@ -61,7 +61,7 @@ struct Labelled {
       if (first == axis && has(needed, labels[axis])) continue;
       if (first != axis) {
         const auto count_along = [&](int a) {
-          return detail::positions(with_extent(Shape(result.array.ndim(), 1), a, result.array.shape()[a]));
+          return detail::count_along(a, result.array.ndim(), result.array.shape()[a]);
         };
         result.array = where(equal(count_along(first), count_along(axis)), result.array, false);
       }
@@ -74,14 +74,19 @@ struct Labelled {
 
 Labelled contract(const Labelled& first, const Labelled& second, const Labels& needed,
                   const Extents& extents) {
+  // The label that is to come last is best taken from the right operand, which spares a transpose.
+  if (!needed.empty() && has(first.labels, needed.back()) && !has(second.labels, needed.back()))
+    return contract(second, first, needed, extents);
   const Labelled a = first.reduced_to(needed + second.labels);
   const Labelled b = second.reduced_to(needed + a.labels);
   const Labels batch = filtered(a.labels, [&](char l) { return has(b.labels, l) && has(needed, l); });
   const Labels summed = filtered(a.labels, [&](char l) { return !has(needed, l); });
   const Labels rows = filtered(a.labels, [&](char l) { return !has(b.labels, l); });
   const Labels columns = filtered(b.labels, [&](char l) { return !has(a.labels, l); });
-  const Array product =
-      matmul(a.grouped({batch, rows, summed}, extents), b.grouped({batch, summed, columns}, extents));
+  std::vector<Labels> batches;  // an axis each, since joining them might take a copy
+  for (const char label : batch) batches.emplace_back(1, label);
+  const Array product = matmul(a.grouped(joined(batches, {rows, summed}), extents),
+                               b.grouped(joined(batches, {summed, columns}), extents));
   const Labels labels = batch + rows + columns;
   return {reshape(product, shape_of(labels, extents)), labels};
 }

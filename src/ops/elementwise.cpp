@@ -24,6 +24,7 @@ DType working_dtype(Op op, DType dtype) {
 }
 
 Array unary(Op op, const Array& x) {
+  if (op == Op::Abs && is_complex(x.dtype())) return hypot(real(x), imag(x));
   const DType dtype = working_dtype(op, x.dtype());
   return apply([=](Value v) { return ir::unary(op, ir::cast(v, dtype)); }, x);
 }

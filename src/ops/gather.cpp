@@ -61,7 +61,7 @@ Array block_positions(std::string_view op, const Array& x, const Array& start, c
     const std::int64_t extent = x.shape()[axis];
     const Array first =
         clip(where(less(corner[axis], 0), corner[axis] + extent, corner[axis]), 0, extent - shape[axis]);
-    flat = flat * extent + (first + detail::positions(with_extent(Shape(x.ndim(), 1), axis, shape[axis])));
+    flat = flat * extent + (first + detail::count_along(axis, x.ndim(), shape[axis]));
   }
   return flat;
 }

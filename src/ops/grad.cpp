@@ -1,9 +1,16 @@
 #include "stoker/grad.h"
 
+#include <atomic>
+
+#include "array/apply.h"
+#include "array/tape.h"
 #include "array/trace.h"
 #include "autodiff/backward.h"
+#include "graph/shapes.h"
 #include "graph/text.h"
+#include "ops/closure.h"
 #include "stoker/creation.h"
+#include "stoker/elementwise.h"
 
 namespace stoker {
 namespace {
@@ -11,6 +18,13 @@ namespace {
 void require_inexact(const ArraySpec& spec) {
   if (!is_float(spec.dtype))
     throw TypeError(text("grad: cannot differentiate with respect to ", spec, ". Cast it to a float type."));
+}
+
+void require_loss(const Arrays& outputs) {
+  if (outputs.empty() || outputs[0].size() != 1 || !is_float(outputs[0].dtype())) {
+    throw ValueError(text("grad: the function must return one float first, but returned ",
+                          detail::specs_of(outputs), ". Reduce it with sum or mean."));
+  }
 }
 
 Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& function, const Arrays& inputs,
@@ -31,10 +45,7 @@ Differentiated differentiate_in(detail::Trace& trace, const ArrayFunction& funct
   }
 
   Differentiated result{function(arguments)};
-  if (result.outputs.empty() || result.outputs[0].size() != 1 || !is_float(result.outputs[0].dtype())) {
-    throw ValueError(text("grad: the function must return one float first, but returned ",
-                          detail::specs_of(result.outputs), ". Reduce it with sum or mean."));
-  }
+  require_loss(result.outputs);
   const ir::Value loss = trace.resolve(result.outputs[0]);
   for (const ir::Value gradient : ir::backward({loss}, {ir::full(trace.graph(), loss.spec(), 1)}, sources)) {
     result.gradients.push_back(gradient ? std::optional(trace.wrap(gradient)) : std::nullopt);
@@ -50,22 +61,17 @@ Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs
 
   const DeviceScope scope(detail::backend_for(inputs));
 
-  Differentiated result;
-  const auto flattened = [&](const Arrays& traced) {
-    result = differentiate(function, traced, variables);
-    Arrays all = result.outputs;
-    for (const auto& gradient : result.gradients) {
-      if (gradient) all.push_back(*gradient);
-    }
-    return all;
-  };
-  const Arrays values = Program(flattened, detail::specs_of(inputs))(inputs);
-  auto next = values.begin();
-  for (Array& output : result.outputs) output = *next++;
-  for (auto& gradient : result.gradients) {
-    if (gradient) gradient = *next++;
+  detail::Tape tape;
+  Arrays watched;
+  for (const Array& input : inputs) {
+    require_inexact(input.spec());
+    watched.push_back(tape.watch(input));
   }
-  return result;
+  for (const Variable& variable : variables) tape.watch(variable);
+  Arrays outputs = function(watched);
+  require_loss(outputs);
+  auto gradients = tape.gradients(outputs[0], watched, variables);
+  return {std::move(outputs), std::move(gradients)};
 }
 
 ValueAndGrad value_and_grad(const std::function<Array()>& loss, const Variables& variables) {
@@ -76,6 +82,41 @@ ValueAndGrad value_and_grad(const std::function<Array()>& loss, const Variables&
     result.gradients.push_back(found.gradients[i] ? *found.gradients[i] : zeros(spec.shape, spec.dtype));
   }
   return result;
+}
+
+Arrays with_gradient(const Arrays& outputs, const Arrays& sources, const ArrayFunction& backward) {
+  const detail::Trace* trace = detail::Trace::current();
+  if (trace != nullptr ? !trace->makes_program() : !detail::Tape::is_on()) return outputs;
+  std::vector<detail::Recording> regions;
+  regions.push_back(detail::record_region(backward, detail::specs_of(outputs)));
+  if (detail::output_specs(regions[0]) != detail::specs_of(sources)) {
+    throw ValueError(text("custom_gradient: the gradients are ", detail::output_specs(regions[0]),
+                          ", but must be like the inputs, ", detail::specs_of(sources)));
+  }
+  if (!regions[0].written.empty())
+    throw ValueError(
+        "custom_gradient: the gradient function assigns a variable. Move the assignment out of it.");
+  const detail::Closure closure(regions);
+  Arrays inputs;
+  for (const Array& output : outputs) inputs.push_back(stop_gradient(output));
+  const ir::Node node{.op = ir::Op::Custom,
+                      .attributes = {std::ssize(sources)},
+                      .results = detail::specs_of(outputs),
+                      .regions = {closure.convert(regions[0], outputs.size(), std::nullopt)}};
+  return closure.apply(node, closure.inputs(joined(inputs, sources)), 0);
+}
+
+Arrays remat(const std::function<Arrays()>& function) {
+  static std::atomic<std::uint64_t> groups{0};
+  if (!is_tracing()) return function();
+  ir::Graph& graph = detail::Trace::current()->graph();
+  const ir::NodeId first = graph.size();
+  Arrays outputs = function();
+  const std::uint64_t group = ++groups;
+  for (ir::NodeId id = first; id < graph.size(); ++id) {
+    if (graph[id].op != ir::Op::Parameter) graph.nodes[id].remat_group = group;
+  }
+  return outputs;
 }
 
 }  // namespace stoker

@@ -5,6 +5,7 @@
 #include "graph/composites.h"
 #include "ops/arguments.h"
 #include "stoker/elementwise.h"
+#include "stoker/indexing.h"
 #include "stoker/reductions.h"
 #include "stoker/shaping.h"
 
@@ -117,6 +118,15 @@ Array binary_cross_entropy(const Array& logits, const Array& targets) {
   const Array x = as_float("binary_cross_entropy", logits);
   const Array t = astype(targets, x.dtype());
   return t * softplus(-x) + (1 - t) * softplus(x);
+}
+
+Array sparsemax(const Array& x, int axis) {
+  const DeviceScope scope = detail::beside(x);
+  const Array rows = classes_last("sparsemax", x, axis);
+  // Of the thresholds that make the k largest sum to 1, the highest is the one that leaves just those.
+  const Array counts = detail::count_along(0, 1, rows.shape().back(), rows.dtype()) + 1;
+  const Array threshold = max((cumsum(-sort(-rows), -1) - 1) / counts, Axes{-1}, true);
+  return moveaxis(relu(rows - threshold), {-1}, {axis});
 }
 
 }  // namespace stoker

@@ -11,18 +11,6 @@ using ir::Value;
 
 Shape batch_of(const Array& x) { return {x.shape().begin(), x.shape().end() - 2}; }
 
-Shape extents_of(const Array& x, const Axes& axes) {
-  Shape extents;
-  for (const int axis : axes) extents.push_back(x.shape()[axis]);
-  return extents;
-}
-
-template <class List>
-List joined(List first, const List& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 }  // namespace
 
 Array matmul(const Array& a, const Array& b) {
@@ -46,7 +34,8 @@ Array matmul(const Array& a, const Array& b) {
   if (!batch)
     throw ValueError(
         text("matmul: the batch axes of shapes ", a.shape(), " and ", b.shape(), " do not broadcast"));
-  const DType dtype = result_type(a, b);
+  const bool is_quantised = a.dtype() == DType::Int8 && b.dtype() == DType::Int8;
+  const DType dtype = is_quantised ? DType::Int32 : result_type(a, b);
   const auto prepared = [&](Value v) {
     return ir::broadcast(ir::cast(v, dtype), joined(*batch, {v.shape().end()[-2], v.shape().back()}));
   };
@@ -56,15 +45,15 @@ Array matmul(const Array& a, const Array& b) {
 Array tensordot(const Array& a, const Array& b, const Axes& a_axes, const Axes& b_axes) {
   const Axes a_summed = detail::checked_axes("tensordot", a_axes, a.ndim());
   const Axes b_summed = detail::checked_axes("tensordot", b_axes, b.ndim());
-  const Shape summed = extents_of(a, a_summed);
-  if (summed != extents_of(b, b_summed)) {
+  const Shape summed = picked(a.shape(), a_summed);
+  if (summed != picked(b.shape(), b_summed)) {
     throw ValueError(text("tensordot: shapes ", a.shape(), " and ", b.shape(), " do not align: ", summed,
-                          " != ", extents_of(b, b_summed)));
+                          " != ", picked(b.shape(), b_summed)));
   }
-  const Axes a_kept = detail::other_axes(a_summed, a.ndim());
-  const Axes b_kept = detail::other_axes(b_summed, b.ndim());
-  const Shape rows = extents_of(a, a_kept);
-  const Shape columns = extents_of(b, b_kept);
+  const Axes a_kept = other_axes(a_summed, a.ndim());
+  const Axes b_kept = other_axes(b_summed, b.ndim());
+  const Shape rows = picked(a.shape(), a_kept);
+  const Shape columns = picked(b.shape(), b_kept);
   const Array left =
       reshape(transpose(a, joined(a_kept, a_summed)), {element_count(rows), element_count(summed)});
   const Array right =

@@ -25,7 +25,7 @@ Array reduce(std::string_view op, const Array& x, const OptionalAxes& axis, bool
     }
   }
   Shape kept;
-  for (const int other : detail::other_axes(axes, x.ndim())) kept.push_back(x.shape()[other]);
+  for (const int other : other_axes(axes, x.ndim())) kept.push_back(x.shape()[other]);
   return apply(
       [&](Value v) {
         const Value reduced = ir::reduce(v, axes, combine);
@@ -38,9 +38,6 @@ Array for_totals(const Array& x) {
   if (is_inexact(x.dtype()) || size_of(x.dtype()) >= 4) return x;
   return astype(x, is_unsigned(x.dtype()) ? DType::UInt32 : DType::Int32);
 }
-
-/// At least float32, so that half-precision statistics neither overflow nor round twice.
-Array for_statistics(const Array& x) { return astype(x, compute_dtype(detail::inexact_dtype(x.dtype()))); }
 
 /// The array and axis to work on: with no axis, the flattened array.
 std::pair<Array, int> along(std::string_view op, const Array& x, std::optional<int> axis) {
@@ -95,18 +92,18 @@ Array any(const Array& x, const OptionalAxes& axis, bool keepdims) {
 Array mean(const Array& x, const OptionalAxes& axis, bool keepdims) {
   std::int64_t count = 1;
   for (const int a : detail::checked_axes("mean", axis, x.ndim())) count *= x.shape()[a];
-  return astype(sum(for_statistics(x), axis, keepdims) / count, detail::inexact_dtype(x.dtype()));
+  return astype(sum(detail::widened(x), axis, keepdims) / count, detail::inexact_dtype(x.dtype()));
 }
 
 Array var(const Array& x, const OptionalAxes& axis, bool keepdims) {
   detail::require_real("var", x.dtype());
-  const Array wide = for_statistics(x);
+  const Array wide = detail::widened(x);
   return astype(mean(square(wide - mean(wide, axis, true)), axis, keepdims),
                 detail::inexact_dtype(x.dtype()));
 }
 
 Array logsumexp(const Array& x, const OptionalAxes& axis, bool keepdims) {
-  const Array wide = for_statistics(x);
+  const Array wide = detail::widened(x);
   const Array largest = stop_gradient(reduce("logsumexp", wide, axis, true, Combine::Max));
   const Array shift = where(isfinite(largest), largest, 0);
   const Array logs = log(sum(exp(wide - shift), axis, keepdims));

@@ -64,7 +64,7 @@ Array transpose(const Array& x, const std::optional<Axes>& axes) {
 }
 
 Array swapaxes(const Array& x, int axis1, int axis2) {
-  Axes order = detail::other_axes({}, x.ndim());
+  Axes order = other_axes({}, x.ndim());
   const int first = checked_axis("swapaxes", axis1, x.ndim());
   const int second = checked_axis("swapaxes", axis2, x.ndim());
   std::swap(order[first], order[second]);
@@ -77,8 +77,8 @@ Array moveaxis(const Array& x, const Axes& source, const Axes& destination) {
         text("moveaxis: ", source.size(), " sources were given with ", destination.size(), " destinations"));
   Axes from = checked_axes("moveaxis", source, x.ndim());
   Axes to = checked_axes("moveaxis", destination, x.ndim());
-  for (const int axis : detail::other_axes(from, x.ndim())) from.push_back(axis);
-  for (const int axis : detail::other_axes(to, x.ndim())) to.push_back(axis);
+  for (const int axis : other_axes(from, x.ndim())) from.push_back(axis);
+  for (const int axis : other_axes(to, x.ndim())) to.push_back(axis);
   Axes order(x.ndim());
   for (int i = 0; i < x.ndim(); ++i) order[to[i]] = from[i];
   return transpose(x, order);
@@ -189,23 +189,27 @@ Array roll(const Array& x, std::int64_t shift, std::optional<int> axis) {
       {slice_axis(x, along, extent - wrapped, wrapped), slice_axis(x, along, 0, extent - wrapped)}, along);
 }
 
-Array pad(const Array& x, const std::vector<std::pair<std::int64_t, std::int64_t>>& widths,
-          const Operand& value) {
-  if (std::ssize(widths) != x.ndim())
-    throw ValueError(text("pad: ", widths.size(), " pairs of widths were given for shape ", x.shape()));
-  const DeviceScope scope = detail::beside(x);
-  Array padded = x;
-  for (int axis = 0; axis < x.ndim(); ++axis) {
-    const auto [before, after] = widths[axis];
-    if (before < 0 || after < 0)
-      throw ValueError(
-          text("pad: widths cannot be negative, but axis ", axis, " has ", Shape{before, after}));
-    const auto border = [&](std::int64_t width) {
-      return full(with_extent(padded.shape(), axis, width), value, x.dtype());
-    };
-    if (before + after > 0) padded = concatenate({border(before), padded, border(after)}, axis);
-  }
-  return padded;
+Array diagonal(const Array& x, std::int64_t offset, int axis1, int axis2) {
+  const Array matrices = moveaxis(x, checked_axes("diagonal", Axes{axis1, axis2}, x.ndim()), {-2, -1});
+  const std::int64_t rows = matrices.shape().end()[-2];
+  const std::int64_t columns = matrices.shape().back();
+  const std::int64_t count = std::max<std::int64_t>(
+      offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns), 0);
+  const int last = x.ndim() - 2;
+  const Array flat =
+      reshape(matrices, with_extent(without_axis(matrices.shape(), last), last, rows * columns));
+  return slice_axis(flat, last, offset >= 0 ? offset : -offset * columns, count, columns + 1);
+}
+
+Array view(const Array& x, DType dtype) {
+  if (dtype == x.dtype()) return x;
+  if (dtype == DType::Bool) return not_equal(view(x, DType::UInt8), 0);
+  Shape shape = x.shape();
+  const std::size_t last_bytes = (shape.empty() ? 1 : shape.back()) * size_of(x.dtype());
+  if (shape.empty() ? last_bytes != size_of(dtype) : last_bytes % size_of(dtype) != 0)
+    throw ValueError(text("view: the last axis of ", x.spec(), " does not hold a whole number of ", dtype));
+  if (!shape.empty()) shape.back() = static_cast<std::int64_t>(last_bytes / size_of(dtype));
+  return apply([&](Value v) { return ir::bitcast(v, {dtype, shape}); }, x);
 }
 
 }  // namespace stoker

@@ -4,6 +4,7 @@
 #include "ops/arguments.h"
 #include "ops/gather.h"
 #include "stoker/indexing.h"
+#include "stoker/searching.h"
 #include "stoker/shaping.h"
 
 namespace stoker {
@@ -30,26 +31,6 @@ Array apply_integer(const Array& x, int axis, std::int64_t position) {
     throw OutOfRangeError(text("index: ", position, " is out of range for an axis of length ", extent));
   return reshape(detail::slice_axis(x, axis, position < 0 ? position + extent : position, 1),
                  without_axis(x.shape(), axis));
-}
-
-/// The coordinates of a mask's true elements, an array per axis.
-Arrays true_coordinates(const Array& mask) {
-  if (mask.is_traced()) {
-    throw TraceError(
-        "index: a boolean mask makes the shape depend on the data, which a compiled function cannot have. "
-        "Use where(mask, x, 0).");
-  }
-  const std::vector<std::uint8_t> flags = mask.to_vector<std::uint8_t>();
-  const Strides strides = row_major_strides(mask.shape());
-  Arrays coordinates;
-  for (int axis = 0; axis < mask.ndim(); ++axis) {
-    std::vector<std::int64_t> found;
-    for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
-      if (flags[i] != 0) found.push_back(i / strides[axis] % mask.shape()[axis]);
-    }
-    coordinates.emplace_back(found, Shape{std::ssize(found)});
-  }
-  return coordinates;
 }
 
 int axes_consumed(const Subscript& subscript) {
@@ -98,7 +79,7 @@ Array index(const Array& x, const std::vector<Subscript>& subscripts) {
         throw ValueError(
             text("index: a mask of shape ", array->shape(), " does not match its axes of shape ", x.shape()));
       }
-      for (const Array& along_axis : is_mask ? true_coordinates(*array) : Arrays{*array}) {
+      for (const Array& along_axis : is_mask ? nonzero(*array) : Arrays{*array}) {
         indices.push_back(along_axis);
         extents.push_back(result.shape()[axis]);
         indexed_axes.push_back(axis++);
@@ -114,7 +95,7 @@ Array index(const Array& x, const std::vector<Subscript>& subscripts) {
   const int count = static_cast<int>(indices.size());
   const Array flat = detail::flat_indices("index", indices, extents);
   if (arrays_are_adjacent(subscripts)) return detail::gather_axes(result, indexed_axes[0], count, flat);
-  return detail::gather_axes(moveaxis(result, indexed_axes, detail::other_axes({}, count)), 0, count, flat);
+  return detail::gather_axes(moveaxis(result, indexed_axes, other_axes({}, count)), 0, count, flat);
 }
 
 }  // namespace stoker

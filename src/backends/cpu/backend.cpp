@@ -54,7 +54,9 @@ void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t
   download(from, bytes, to.address());
 }
 
-bool Backend::claims(const ir::Node& composite) const { return composite.spec.dtype == DType::Float32; }
+bool Backend::claims(const ir::Node& composite) const {
+  return composite.op >= ir::Op::Attention && composite.spec.dtype == DType::Float32;
+}
 
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {
   return std::make_unique<Executable>(plan, Machine{threads_, simd_});

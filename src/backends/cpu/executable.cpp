@@ -23,6 +23,12 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::Softmax:
     case Op::LogSoftmax:
     case Op::SparseCrossEntropy: return {softmax_job(kernel, context)};
+    case Op::Attention:
+    case Op::AttentionGradient: return {attention_job(kernel, context)};
+    case Op::Fold:
+    case Op::ArgFold: return {fold_job(kernel, context)};
+    case Op::Pad: return {pad_job(kernel, context)};
+    case Op::Bitcast:
     case Op::Concatenate:
     case Op::Gather:
     case Op::Scatter:

@@ -109,6 +109,14 @@ void concatenate(const Kernel& kernel, const JobContext& context, Job& job) {
   };
 }
 
+void bitcast(const Kernel& kernel, const JobContext& context, Job& job) {
+  job.tasks = static_cast<std::int64_t>(kernel.node->spec.bytes());
+  job.run = [x = context.address_of(kernel.inputs[0]), y = context.address_of(kernel.outputs[0])](
+                Bindings bindings, std::int64_t first, std::int64_t last) {
+    std::memcpy(y.in(bindings) + first, x.in(bindings) + first, last - first);
+  };
+}
+
 void check_index(const Kernel& kernel, const JobContext& context, Job& job) {
   job.can_fail = true;
   visit_compute_type(kernel.inputs[0].spec.dtype, [&]<class T>(T) {
@@ -134,6 +142,7 @@ Job indexing_job(const Kernel& kernel, const JobContext& context) {
     case Op::Gather: gather(kernel, context, job); break;
     case Op::Scatter: scatter(kernel, context, job); break;
     case Op::Concatenate: concatenate(kernel, context, job); break;
+    case Op::Bitcast: bitcast(kernel, context, job); break;
     default: check_index(kernel, context, job);
   }
   return job;

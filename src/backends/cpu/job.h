@@ -70,6 +70,9 @@ Job element_job(const compiler::Kernel& kernel, const JobContext& context);
 std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context);
 Job axis_job(const compiler::Kernel& kernel, const JobContext& context);
 Job softmax_job(const compiler::Kernel& kernel, const JobContext& context);
+Job attention_job(const compiler::Kernel& kernel, const JobContext& context);
+Job fold_job(const compiler::Kernel& kernel, const JobContext& context);
+Job pad_job(const compiler::Kernel& kernel, const JobContext& context);
 Job indexing_job(const compiler::Kernel& kernel, const JobContext& context);
 Job control_job(const compiler::Kernel& kernel, JobContext& context);
 

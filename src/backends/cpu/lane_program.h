@@ -26,6 +26,7 @@ struct LaneProgram {
   std::int64_t slot_bytes = 0;
   std::vector<std::array<std::int64_t, 2>> constants;
   std::deque<runtime::HostReader> readers;
+  std::deque<compiler::StridedAxes> row_axes;
   double nanoseconds_per_position = 0;
   const LaneKernels* kernels = nullptr;
 };

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/scalar_functions.h"
+#include "graph/shapes.h"
 
 namespace stoker::cpu {
 namespace {
@@ -193,11 +194,12 @@ class Translator {
   }
 
   void emit_convert(std::uint16_t from, DType from_dtype, std::uint16_t to, DType to_dtype) {
+    const Converter simd = context_.simd().words->converter(from_dtype, to_dtype);
     emit_call({.op = LaneOp::Convert,
                .a = from,
                .out = to,
                .stride = bytes_of(from_dtype),
-               .convert = converter(from_dtype, to_dtype)});
+               .convert = simd != nullptr ? simd : converter(from_dtype, to_dtype)});
   }
 
   /// Converts to the compute form of `to_dtype`, by way of its stored form where that is narrower.
@@ -229,8 +231,10 @@ class Translator {
 
   void place_input(const View& view, Place& place) {
     const DType dtype = view.spec.dtype;
-    if (!is_narrow(dtype) && view.is_dense()) {
-      place.pointer = stream_of(view);
+    if (view.is_dense()) {
+      const std::uint16_t stream = stream_of(view);
+      place.pointer = is_narrow(dtype) ? take_slot() : stream;
+      if (is_narrow(dtype)) emit_convert(stream, dtype, place.pointer, compute_dtype(dtype));
       return;
     }
     const std::uint16_t base = add_pointer({Kind::Fixed, context_.address_of(view)});
@@ -243,13 +247,13 @@ class Translator {
     place.pointer = slot;
     Strides byte_strides = view.strides;
     for (std::int64_t& stride : byte_strides) stride *= bytes_of(dtype);
-    if (size_of(dtype) == 4 && view.strides.size() == 2 && (view.strides[1] == 0 || view.strides[1] == 1)) {
+    if (size_of(dtype) == 4 && (view.strides.back() == 0 || view.strides.back() == 1)) {
       emit_call({.op = LaneOp::ReadRows,
-                 .a_is_uniform = view.strides[1] == 0,
+                 .a_is_uniform = view.strides.back() == 0,
                  .a = base,
                  .out = slot,
-                 .stride = byte_strides[0],
-                 .columns = view.spec.shape[1]},
+                 .columns = view.spec.shape.back(),
+                 .rows = &target_.row_axes.emplace_back(view, 0, rank_of(view.spec.shape) - 1)},
                 0.04);
     } else {
       const auto& reader =
@@ -329,7 +333,7 @@ class Translator {
     } else {
       const TileFunction simd = from == DType::Float32 || instruction.op == Op::Threefry
                                     ? context_.simd().math->find(instruction.op)
-                                    : nullptr;
+                                    : context_.simd().words->find(instruction.op, from);
       in.resize(3, in[0]);
       emit_call({.op = LaneOp::Call,
                  .a = in[0],

@@ -3,32 +3,23 @@
 
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/walker.h"
 #include "graph/elements.h"
 #include "graph/shapes.h"
 
 namespace stoker::cpu {
 namespace {
 
-using compiler::View;
+using compiler::StridedAxes;
 
 struct Operand {
   Address address;
-  Strides batch_strides;
+  StridedAxes batch;
   std::int64_t row_stride, column_stride;
 
-  Operand(const View& view, const JobContext& context)
-      : address(context.address_of(view)),
-        batch_strides(view.strides.begin(), view.strides.end() - 2),
-        row_stride(view.strides.end()[-2]),
-        column_stride(view.strides.back()) {}
-
   template <class T>
-  Matrix<const T> matrix(Bindings bindings, const Shape& batch_shape, std::int64_t batch) const {
-    const T* data = address.in<const T>(bindings);
-    for (int axis = rank_of(batch_shape) - 1; axis >= 0; batch /= batch_shape[axis--]) {
-      data += batch % batch_shape[axis] * batch_strides[axis];
-    }
-    return {data, row_stride, column_stride};
+  Matrix<const T> matrix(Bindings bindings, std::int64_t number) const {
+    return {address.in<const T>(bindings) + Walker(batch, number).next(), row_stride, column_stride};
   }
 };
 
@@ -44,9 +35,8 @@ struct Cut {
 
 struct Product {
   Operand a, b;
-  Shape batch_shape;
-  std::int64_t rows, columns, depth;
-  std::int64_t batches = 1;
+  std::int64_t batches, rows, columns, depth;
+  std::optional<compiler::LeftOperand> gathered;  // in place of the strides of `a`, which are then 0
   std::int64_t depth_parts = 1;
   Cut row_cut, column_cut;
   Address result;  // unless there is an epilogue
@@ -85,8 +75,13 @@ void multiply_plainly(const GemmBlock<T>& block) {
     T* row = block.epilogue ? reinterpret_cast<T*>(thread_scratch(Scratch::Tile, block.columns * sizeof(T)))
                             : block.c.at(i, 0);
     std::fill_n(row, block.columns, T(0));
+    const auto& [axes, first_row, first_k] = block.gathering;
     for (std::int64_t k = 0; k < block.depth; ++k) {
-      const T left = *block.a.at(i, k);
+      const T left =
+          axes != nullptr
+              ? block.a
+                    .data[Walker(axes->rows, first_row + i).next() + Walker(axes->depth, first_k + k).next()]
+              : *block.a.at(i, k);
       for (std::int64_t j = 0; j < block.columns; ++j) row[j] += left * *block.b.at(k, j);
     }
     if (block.epilogue) block.epilogue(i, 1, row);
@@ -110,8 +105,9 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
         .rows = std::min(p.row_cut.length, p.rows - row),
         .columns = std::min(p.column_cut.length, p.columns - column),
         .depth = p.depth * (part + 1) / p.depth_parts - k,
-        .a = p.a.matrix<T>(bindings, p.batch_shape, batch).from(row, k),
-        .b = p.b.matrix<T>(bindings, p.batch_shape, batch).from(k, column),
+        .a = p.a.matrix<T>(bindings, batch).from(row, k),
+        .b = p.b.matrix<T>(bindings, batch).from(k, column),
+        .gathering = {p.gathered ? &*p.gathered : nullptr, row, k},
     };
     const auto finish_rows = [&](std::int64_t first_row, std::int64_t rows, const T* values) {
       if (block.columns == p.columns)
@@ -158,14 +154,16 @@ Job sum_parts_job(const Product& p, const compiler::Storage& parts, Job job, con
 }
 
 Product describe_product(const compiler::Kernel& kernel, const JobContext& context) {
-  const Shape& shape = kernel.node->spec.shape;
-  Product p{{kernel.inputs[0], context},
-            {kernel.inputs[1], context},
-            {shape.begin(), shape.end() - 2},
-            shape.end()[-2],
-            shape.back(),
-            kernel.inputs[0].spec.shape.back()};
-  p.batches = element_count(p.batch_shape);
+  const auto a = compiler::LeftOperand::of(*kernel.node, kernel.inputs[0]);
+  const compiler::View& b = kernel.inputs[1];
+  Product p{{context.address_of(kernel.inputs[0]), a.batch, a.is_matrix() ? a.rows.strides[0] : 0,
+             a.is_matrix() ? a.depth.strides[0] : 0},
+            {context.address_of(b), {b, 0, rank_of(b.spec.shape) - 2}, b.strides.end()[-2], b.strides.back()},
+            a.batch.size(),
+            a.rows.size(),
+            b.spec.shape.back(),
+            a.depth.size()};
+  if (!a.is_matrix()) p.gathered = a;
   p.kernels = context.simd().gemm;
   if (kernel.program) {
     p.epilogue = translate(*kernel.program, context);
@@ -173,7 +171,7 @@ Product describe_product(const compiler::Kernel& kernel, const JobContext& conte
     p.result = context.address_of(kernel.outputs[0]);
   }
   if (kernel.node->spec.dtype == DType::Float32) p.depth_parts = choose_depth_parts(p);
-  if (p.columns == 1) {
+  if (p.columns == 1 && !p.gathered) {
     // A column would fill one lane of each vector. Its transpose is the same in memory.
     std::swap(p.a, p.b);
     std::swap(p.rows, p.columns);

@@ -140,8 +140,9 @@ std::string literal(DType dtype, double number) {
   return literal(dtype, element.data());
 }
 
-std::string strided_offset(Shape shape, Strides strides, const std::string& position) {
-  merge_axes(shape, strides);
+std::string strided_offset(const compiler::StridedAxes& axes, const std::string& position) {
+  const auto& [shape, strides] = axes;
+  if (axes.size() == 0) return "0";
   const Strides spans = row_major_strides(shape);
   std::string sum;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {

@@ -37,8 +37,8 @@ std::string convert(DType from, DType to, const std::string& computed);
 std::string literal(DType dtype, const void* element);
 std::string literal(DType dtype, double number);
 
-/// The elements from the start of an array to row-major `position` of a view with these strides.
-std::string strided_offset(Shape shape, Strides strides, const std::string& position);
+/// The elements from the start of an array to row-major `position` along `axes`.
+std::string strided_offset(const compiler::StridedAxes& axes, const std::string& position);
 
 /// `kernels` with the prelude and the helper functions that they call.
 std::string complete_source(Dialect dialect, const std::string& kernels, bool has_long_indices);

@@ -75,8 +75,8 @@ class ElementWriter {
   std::string load(int input) const {
     const View& view = program_.inputs[input];
     if (moves_words(view)) return text("in", input, "[lane]");
-    return decode(view.spec.dtype,
-                  text(context_.pointer(view), "[", strided_offset(view.spec.shape, view.strides, "i"), "]"));
+    return decode(view.spec.dtype, text(context_.pointer(view), "[",
+                                        strided_offset({view.spec.shape, view.strides}, "i"), "]"));
   }
 
   std::string expression(const Instruction& instruction) const {

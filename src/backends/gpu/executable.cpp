@@ -17,6 +17,12 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
     case Op::ArgReduce:
     case Op::Cumulate:
     case Op::ArgSort: return axis_tasks(kernel, context);
+    case Op::Attention:
+    case Op::AttentionGradient: return attention_tasks(kernel, context);
+    case Op::Fold:
+    case Op::ArgFold: return {fold_task(kernel, context)};
+    case Op::Pad:
+    case Op::Bitcast:
     case Op::Concatenate:
     case Op::Gather:
     case Op::Scatter:

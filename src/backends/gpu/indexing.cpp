@@ -1,6 +1,7 @@
 // Kernels that move elements by position. No index, however wrong, reaches outside an array.
 #include <algorithm>
 
+#include <numeric>
 #include "backends/gpu/helpers.h"
 #include "backends/gpu/task.h"
 
@@ -122,6 +123,42 @@ std::vector<Task> concatenate(const Kernel& kernel, const TaskContext& context) 
   return tasks;
 }
 
+Task pad(const Kernel& kernel, const TaskContext& context) {
+  const ir::Node& node = *kernel.node;
+  const Shape& inner = kernel.inputs[0].spec.shape;
+  const Strides spans = row_major_strides(node.spec.shape);
+  std::string code = "idx from = 0, place;\nbool is_inside = true;\n";
+  for (std::size_t axis = 0; axis < inner.size(); ++axis) {
+    code += expand(
+        "place = i / $span % $outer - $before;\n"
+        "is_inside = is_inside && place >= 0 && place % $step == 0 && place / $step < $inner;\n"
+        "from = from * $inner + place / $step;\n",
+        {{"span", spans[axis]},
+         {"outer", node.spec.shape[axis]},
+         {"inner", inner[axis]},
+         {"before", node.attributes[2 * axis]},
+         {"step", node.attributes[2 * axis + 1]}});
+  }
+  Task task;
+  context.declare(task, kernel.inputs, kernel.outputs);
+  task.cover(node.spec.size(),
+             text(code, context.pointer(kernel.outputs[0]), "[i] = is_inside ? ",
+                  context.pointer(kernel.inputs[0]), "[from] : *", context.pointer(kernel.inputs[1]), ";\n"));
+  return task;
+}
+
+Task bitcast(const Kernel& kernel, const TaskContext& context) {
+  const Storage from = context.place_of(kernel.inputs[0]);
+  const auto word = static_cast<std::int64_t>(
+      std::gcd(std::gcd(size_of(kernel.inputs[0].spec.dtype), size_of(kernel.node->spec.dtype)), 8));
+  const std::string type = text("u", 8 * word);
+  Task task;
+  context.declare(task, kernel.inputs, kernel.outputs);
+  task.cover(from.bytes / word, text(pointer_to(context.place_of(kernel.outputs[0]), type),
+                                     "[i] = ", pointer_to(from, type), "[i];\n"));
+  return task;
+}
+
 Task check_index(const Kernel& kernel, TaskContext& context) {
   const ir::Node& node = *kernel.node;
   const DType dtype = kernel.inputs[0].spec.dtype;
@@ -148,6 +185,8 @@ std::vector<Task> indexing_tasks(const Kernel& kernel, TaskContext& context) {
     case Op::Gather: return {gather(kernel, context)};
     case Op::Scatter: return scatter(kernel, context);
     case Op::Concatenate: return concatenate(kernel, context);
+    case Op::Pad: return {pad(kernel, context)};
+    case Op::Bitcast: return {bitcast(kernel, context)};
     default: return {check_index(kernel, context)};
   }
 }

@@ -1,4 +1,5 @@
 // Matrix products: a tiled kernel with its epilogue fused in, or the vendor's library for large ones.
+// A convolution is a product whose left operand spans several axes, and is loaded into the same tiles.
 #include <algorithm>
 
 #include "backends/gpu/backend.h"
@@ -26,7 +27,7 @@ for (idx step = 0; step < $part_depth; step += $slab) {
 for (int n = 0; n < $slab * $tile; n += 256) {
 const int e = n + t, a_k = $a_k, a_row = $a_row, b_k = $b_k, b_column = $b_column;
 const idx k = k_first + step;
-slab_a[a_k * ($tile + 1) + a_row] = top + a_row < $rows && k + a_k < $depth ? a[(top + a_row) * $a_row_stride + (k + a_k) * $a_k_stride] : 0;
+slab_a[a_k * ($tile + 1) + a_row] = top + a_row < $rows && k + a_k < $depth ? a[$a_row_offset + $a_k_offset] : 0;
 slab_b[b_k * ($tile + 1) + b_column] = left + b_column < $columns && k + b_k < $depth ? b[(k + b_k) * $b_k_stride + (left + b_column) * $b_column_stride] : 0;
 }
 BARRIER;
@@ -55,22 +56,22 @@ constexpr std::int64_t kManyBlocks = 128;
 
 struct Product {
   const compiler::Kernel& kernel;
-  const View& a;
+  compiler::LeftOperand a;
   const View& b;
+  compiler::StridedAxes b_batch;
   DType dtype;
-  Shape batch_shape;
   std::int64_t batches, rows, columns, depth;
 
   explicit Product(const compiler::Kernel& kernel)
       : kernel(kernel),
-        a(kernel.inputs[0]),
+        a(compiler::LeftOperand::of(*kernel.node, kernel.inputs[0])),
         b(kernel.inputs[1]),
-        dtype(a.spec.dtype),
-        batch_shape(a.spec.shape.begin(), a.spec.shape.end() - 2),
-        batches(element_count(batch_shape)),
-        rows(a.spec.shape.end()[-2]),
+        b_batch(b, 0, rank_of(b.spec.shape) - 2),
+        dtype(b.spec.dtype),
+        batches(a.batch.size()),
+        rows(a.rows.size()),
         columns(b.spec.shape.back()),
-        depth(a.spec.shape.back()) {}
+        depth(a.depth.size()) {}
 
   std::int64_t size() const { return batches * rows * columns; }
   std::int64_t bytes() const { return size() * static_cast<std::int64_t>(size_of(dtype)); }
@@ -78,8 +79,6 @@ struct Product {
     return batches * ceil_div(rows, side) * ceil_div(columns, side);
   }
 };
-
-Strides batch_strides(const View& view) { return {view.strides.begin(), view.strides.end() - 2}; }
 
 /// Statements that deliver `product` for position `i`.
 std::string finish(const Product& p, const TaskContext& context, Task& task) {
@@ -131,7 +130,7 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
     delivery = finish(p, context, tasks[0]);
   }
 
-  const bool a_along_k = p.a.strides.back() == 1;
+  const bool a_along_k = p.a.depth.strides.back() == 1;
   const bool b_along_k = p.b.strides.back() != 1;
   const auto depth_of = [&](bool along_k) { return along_k ? text("e % ", slab) : text("e / ", tile); };
   const auto side_of = [&](bool along_k) { return along_k ? text("e / ", slab) : text("e % ", tile); };
@@ -149,14 +148,14 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
                              {"tiles_across", ceil_div(p.columns, tile)},
                              {"parts", parts},
                              {"part_depth", part_depth},
-                             {"a", context.pointer(p.a)},
-                             {"a_batch", strided_offset(p.batch_shape, batch_strides(p.a), "batch")},
+                             {"a", context.pointer(p.kernel.inputs[0])},
+                             {"a_batch", strided_offset(p.a.batch, "batch")},
                              {"a_k", depth_of(a_along_k)},
                              {"a_row", side_of(a_along_k)},
-                             {"a_row_stride", p.a.strides.end()[-2]},
-                             {"a_k_stride", p.a.strides.back()},
+                             {"a_row_offset", strided_offset(p.a.rows, "(top + a_row)")},
+                             {"a_k_offset", strided_offset(p.a.depth, "(k + a_k)")},
                              {"b", context.pointer(p.b)},
-                             {"b_batch", strided_offset(p.batch_shape, batch_strides(p.b), "batch")},
+                             {"b_batch", strided_offset(p.b_batch, "batch")},
                              {"b_k", depth_of(b_along_k)},
                              {"b_column", side_of(b_along_k)},
                              {"b_k_stride", p.b.strides.end()[-2]},
@@ -166,28 +165,28 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
   return tasks;
 }
 
-/// The view as a BLAS takes it, if it can: one contiguous axis, and evenly spaced matrices.
-std::optional<LibraryProduct::Operand> library_operand(const View& view, Shape batch_shape) {
+/// Matrices as a BLAS takes them, if it can: with one contiguous axis, and evenly spaced.
+std::optional<LibraryProduct::Operand> library_operand(const compiler::StridedAxes& batch, const Shape& shape,
+                                                       const Strides& strides) {
   constexpr std::int64_t kLargest = std::numeric_limits<std::int32_t>::max();
-  Strides strides = batch_strides(view);
-  merge_axes(batch_shape, strides);
-  const bool is_transposed = view.strides.back() != 1;
-  const std::int64_t leading = view.strides.end()[is_transposed ? -1 : -2];
-  const bool fits = view.strides.end()[is_transposed ? -2 : -1] == 1 &&
-                    leading >= view.spec.shape.end()[is_transposed ? -2 : -1] && leading <= kLargest &&
-                    strides.size() == 1 && strides[0] >= 0 && std::ranges::max(view.spec.shape) <= kLargest;
+  const int contiguous = strides[1] == 1 ? 1 : 0;
+  const std::int64_t leading = strides[1 - contiguous];
+  const bool fits = strides[contiguous] == 1 && leading >= shape[contiguous] && batch.strides.size() == 1 &&
+                    batch.strides[0] >= 0 &&
+                    std::max({leading, shape[0], shape[1], batch.size()}) <= kLargest;
   if (!fits) return std::nullopt;
-  return LibraryProduct::Operand{{}, is_transposed, leading, strides[0]};
+  return LibraryProduct::Operand{{}, contiguous == 0, leading, batch.strides[0]};
 }
 
 /// Empty unless the product is large enough to repay a separate pass for its epilogue.
 std::vector<Task> library_tasks(const Product& p, TaskContext& context) {
   constexpr double kLeastWork = 1 << 27;
-  if (p.dtype != DType::Float32 || std::min({p.rows, p.columns, p.depth}) < 64 ||
+  if (p.dtype != DType::Float32 || !p.a.is_matrix() || std::min({p.rows, p.columns, p.depth}) < 64 ||
       static_cast<double>(p.size()) * static_cast<double>(p.depth) < kLeastWork)
     return {};
-  const auto a = library_operand(p.a, p.batch_shape);
-  const auto b = library_operand(p.b, p.batch_shape);
+  const auto a = library_operand(p.a.batch, {p.rows, p.depth}, {p.a.rows.strides[0], p.a.depth.strides[0]});
+  const auto b =
+      library_operand(p.b_batch, {p.depth, p.columns}, {p.b.strides.end()[-2], p.b.strides.back()});
   Driver& driver = context.backend().driver();
   if (!a || !b || !driver.has_product_library()) return {};
 
@@ -198,7 +197,7 @@ std::vector<Task> library_tasks(const Product& p, TaskContext& context) {
   const LibraryProduct unbound{
       p.batches, p.rows, p.columns, p.depth, *a, *b, {}, {}, context.backend().allows_tf32()};
   std::vector<Task> tasks(1);
-  tasks[0].on_host = [&driver, unbound, c, scratch, at_a = context.place_of(p.a),
+  tasks[0].on_host = [&driver, unbound, c, scratch, at_a = context.place_of(p.kernel.inputs[0]),
                       at_b = context.place_of(p.b)](Bindings bindings) {
     LibraryProduct product = unbound;
     product.a.data = locate(at_a, bindings);

@@ -84,6 +84,9 @@ std::string element_statements(const compiler::ElementProgram& program, const Ta
 Task element_task(const compiler::ElementProgram& program, const TaskContext& context);
 std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context);
 std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& context);
+Task fold_task(const compiler::Kernel& kernel, const TaskContext& context);
+bool has_attention_kernel(const ir::Node& node);
+std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context);
 std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
 Task control_task(const compiler::Kernel& kernel, const TaskContext& context);
 

@@ -1,7 +1,8 @@
 // One thread's block of a matrix product.
 //
 // The register tile broadcasts from `a` and loads vectors from `b`. So `a` may have any strides, and
-// `b` is packed only when its rows are not whole, nearby vectors: small layers copy nothing.
+// `b` is packed only when its rows are not whole, nearby vectors: small layers copy nothing. The
+// windows of a convolution are read in place too, through an offset for each row and each step of depth.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/gemm.cpp"
 #include <hwy/foreach_target.h>
@@ -12,6 +13,7 @@
 
 #include "backends/cpu/memory.h"
 #include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/walker.h"
 #include "graph/shapes.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -40,9 +42,11 @@ struct Tile {
   std::int64_t depth;
   std::int64_t tail;  // the lanes of the last vector that belong to c
   bool resume;
+  const std::int64_t* row_offsets;  // if `a` is gathered
+  const std::int64_t* depth_offsets;
 };
 
-template <class T, int kRows, int kVectors>
+template <class T, int kRows, int kVectors, bool kGathers>
 void multiply_tile(const Tile<T>& tile) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
@@ -62,11 +66,16 @@ void multiply_tile(const Tile<T>& tile) {
   const T* a = tile.a.data;
   const T* b = tile.b;
   const std::int64_t a_row_stride = tile.a.row_stride;
-  for (std::int64_t k = tile.depth; k > 0; --k, a += tile.a.column_stride, b += tile.b_stride) {
+  [[maybe_unused]] const T* rows[kRows];
+  if constexpr (kGathers) {
+    STOKER_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = a + tile.row_offsets[r];
+  }
+  for (std::int64_t k = 0; k < tile.depth;
+       ++k, a += kGathers ? 0 : tile.a.column_stride, b += tile.b_stride) {
     V right[kVectors];
     STOKER_UNROLL for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(d, b + v * kWidth);
     STOKER_UNROLL for (int r = 0; r < kRows; ++r) {
-      const V left = hn::Set(d, a[r * a_row_stride]);
+      const V left = hn::Set(d, kGathers ? rows[r][tile.depth_offsets[k]] : a[r * a_row_stride]);
       STOKER_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(left, right[v], sums[r][v]);
     }
   }
@@ -80,16 +89,17 @@ void multiply_tile(const Tile<T>& tile) {
 template <class T>
 using Multiplier = void (*)(const Tile<T>&);
 
-template <class T, int kRows, int kVectors>
+template <class T, int kRows, int kVectors, bool kGathers>
 constexpr Multiplier<T> multiplier_for() {
-  if constexpr (kRows <= kTileRows || 2 * kVectors <= kTileVectors) return multiply_tile<T, kRows, kVectors>;
+  if constexpr (kRows <= kTileRows || 2 * kVectors <= kTileVectors)
+    return multiply_tile<T, kRows, kVectors, kGathers>;
   return nullptr;
 }
 
 /// Indexed by (rows - 1) * kTileVectors + vectors - 1.
-template <class T>
+template <class T, bool kGathers>
 constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-  return std::array{multiplier_for<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>()...};
+  return std::array{multiplier_for<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1, kGathers>()...};
 }(std::make_integer_sequence<int, kNarrowTileRows * kTileVectors>());
 
 /// Packs four adjacent columns of `from`, whose columns are contiguous. Returns the rows it did.
@@ -147,7 +157,7 @@ void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to)
   }
 }
 
-template <class T>
+template <class T, bool kGathers>
 class BlockProduct {
  public:
   explicit BlockProduct(const GemmBlock<T>& block)
@@ -157,7 +167,7 @@ class BlockProduct {
     const bool is_reread = block.rows > 2 * most_rows_;
     packs_b_ = block.b.column_stride != 1 || block.columns % kLanes<T> != 0 ||
                (is_reread && std::abs(block.b.row_stride) > kNearby);
-    packs_a_ = block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 &&
+    packs_a_ = !kGathers && block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 &&
                block.columns > kPanelColumns<T>;
     if (packs_a_ || packs_b_) {
       const std::int64_t depth = std::min(block.depth, kGemmDepth);
@@ -173,7 +183,7 @@ class BlockProduct {
     }
   }
 
-  void run() const {
+  void run() {
     const std::int64_t passes = std::max<std::int64_t>(1, ceil_div(block_.depth, kGemmDepth));
     const std::int64_t step = ceil_div(block_.depth, passes);
     for (std::int64_t pass = 0; pass < passes; ++pass) {
@@ -189,7 +199,12 @@ class BlockProduct {
     return reinterpret_cast<T*>(thread_scratch(use, elements * sizeof(T)));
   }
 
-  void run_pass(std::int64_t first_k, std::int64_t depth, bool is_last) const {
+  void run_pass(std::int64_t first_k, std::int64_t depth, bool is_last) {
+    if constexpr (kGathers) {
+      Walker along_depth(block_.gathering.axes->depth, block_.gathering.first_k + first_k);
+      std::generate_n(depth_offsets_.begin(), depth, [&] { return along_depth.next(); });
+      along_rows_.emplace(block_.gathering.axes->rows, block_.gathering.first_row);
+    }
     for (std::int64_t j = 0; packs_b_ && j < block_.columns; j += kPanelColumns<T>) {
       pack(block_.b.from(first_k, j), depth, std::min(kPanelColumns<T>, block_.columns - j),
            packed_b_ + j * depth);
@@ -212,9 +227,9 @@ class BlockProduct {
     }
   }
 
-  void multiply_strip(std::int64_t row, std::int64_t rows, std::int64_t first_k, std::int64_t depth,
-                      T* c) const {
-    Matrix<const T> a = block_.a.from(row, first_k);
+  void multiply_strip(std::int64_t row, std::int64_t rows, std::int64_t first_k, std::int64_t depth, T* c) {
+    Matrix<const T> a = kGathers ? block_.a : block_.a.from(row, first_k);
+    if constexpr (kGathers) std::generate_n(row_offsets_.begin(), rows, [&] { return along_rows_->next(); });
     if (packs_a_) {
       pack<T>({a.data, a.column_stride, 1}, depth, rows, packed_a_);
       a = {packed_a_, 1, round_up(rows, kLanes<T>)};
@@ -222,7 +237,7 @@ class BlockProduct {
     for (std::int64_t j = 0; j < block_.columns; j += kPanelColumns<T>) {
       const std::int64_t columns = std::min(kPanelColumns<T>, block_.columns - j);
       const std::int64_t vectors = ceil_div(columns, kLanes<T>);
-      kMultipliers<T>[(rows - 1) * kTileVectors + vectors - 1]({
+      kMultipliers<T, kGathers>[(rows - 1) * kTileVectors + vectors - 1]({
           .a = a,
           .b = packs_b_ ? packed_b_ + j * depth : block_.b.at(first_k, j),
           .b_stride = packs_b_ ? vectors * kLanes<T> : block_.b.row_stride,
@@ -230,7 +245,9 @@ class BlockProduct {
           .c_stride = c_.row_stride,
           .depth = depth,
           .tail = columns - (vectors - 1) * kLanes<T>,
-          .resume = first_k > 0,
+          .resume = first_k > 0 || block_.adds_to_c,
+          .row_offsets = row_offsets_.data(),
+          .depth_offsets = depth_offsets_.data(),
       });
     }
   }
@@ -242,11 +259,14 @@ class BlockProduct {
   T* packed_a_ = nullptr;
   T* packed_b_ = nullptr;
   Matrix<T> c_{};
+  std::optional<Walker> along_rows_;
+  std::array<std::int64_t, kGathers ? kNarrowTileRows : 0> row_offsets_{};
+  std::array<std::int64_t, kGathers ? kGemmDepth : 0> depth_offsets_{};
 };
 
 template <class T>
 void multiply_block(const GemmBlock<T>& block) {
-  BlockProduct<T>(block).run();
+  block.gathering.axes != nullptr ? BlockProduct<T, true>(block).run() : BlockProduct<T, false>(block).run();
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "backends/cpu/simd/lane_code.h"
+#include "compile/plan.h"
 #include "graph/op.h"
 #include "runtime/function_ref.h"
 
@@ -28,12 +29,20 @@ inline constexpr std::int64_t kGemmColumns = 256;
 inline constexpr std::int64_t kGemmRows = 288;
 inline constexpr std::int64_t kGemmDepth = 256;
 
+/// Where a block lies in a left operand whose rows and depth span several axes.
+struct Gathering {
+  const compiler::LeftOperand* axes = nullptr;
+  std::int64_t first_row = 0, first_k = 0;
+};
+
 /// c = a b. Every element is one chain of multiply-adds in order of depth, however it is blocked.
 template <class T>
 struct GemmBlock {
   std::int64_t rows, columns, depth;
   Matrix<const T> a, b;
   Matrix<T> c;
+  bool adds_to_c = false;
+  Gathering gathering;  // if it has axes, they take the place of the strides of `a`
   /// If set, takes dense groups of finished rows while they are in L1, in place of `c`.
   FunctionRef<void(std::int64_t first_row, std::int64_t rows, const T* values)> epilogue;
 };
@@ -59,6 +68,35 @@ struct RowKernels {
                           float* sums);
   void (*subtract_row_max)(const float* x, std::int64_t rows, std::int64_t length, float* out);
   void (*divide_by_row_sum)(float* x, std::int64_t rows, std::int64_t length);
+  /// Turns `g`, the gradient of the softmax `y`, into that of its input.
+  void (*softmax_gradient)(const float* y, std::int64_t rows, std::int64_t length, float* g);
+  /// Adds `share` of `bias`, a row or one value, to `x`. Where the bias is minus infinity, writes `hidden`.
+  void (*add_bias)(const float* bias, bool is_one_value, float share, float hidden, std::int64_t length,
+                   float* x);
+};
+
+/// One place of a fold. Each tap is the offset of a run of channels.
+template <class T>
+struct FoldRow {
+  const T* x = nullptr;
+  const T* weights = nullptr;
+  const std::int64_t* x_taps = nullptr;
+  const std::int64_t* weight_taps = nullptr;
+  std::int64_t taps = 0, channels = 0;
+  bool wants_position = false;  // of the maximum, as int32
+  void* out = nullptr;
+};
+
+struct FoldKernels {
+  void (*sum)(const FoldRow<float>&);
+  void (*max)(const FoldRow<float>&);
+};
+
+/// Each gives null where it has no SIMD form.
+struct WordKernels {
+  /// For adjacent elements.
+  Converter (*converter)(DType from, DType to);
+  TileFunction (*find)(ir::Op op, DType dtype);
 };
 
 struct SimdKernels {
@@ -67,6 +105,8 @@ struct SimdKernels {
   const LaneKernels* lanes;
   const MathKernels* math;
   const RowKernels* rows;
+  const FoldKernels* folds;
+  const WordKernels* words;
 };
 
 /// Those that this processor can run, widest first.
@@ -79,5 +119,7 @@ const GemmKernels* gemm_kernels(SimdTarget target);
 const LaneKernels* lane_kernels(SimdTarget target);
 const MathKernels* math_kernels(SimdTarget target);
 const RowKernels* row_kernels(SimdTarget target);
+const FoldKernels* fold_kernels(SimdTarget target);
+const WordKernels* word_kernels(SimdTarget target);
 
 }  // namespace stoker::cpu

@@ -11,6 +11,10 @@
 
 #include "graph/convert.h"
 
+namespace stoker::compiler {
+struct StridedAxes;
+}
+
 namespace stoker::runtime {
 class HostReader;
 }
@@ -59,7 +63,7 @@ enum class LaneOp : std::uint8_t {
   Call,
   Convert,
   Read,      // any layout and dtype
-  ReadRows,  // 32-bit rows that repeat or are constant: a broadcast bias, a value per row
+  ReadRows,  // 32-bit rows, each dense or of one value: a broadcast, a slice, a transpose of outer axes
   Iota,
 };
 
@@ -71,8 +75,9 @@ struct LaneInstruction {
   bool a_is_uniform = false;  // Select and ReadRows
   bool b_is_uniform = false;
   std::uint16_t a = 0, b = 0, c = 0, out = 0;
-  std::int64_t stride = 0;   // bytes: between Convert's and Iota's elements, or ReadRows' rows
+  std::int64_t stride = 0;   // bytes: between Convert's and Iota's elements
   std::int64_t columns = 0;  // ReadRows
+  const compiler::StridedAxes* rows = nullptr;
   TileFunction call = nullptr;
   Converter convert = nullptr;
   const runtime::HostReader* reader = nullptr;

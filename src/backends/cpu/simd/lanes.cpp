@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/walker.h"
 #include "runtime/host_reader.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -34,11 +35,11 @@ HWY_INLINE V keep_if(M wins, V x, V y) {
 HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, std::int64_t first,
                             std::int64_t count, float* out) {
   const Full d;
-  const std::byte* row = base + first / op.columns * op.stride;
+  Walker rows(*op.rows, first / op.columns);
   std::int64_t column = first % op.columns;
-  for (const float* end = out + count; out < end; row += op.stride, column = 0) {
+  for (const float* end = out + count; out < end; column = 0) {
     const std::int64_t run = std::min<std::int64_t>(op.columns - column, end - out);
-    const auto* from = reinterpret_cast<const float*>(row);
+    const auto* from = reinterpret_cast<const float*>(base) + rows.next();
     for (std::int64_t i = 0; i < run; i += kLanesOf<Full>) {
       hn::StoreU(op.a_is_uniform ? hn::Set(d, *from) : load_first(d, from + column + i, run - i), d, out + i);
     }

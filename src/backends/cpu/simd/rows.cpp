@@ -103,7 +103,30 @@ void divide_by_row_sum(float* x, std::int64_t rows, std::int64_t length) {
 
 }  // namespace
 
-constexpr RowKernels kRowKernels{sum_each_row, sum_each_column, subtract_row_max, divide_by_row_sum};
+void softmax_gradient(const float* y, std::int64_t rows, std::int64_t length, float* g) {
+  for (std::int64_t row = 0; row < rows; ++row, y += length, g += length) {
+    V along = hn::Zero(d);
+    for (std::int64_t i = 0; i < length; i += kLanes)
+      along = hn::MulAdd(load_first(d, y + i, length - i), load_first(d, g + i, length - i), along);
+    along = hn::SumOfLanes(d, along);
+    for (std::int64_t i = 0; i < length; i += kLanes)
+      store_first(hn::Mul(load_first(d, y + i, length - i), hn::Sub(load_first(d, g + i, length - i), along)),
+                  d, g + i, length - i);
+  }
+}
+
+void add_bias(const float* bias, bool is_one_value, float share, float hidden, std::int64_t length,
+              float* x) {
+  for (std::int64_t i = 0; i < length; i += kLanes) {
+    const V offset = is_one_value ? hn::Set(d, *bias) : load_first(d, bias + i, length - i);
+    const V sum = hn::MulAdd(offset, hn::Set(d, share), load_first(d, x + i, length - i));
+    store_first(hn::IfThenElse(hn::Eq(offset, hn::Set(d, -INFINITY)), hn::Set(d, hidden), sum), d, x + i,
+                length - i);
+  }
+}
+
+constexpr RowKernels kRowKernels{sum_each_row,      sum_each_column,  subtract_row_max,
+                                 divide_by_row_sum, softmax_gradient, add_bias};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,0 +1,86 @@
+// Pooling and depthwise convolution: a few strided taps, combined for a run of channels at a time.
+#include "backends/cpu/combine.h"
+#include "backends/cpu/job.h"
+#include "backends/cpu/walker.h"
+#include "graph/shapes.h"
+
+namespace stoker::cpu {
+namespace {
+
+using compiler::StridedAxes;
+
+struct FoldOperand {
+  Address address;
+  StridedAxes places;
+  std::vector<std::int64_t> taps;
+
+  FoldOperand(const compiler::View& view, const Axes& folded, const JobContext& context)
+      : address(context.address_of(view)), places(view, other_axes(folded, rank_of(view.spec.shape) - 1)) {
+    const StridedAxes axes(view, folded);
+    taps.resize(axes.size());
+    Walker walker(axes, 0);
+    for (std::int64_t& tap : taps) tap = walker.next();
+  }
+};
+
+/// Any dtype but float32, which has SIMD kernels.
+template <class T>
+void fold_plainly(const FoldRow<T>& row, ir::Combine combine) {
+  for (std::int64_t c = 0; c < row.channels; ++c) {
+    T best = combine == ir::Combine::Max ? row.x[row.x_taps[0] + c] : T(0);
+    std::int32_t where = 0;
+    for (std::int32_t tap = 0; tap < row.taps; ++tap) {
+      const T next = row.x[row.x_taps[tap] + c];
+      if (combine == ir::Combine::Sum) {
+        best += row.weights != nullptr ? next * row.weights[row.weight_taps[tap] + c] : next;
+      } else if (displaces<true>(next, best)) {
+        best = next, where = tap;
+      }
+    }
+    if (row.wants_position) {
+      static_cast<std::int32_t*>(row.out)[c] = where;
+    } else {
+      static_cast<T*>(row.out)[c] = best;
+    }
+  }
+}
+
+}  // namespace
+
+Job fold_job(const compiler::Kernel& kernel, const JobContext& context) {
+  const ir::Node& node = *kernel.node;
+  const std::int64_t channels = node.spec.shape.back();
+  const FoldOperand x(kernel.inputs.front(), ir::folded_axes(node), context);
+  const FoldOperand weights(kernel.inputs.back(), ir::folded_axes(node), context);
+
+  Job job = context.job_for(kernel);
+  job.tasks = x.places.size();
+  job.nanoseconds =
+      static_cast<double>(job.tasks * std::ssize(x.taps)) * (1 + 0.04 * static_cast<double>(channels));
+  visit_compute_type(kernel.inputs[0].spec.dtype, [&]<class T>(T) {
+    job.run = [=, has_weights = kernel.inputs.size() == 2, out = context.address_of(kernel.outputs[0]),
+               row_bytes = node.spec.bytes() / job.tasks, combine = node.combine(), op = node.op,
+               simd = context.simd().folds](Bindings bindings, std::int64_t first, std::int64_t last) {
+      Walker x_places(x.places, first);
+      Walker weight_places(weights.places, first);
+      FoldRow<T> row{.x_taps = x.taps.data(),
+                     .weight_taps = weights.taps.data(),
+                     .taps = std::ssize(x.taps),
+                     .channels = channels,
+                     .wants_position = op == ir::Op::ArgFold};
+      for (std::int64_t task = first; task < last; ++task) {
+        row.x = x.address.in<T>(bindings) + x_places.next();
+        if (has_weights) row.weights = weights.address.in<T>(bindings) + weight_places.next();
+        row.out = out.in(bindings) + task * row_bytes;
+        if constexpr (std::same_as<T, float>) {
+          (combine == ir::Combine::Max ? simd->max : simd->sum)(row);
+        } else {
+          fold_plainly(row, combine);
+        }
+      }
+    };
+  });
+  return job;
+}
+
+}  // namespace stoker::cpu

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/arguments.h"
+#include "stoker/creation.h"
+#include "stoker/elementwise.h"
+#include "stoker/nn.h"
+#include "stoker/shaping.h"
+
+namespace stoker {
+namespace {
+
+void require_matching(const Array& query, const Array& key, const Array& value) {
+  const Shape& q = query.shape();
+  const Shape& k = key.shape();
+  const bool matches = q.size() == 4 && k.size() == 4 && value.ndim() == 4 && q[0] == k[0] && q[3] == k[3] &&
+                       k[2] > 0 && q[2] % k[2] == 0 && with_extent(value.shape(), 3, k[3]) == k;
+  if (!matches) {
+    throw ValueError(text("attention: the query ", q, ", key ", k, " and value ", value.shape(),
+                          " must be 4D arrays of [batch, tokens, heads, width], where the key has the "
+                          "query's batch and width and the value's tokens and heads."));
+  }
+}
+
+Array aligned_with_scores(std::string_view what, const Array& x, const Shape& scores) {
+  if (broadcast_shapes(x.shape(), scores) != scores)
+    throw ValueError(text("attention: a ", what, " of shape ", x.shape(),
+                          " does not broadcast to [batch, heads, queries, keys] = ", scores));
+  return reshape(x, joined(Shape(4 - x.ndim(), 1), x.shape()));
+}
+
+}  // namespace
+
+Array attention(const Array& query, const Array& key, const Array& value, const AttentionOptions& options) {
+  require_matching(query, key, value);
+  const DeviceScope scope = detail::beside(query);
+  const DType dtype = detail::inexact_dtype(promote_types(result_type(query, key), value.dtype()));
+  detail::require_real("attention", dtype);
+  const Shape result = with_extent(query.shape(), 3, value.shape()[3]);
+  if (query.size() == 0 || value.size() == 0) return zeros(result, dtype);
+
+  const auto wide = [&](const Array& x) { return detail::widened(astype(x, dtype)); };
+  const std::int64_t group = query.shape()[2] / key.shape()[2];
+  const Array scaled =
+      wide(query) * options.scale.value_or(1 / std::sqrt(static_cast<double>(query.shape()[3])));
+  Arrays inputs{scaled, repeat(wide(key), group, 2), repeat(wide(value), group, 2)};
+  if (options.bias || options.mask) {
+    const Shape scores{result[0], result[2], result[1], key.shape()[1]};
+    const Array bias = options.bias
+                           ? aligned_with_scores("bias", astype(*options.bias, scaled.dtype()), scores)
+                           : zeros({}, scaled.dtype());
+    inputs.push_back(options.mask ? where(aligned_with_scores("mask", *options.mask, scores), bias, -INFINITY)
+                                  : bias);
+  }
+  const auto build = [&](ir::Graph&, const ir::Values& values) {
+    return ir::Values{ir::add_node(ir::Op::Attention, {scaled.dtype(), result}, values,
+                                   {options.is_causal ? 1 : 0, std::max(query.shape()[3], result[3])})};
+  };
+  return astype(detail::apply_graph(build, inputs)[0], dtype);
+}
+
+}  // namespace stoker
