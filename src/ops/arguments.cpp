@@ -11,7 +11,7 @@ namespace stoker::detail {
 
 int checked_axis(std::string_view op, int axis, int rank) {
   if (axis < -rank || axis >= rank)
-    throw ValueError(text(op, ": axis ", axis, " is out of range for an array with ", rank, " axes"));
+    throw ValueError(text(op, ": axis ", axis, " is out of bounds for array of dimension ", rank));
   return axis < 0 ? axis + rank : axis;
 }
 

@@ -8,7 +8,6 @@ from keras.src.backend.config import floatx
 
 from stoker import _core, _origins
 from stoker.keras_backend import core, image, linalg, math, nn, numpy, random
-from stoker.keras_backend._unsupported import unsupported
 from stoker.keras_backend.core import (
     Variable,
     cast,
@@ -19,9 +18,12 @@ from stoker.keras_backend.core import (
     device_scope,
     is_tensor,
     random_seed_dtype,
+    scatter,
     shape,
     stop_gradient,
 )
+from stoker.keras_backend.rnn import bidirectional_gru, bidirectional_lstm, cudnn_ok, gru, lstm, rnn
+from stoker.keras_backend.transforms import vectorized_map
 
 SUPPORTS_COMPLEX_DTYPES = True
 SUPPORTS_RAGGED_TENSORS = False
@@ -30,24 +32,12 @@ SUPPORTS_SPARSE_TENSORS = False
 # more than a step does.
 IS_THREAD_SAFE = False
 
-vectorized_map = unsupported("vectorized_map")
-rnn = unsupported("rnn")
-lstm = unsupported("lstm")
-gru = unsupported("gru")
-bidirectional_lstm = unsupported("bidirectional_lstm")
-bidirectional_gru = unsupported("bidirectional_gru")
-
-
-def cudnn_ok(*args: object, **kwargs: object) -> bool:
-    return False
-
-
 __all__ = [
     "IS_THREAD_SAFE", "SUPPORTS_COMPLEX_DTYPES", "SUPPORTS_RAGGED_TENSORS", "SUPPORTS_SPARSE_TENSORS",
     "Variable", "bidirectional_gru", "bidirectional_lstm", "cast", "compute_output_spec", "cond",
     "convert_to_numpy", "convert_to_tensor", "core", "cudnn_ok", "device_scope", "gru", "image", "is_tensor",
-    "linalg", "lstm", "math", "name_scope", "nn", "numpy", "random", "random_seed_dtype", "rnn", "shape",
-    "stop_gradient", "vectorized_map",
+    "linalg", "lstm", "math", "name_scope", "nn", "numpy", "random", "random_seed_dtype", "rnn", "scatter",
+    "shape", "stop_gradient", "vectorized_map",
 ]  # fmt: skip
 
 _core.set_default_float(floatx)

@@ -1,5 +1,6 @@
 """Keras' control flow on nested arrays, over the engine's on flat lists."""
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from stoker import _core
 from stoker._core import Array, ops
 from stoker._trees import Structure, flatten_arrays
-from stoker.keras_backend._unsupported import refuse
+
+# Set during an eager step, whose loops are there to be stepped through.
+is_stepping = contextvars.ContextVar("is_stepping", default=False)
 
 
 def _region(function: Callable[..., Any], *args: Any) -> Any:
@@ -22,7 +25,10 @@ def _region(function: Callable[..., Any], *args: Any) -> Any:
     result = function(*args)
     if any(before.get(key) is not value for key, value in scope.state_mapping.items()):
         if not in_symbolic_scope():
-            refuse("assigning variables in traced control flow under a StatelessScope")
+            raise NotImplementedError(
+                "Under a StatelessScope, a compiled branch or loop cannot assign a variable. "
+                "Return the new value from it, and assign that."
+            )
         scope.state_mapping = before
     return result
 
@@ -79,6 +85,24 @@ def while_loop(
     return result if is_sequence else result[0]
 
 
+def scan_in_python(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    stacks, stacks_structure = flatten_arrays(xs)
+    direction = -1 if reverse else 1
+    carry, structure = flatten_arrays(init)
+    state, ys = structure.unflatten(carry), []
+    for i in range(len(stacks[0]) if length is None else length)[::direction]:
+        state, y = f(state, stacks_structure.unflatten([x[i] for x in stacks]))
+        outputs, structure = flatten_arrays(y)
+        ys.append(outputs)
+    return state, structure.unflatten([ops.stack(column[::direction]) for column in zip(*ys, strict=True)])
+
+
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -87,8 +111,16 @@ def scan(
     reverse: bool = False,
     unroll: int = 1,
 ) -> tuple[Any, Any]:
+    if not callable(f):
+        raise TypeError(f"`f` should be a callable. It is {f!r}.")
+    if not isinstance(unroll, int) or (unroll < 1 and unroll is not False):
+        raise ValueError(f"`unroll` must be an positive integer or boolean. It is {unroll!r}.")
     carry, carry_structure = flatten_arrays(init)
     stacks, stacks_structure = flatten_arrays(xs)
+    lengths = {x.shape[:1] for x in stacks} | ({(length,)} if length is not None else set())
+    can_step = not _core.is_tracing() and len(lengths) == 1 and lengths.pop() > (0,)
+    if can_step and is_stepping.get():
+        return scan_in_python(f, init, xs, length, reverse)
     returned: list[Structure] = []
 
     def step(state: Any, x: Any) -> tuple[list[Array], list[Array]]:
@@ -97,7 +129,12 @@ def scan(
         returned.append(structure)
         return flatten_arrays(state)[0], outputs
 
-    carry, outputs = _core.scan(step, carry, stacks, length, reverse)
+    try:
+        carry, outputs = _core.scan(step, carry, stacks, length, reverse)
+    except _core.TraceError:
+        if not can_step:
+            raise
+        return scan_in_python(f, init, xs, length, reverse)  # the body looks at values
     return carry_structure.unflatten(carry), returned[0].unflatten(outputs)
 
 

@@ -13,15 +13,17 @@ from stoker import _core
 from stoker._core import Array, ops
 from stoker._devices import device
 from stoker._trees import flatten
-from stoker.keras_backend._unsupported import refuse, unsupported
+from stoker.keras_backend._arguments import refuse_sparse
 from stoker.keras_backend.control_flow import cond as cond
 from stoker.keras_backend.control_flow import fori_loop as fori_loop
 from stoker.keras_backend.control_flow import map as map
 from stoker.keras_backend.control_flow import scan as scan
 from stoker.keras_backend.control_flow import switch as switch
 from stoker.keras_backend.control_flow import while_loop as while_loop
-
-__getattr__ = unsupported
+from stoker.keras_backend.transforms import associative_scan as associative_scan
+from stoker.keras_backend.transforms import custom_gradient as custom_gradient
+from stoker.keras_backend.transforms import remat as remat
+from stoker.keras_backend.transforms import vectorized_map as vectorized_map
 
 device_scope = device
 stop_gradient = ops.stop_gradient
@@ -74,7 +76,7 @@ def convert_to_tensor(
     x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
 ) -> Array:
     if sparse or ragged:
-        refuse("sparse or ragged tensors")
+        refuse_sparse()
     if dtype is not None:
         dtype = standardize_dtype(dtype)
     # The same object, so that its mask and its logits go with it.
@@ -119,7 +121,11 @@ def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: in
         results.append(function(structure.unflatten(given)))
 
     with StatelessScope(), SymbolicScope():
-        _core.trace_shapes(call, specs)
+        try:
+            _core.trace_shapes(call, specs)
+        except _core.TraceError:
+            # It looks at values, so it gets some.
+            call([ops.ones(spec.shape, spec.dtype) for spec in specs])
     return results[0]
 
 

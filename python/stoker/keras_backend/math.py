@@ -1,13 +1,23 @@
 """keras.ops.math."""
 
+import math
 from typing import Any
 
-from stoker._core import Array, ops
-from stoker.keras_backend._unsupported import unsupported
+import ml_dtypes
 
-__getattr__ = unsupported
+from stoker._core import Array, ops, parts
+from stoker.keras_backend._arguments import as_float, is_float
+from stoker.keras_backend.fourier import fft as fft
+from stoker.keras_backend.fourier import fft2 as fft2
+from stoker.keras_backend.fourier import ifft2 as ifft2
+from stoker.keras_backend.fourier import irfft as irfft
+from stoker.keras_backend.fourier import istft as istft
+from stoker.keras_backend.fourier import rfft as rfft
+from stoker.keras_backend.fourier import stft as stft
+from stoker.keras_backend.linalg import slogdet
 
 erf = ops.erf
+erfc = ops.erfc
 erfinv = ops.erfinv
 logsumexp = ops.logsumexp
 rsqrt = ops.rsqrt
@@ -22,10 +32,48 @@ def in_top_k(targets: Any, predictions: Any, k: int) -> Array:
     return (ops.sum(ops.greater(predictions, own), -1) < k) & ops.isfinite(own[..., 0])
 
 
-def segment_sum(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Array:
+def _by_segment(
+    data: Any, segment_ids: Any, num_segments: int | None, reduction: str, neutral: float
+) -> Array:
     values, ids = Array(data), Array(segment_ids)
     count = int(ids.max()) + 1 if num_segments is None else num_segments
+    if math.isinf(neutral) and not is_float(values):
+        limits = ml_dtypes.iinfo(values.dtype)  # type: ignore[no-untyped-call]
+        neutral = int(limits.max if neutral > 0 else limits.min)
     # Rows of no segment go to a spare one, which is dropped.
     ids = ops.where((ids >= 0) & (ids < count), ids, count)
-    totals = ops.zeros((count + 1, *values.shape[ids.ndim :]), values.dtype)
-    return ops.scatter_update(totals, ids[..., None], values, "add")[:count]
+    start = ops.full((count + 1, *values.shape[ids.ndim :]), neutral, values.dtype)
+    return ops.scatter_update(start, ids[..., None], values, reduction)[:count]
+
+
+def segment_sum(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Array:
+    return _by_segment(data, segment_ids, num_segments, "add", 0)
+
+
+def segment_prod(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Array:
+    return _by_segment(data, segment_ids, num_segments, "mul", 1)
+
+
+def segment_max(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Array:
+    return _by_segment(data, segment_ids, num_segments, "max", -math.inf)
+
+
+def segment_min(data: Any, segment_ids: Any, num_segments: int | None = None, sorted: bool = False) -> Array:
+    return _by_segment(data, segment_ids, num_segments, "min", math.inf)
+
+
+def cdist(x: Any, y: Any) -> Array:
+    a, b = as_float(x), as_float(y)
+    if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1]:
+        raise ValueError(
+            f"cdist: needs matrices whose rows have one length, but got {a.shape} and {b.shape}."
+        )
+    return ops.sqrt(ops.sum(ops.square(a[..., None, :] - b[..., None, :, :]), -1))
+
+
+def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Array:
+    return parts.sliding_windows(x, -1, sequence_length, sequence_stride)
+
+
+def logdet(x: Any) -> Array:
+    return slogdet(x)[1]

@@ -8,9 +8,6 @@ from keras.src.random.seed_generator import draw_seed as draw_seed
 from keras.src.random.seed_generator import make_default_seed as make_default_seed
 
 from stoker._core import Array, random
-from stoker.keras_backend._unsupported import unsupported
-
-__getattr__ = unsupported
 
 
 def _key(seed: Any) -> Any:
@@ -55,3 +52,15 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Any = None) -
             x.shape[first + i] if extent is None else extent for i, extent in enumerate(noise_shape)
         ]
     return random.dropout(_key(seed), x, rate, noise_shape)
+
+
+def gamma(shape: Any, alpha: Any, dtype: Any = None, seed: Any = None) -> Array:
+    return random.gamma(_key(seed), shape, alpha, standardize_dtype(dtype))
+
+
+def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Any = None) -> Array:
+    return random.beta(_key(seed), shape, alpha, beta, standardize_dtype(dtype))
+
+
+def binomial(shape: Any, counts: Any, probabilities: Any, dtype: Any = None, seed: Any = None) -> Array:
+    return random.binomial(_key(seed), shape, counts, probabilities, standardize_dtype(dtype))

@@ -1,0 +1,140 @@
+"""Elementwise functions that are short formulas over the engine's."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+from keras.src.backend.common import standardize_dtype
+from keras.src.backend.common.backend_utils import vectorize_impl
+
+from stoker._core import Array, ops, parts
+from stoker.keras_backend._arguments import as_float, is_float, widened
+from stoker.keras_backend.transforms import vectorized_map
+
+absolute = ops.abs
+true_divide = ops.divide
+bitwise_invert = bitwise_not = ops.invert
+bitwise_left_shift = ops.left_shift
+bitwise_right_shift = ops.right_shift
+conj = ops.conjugate
+
+
+def fabs(x: Any) -> Array:
+    return abs(as_float(x))
+
+
+def trunc(x: Any) -> Array:
+    x = Array(x)
+    return ops.trunc(x) if is_float(x) else x
+
+
+def clip(x: Any, x_min: Any, x_max: Any) -> Array:
+    x = Array(x)
+    x = x.astype("int32") if x.dtype.name == "bool" else x
+    if x_min is not None and x_max is not None:
+        return ops.clip(x, x_min, x_max)
+    x = x if x_min is None else ops.maximum(x, x_min)
+    return x if x_max is None else ops.minimum(x, x_max)
+
+
+def angle(x: Any) -> Array:
+    x = as_float(x)
+    return ops.arctan2(ops.imag(x), ops.real(x))
+
+
+def deg2rad(x: Any) -> Array:
+    return (widened(x) * (math.pi / 180)).astype(as_float(x).dtype)
+
+
+def rad2deg(x: Any) -> Array:
+    return (widened(x) * (180 / math.pi)).astype(as_float(x).dtype)
+
+
+def sinc(x: Any) -> Array:
+    angles = math.pi * widened(x)
+    nonzero = ops.where(angles == 0, 1, angles)
+    return ops.where(angles == 0, 1, ops.sin(nonzero) / nonzero).astype(as_float(x).dtype)
+
+
+def heaviside(x1: Any, x2: Any) -> Array:
+    return as_float(ops.where(ops.equal(x1, 0), x2, ops.greater(x1, 0).astype(Array(x1).dtype)))
+
+
+def fmax(x1: Any, x2: Any) -> Array:
+    return ops.where(ops.greater(x1, x2) | ops.isnan(x2), x1, x2)
+
+
+def fmin(x1: Any, x2: Any) -> Array:
+    return ops.where(ops.less(x1, x2) | ops.isnan(x2), x1, x2)
+
+
+def lcm(x1: Any, x2: Any) -> Array:
+    return abs(ops.floor_divide(x1, ops.maximum(ops.gcd(x1, x2), 1)) * x2)
+
+
+def ldexp(x1: Any, x2: Any) -> Array:
+    exponent = Array(x2)
+    if exponent.dtype.kind not in "iu":
+        raise TypeError(f"ldexp: the exponent must be an integer type, but is {exponent.dtype}.")
+    x = widened(x1)
+    # In two factors, since the power alone may overflow where the product does not.
+    half = exponent // 2
+    first, second = (ops.power(2, part.astype(x.dtype)) for part in (half, exponent - half))
+    return (x * first * second).astype(as_float(x1).dtype)
+
+
+def logaddexp2(x1: Any, x2: Any) -> Array:
+    larger = as_float(ops.maximum(x1, x2))
+    gap = ops.where(ops.equal(x1, x2), 0, widened(ops.minimum(x1, x2)) - larger)
+    return (larger + ops.log1p(ops.exp2(gap)) / math.log(2)).astype(larger.dtype)
+
+
+def allclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:
+    return ops.all(ops.isclose(x1, x2, rtol, atol, equal_nan))
+
+
+def isneginf(x: Any) -> Array:
+    return ops.equal(x, -math.inf)
+
+
+def isposinf(x: Any) -> Array:
+    return ops.equal(x, math.inf)
+
+
+def isreal(x: Any) -> Array:
+    return ops.equal(ops.imag(x), 0)
+
+
+def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
+    x = Array(x)
+    if not is_float(x):
+        return x
+    largest = float(ml_dtypes.finfo(x.dtype).max)  # type: ignore[no-untyped-call]
+    result = ops.where(isposinf(x), largest if posinf is None else posinf, x)
+    result = ops.where(isneginf(x), -largest if neginf is None else neginf, result)
+    return ops.where(ops.isnan(x), nan, result)
+
+
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+    if len(condlist) != len(choicelist):
+        raise ValueError(f"select: {len(condlist)} conditions need as many choices, not {len(choicelist)}.")
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = ops.where(condition, choice, result)
+    return Array(result)
+
+
+def view(x: Any, dtype: Any = None) -> Array:
+    return Array(x) if dtype is None else parts.view(x, standardize_dtype(dtype))
+
+
+def vectorize(pyfunc: Callable[..., Any], *, excluded: Any = None, signature: str | None = None) -> Any:
+    def mapped(function: Callable[..., Any], in_axes: Sequence[int | None]) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            varying = {i: args[i] for i, axis in enumerate(in_axes) if axis is not None}
+            return vectorized_map(lambda x: function(*(x.get(i, a) for i, a in enumerate(args))), varying)
+
+        return call
+
+    return vectorize_impl(pyfunc, mapped, excluded=excluded, signature=signature)
