@@ -21,8 +21,8 @@ struct Unique {
   Array counts;
 };
 
-/// Along the first axis. With `size`, that many are given: any spare ones repeat the first, with a count of
-/// 0.
+/// Along the first axis. No NaN equals another. With `size`, that many are given: any spare ones repeat the
+/// first, with a count of 0.
 Unique unique(const Array& x, std::optional<std::int64_t> size = std::nullopt);
 
 }  // namespace stoker

@@ -14,4 +14,5 @@ NB_MODULE(_core, m) {
   bind_parts(m.def_submodule("parts", "What the Keras adapter builds its operations from."));
   bind_programs(m);
   bind_step_loop(m);
+  bind_sidecar(m);
 }

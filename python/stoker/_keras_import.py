@@ -4,6 +4,7 @@ That version has no plug-ins: five modules test the backend's name against a fix
 load, the names in their last branch are swapped for Stoker's. No file of Keras is changed.
 """
 
+import importlib
 import re
 import sys
 from collections.abc import Sequence
@@ -28,11 +29,14 @@ _RENAMES = {
 }
 # For each module: whether its functions are renamed too, or only its top level.
 _MODULES = {
+    "keras.src": False,
     "keras.src.backend": False,
     "keras.src.layers.layer": False,
     "keras.src.models.model": False,
     "keras.src.export.saved_model": False,
     "keras.src.utils.backend_utils": True,
+    # Not a choice of backend, but of the branch whose shapes do not depend on the data.
+    "keras.src.layers.preprocessing.image_preprocessing.equalization": True,
 }
 
 
@@ -59,6 +63,8 @@ class _RenamingLoader(SourceFileLoader):
         code = self.get_code(self.name)
         assert code is not None
         exec(renamed_code(code, _MODULES[self.name]), module.__dict__)
+        if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
+            importlib.import_module(f"{_BACKEND}.foreign").install()
 
 
 def _require_supported(folder: Path) -> None:

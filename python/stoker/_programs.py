@@ -1,6 +1,7 @@
 """A Python function and the programs compiled from it."""
 
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 from stoker import _core
 from stoker._trees import Structure, flatten_arrays
+from stoker._warnings import PerformanceWarning
 
 _KEPT_PROGRAMS = 32
 
@@ -25,6 +27,7 @@ class Programs:
         self._function = function
         self._compiled: OrderedDict[Hashable, Compiled] = OrderedDict()
         self._lock = threading.RLock()
+        self._dropped = 0
 
     def get(self, structure: Structure, specs: list[_core.Spec]) -> Compiled:
         key = (structure, _core.specs_key(specs))
@@ -34,8 +37,19 @@ class Programs:
                 return compiled
             compiled = self._compiled[key] = self._compile(structure, specs)
             if len(self._compiled) > _KEPT_PROGRAMS:
-                self._compiled.popitem(last=False)
+                self._drop_oldest()
             return compiled
+
+    def _drop_oldest(self) -> None:
+        self._compiled.popitem(last=False)
+        self._dropped += 1
+        if self._dropped == _KEPT_PROGRAMS:
+            warnings.warn(
+                f"Inputs keep coming in new shapes. Each is compiled, and only the latest {_KEPT_PROGRAMS} "
+                "are kept. Pad the batches to a few lengths.",
+                PerformanceWarning,
+                stacklevel=2,
+            )
 
     def run(self, structure: Structure, arrays: list[_core.Array]) -> tuple[list[_core.Array], Structure]:
         compiled = self.get(structure, _core.specs_of(arrays))

@@ -92,7 +92,8 @@ ScanResult scan(const std::function<ScanResult(const Arrays&, const Arrays&)>& b
     length = x.shape()[0];
     arguments.push_back({x.dtype(), without_axis(x.shape(), 0)});
   }
-  if (length.value_or(-1) < 0) throw ValueError("scan: give arrays to scan over, or a length of 0 or more");
+  if (length.value_or(-1) < 0)
+    throw ValueError("scan: there are no arrays to scan over and no length of 0 or more. Give either.");
 
   const auto carried = std::ssize(carry);
   const auto flat_body = [&](const Arrays& all) {

@@ -86,8 +86,7 @@ Unique unique(const Array& x, std::optional<std::int64_t> size) {
   const Array sorted = rows_at(rows, order);
   const Array earlier = slice_axis(sorted, 0, 0, count - 1);
   const Array later = slice_axis(sorted, 0, 1, count - 1);
-  const Array group =
-      cumsum(pad(any(logical_or(precedes(earlier, later), precedes(later, earlier)), Axes{1}), {{1, 0}}));
+  const Array group = cumsum(pad(any(not_equal(earlier, later), Axes{1}), {{1, 0}}));
   const std::int64_t groups =
       size ? *size : detail::known_extent("unique", max(group) + 1, "Give it a size.");
   const Array numbers = detail::positions({groups});

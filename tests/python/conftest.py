@@ -19,3 +19,10 @@ def _fresh_state():
 @pytest.fixture(params=sk.simd_targets())
 def every_target(request):
     sk.configure(simd=request.param)
+
+
+@pytest.fixture(params=["at once", "compiled"])
+def run(request):
+    return lambda function, *args: (sk.compile(function) if request.param == "compiled" else function)(
+        *map(sk.array, args)
+    )

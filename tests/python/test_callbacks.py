@@ -148,3 +148,36 @@ def test_the_gil_is_released_while_steps_run(monkeypatch):
         finished.set()
         sys.setswitchinterval(interval)
     assert "ArrayBatches.run" in seen
+
+
+@pytest.mark.parametrize("every", [1, 7, 10, 23])
+def test_savers_fire_on_the_exact_step_from_the_native_loop(every, monkeypatch, tmp_path):
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
+    model, saves, runs = classifier(), {"checkpoint": [], "backup": []}, []
+    checkpoint = keras.callbacks.ModelCheckpoint(tmp_path / "model.keras", save_freq=every)
+    backup = keras.callbacks.BackupAndRestore(str(tmp_path / "backup"), save_freq=25)
+    checkpoint._save_model = lambda **_: saves["checkpoint"].append(int(model.optimizer.iterations))
+    backup._save_model = lambda: saves["backup"].append(int(model.optimizer.iterations))
+    monkeypatch.setattr(epochs, "_logs", lambda *args, logs=epochs._logs: runs.append(1) or logs(*args))
+    model.fit(X, Y, batch_size=2, epochs=3, verbose=0, callbacks=[checkpoint, backup])
+    assert saves == {"checkpoint": list(range(every, 151, every)), "backup": list(range(25, 151, 25))}
+    assert len(runs) == len({*saves["checkpoint"], *saves["backup"], 1, 51, 101})
+
+
+def test_epoch_callbacks_keep_the_native_loop_and_a_new_rate_compiles_nothing(monkeypatch, tmp_path):
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
+    model, runs, traces = classifier(), [], []
+    monkeypatch.setattr(epochs, "_logs", lambda *args, logs=epochs._logs: runs.append(1) or logs(*args))
+    model.train_step = lambda data, step=model.train_step: traces.append(1) or step(data)
+    callbacks = [
+        keras.callbacks.ModelCheckpoint(tmp_path / "{epoch}.keras"),
+        keras.callbacks.BackupAndRestore(str(tmp_path / "backup")),
+        keras.callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=1, min_delta=9),
+        keras.callbacks.EarlyStopping("loss", patience=3, min_delta=9),
+        keras.callbacks.CSVLogger(tmp_path / "log.csv"),
+    ]
+    history = model.fit(X, Y, batch_size=2, epochs=9, verbose=0, callbacks=callbacks).history
+    assert history["learning_rate"] == pytest.approx([1e-3, 1e-3, 5e-4, 2.5e-4])
+    assert (len(runs), len(traces)) == (2 * 4, 1)
+    assert int(keras.saving.load_model(tmp_path / "3.keras").optimizer.iterations) == 150
+    assert len((tmp_path / "log.csv").read_text().splitlines()) == 5

@@ -1,6 +1,10 @@
 """What the adapter adds to the engine's operations."""
 
 import copy
+import importlib
+import inspect
+import re
+import sys
 
 import keras
 import numpy as np
@@ -8,13 +12,6 @@ import pytest
 from keras import ops
 
 import stoker as sk
-
-
-@pytest.fixture(params=["at once", "compiled"])
-def run(request):
-    return lambda function, *args: (sk.compile(function) if request.param == "compiled" else function)(
-        *map(sk.array, args)
-    )
 
 
 def test_cond_and_switch_with_variables(run):
@@ -57,6 +54,11 @@ def test_a_host_call(run):
         (keras.random.truncated_normal, 0, 0.87962566, -2, 2),
         (lambda shape: keras.random.randint(shape, -2, 3), 0, 2**0.5, -2, 2),
         (lambda shape: keras.random.categorical(np.log([[0.2, 0.8]]), shape[0]), 0.8, 0.4, 0, 1),
+        (lambda shape: keras.random.gamma(shape, 4.0), 4, 2, 0, 40),
+        (lambda shape: keras.random.gamma(shape, 0.25), 0.25, 0.5, 0, 40),
+        (lambda shape: keras.random.beta(shape, 2.0, 3.0), 0.4, 0.2, 0, 1),
+        (lambda shape: keras.random.binomial(shape, 10, 0.1), 1, 0.9**0.5, 0, 10),
+        (lambda shape: keras.random.binomial(shape, 10**6, 0.8), 8e5, 400, 0, 10**6),
     ],
 )
 def test_distributions(draw, mean, deviation, low, high, run):
@@ -95,3 +97,27 @@ def test_shape_inference_leaves_variables_alone():
     mean = keras.metrics.Mean()
     assert keras.src.backend.compute_output_spec(mean, keras.KerasTensor((None, 2))).shape == ()
     assert mean.count.numpy() == 0
+
+
+@pytest.mark.parametrize("name", ["core", "image", "linalg", "math", "nn", "numpy"])
+def test_every_function_of_keras_ops_is_there(name):
+    front = importlib.import_module(f"keras.src.ops.{name}")
+    called = set(re.findall(rf"backend\.{name}\.(\w+)\(", inspect.getsource(front)))
+    assert len(called) > 10
+    assert [function for function in called if not hasattr(getattr(keras.src.backend, name), function)] == []
+
+
+def test_adapt_needs_no_tensorflow():
+    rows = np.random.default_rng(0).normal(3, 2, (64, 2))
+    layer = keras.layers.Normalization()
+    layer.adapt([rows[:40], rows[40:]])
+    np.testing.assert_allclose(layer(rows), (rows - rows.mean(0)) / rows.std(0), atol=1e-5)
+    buckets = keras.layers.Discretization(num_bins=2)
+    buckets.adapt([rows[:40], rows[40:]])
+    assert buckets(np.array([-9.0, 9])).tolist() == [0, 1]
+    assert "tensorflow" not in sys.modules
+
+
+def test_export_names_the_route(tmp_path):
+    with pytest.raises(NotImplementedError, match=r"model\.save.*KERAS_BACKEND=tensorflow"):
+        keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)]).export(tmp_path, format="onnx")

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from stoker._core import random
 
 import stoker as sk
-from stoker._selftest.op_cases import CASES, Case, Input
+from stoker._core import random
+from stoker._selftest.case import Case, Input
+from stoker._selftest.op_cases import CASES
 from stoker._selftest.op_check import check_compiled, check_second_derivative, check_uncompiled
 
 SPECIAL = np.array(
@@ -118,7 +119,7 @@ def test_random_bits_are_threefry(every_target):
         (lambda x: x + sk.zeros((4, 2)), ValueError, r"add: shapes \(2, 3\) and \(4, 2\) do not broadcast"),
         (lambda x: x @ x, ValueError, "do not align: 3 != 2"),
         (lambda x: x.reshape(4, -1), ValueError, r"do not fit shape \(4, -1\)"),
-        (lambda x: x.sum(2), ValueError, "sum: axis 2 is out of range"),
+        (lambda x: x.sum(2), ValueError, "sum: axis 2 is out of bounds"),
         (lambda x: x.transpose(0, 0), ValueError, "given twice"),
         (lambda x: x[2], IndexError, "2 is out of range for an axis of length 2"),
         (lambda x: x[0, 0, 0], IndexError, "3 indices"),

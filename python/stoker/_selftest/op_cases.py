@@ -1,53 +1,15 @@
-"""The table of op cases: an operation, its NumPy reference, and inputs to try them on."""
+"""The table of op cases."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import stoker as sk
-
-
-@dataclass(frozen=True)
-class Input:
-    """Random values from `low` up to `high`: floats, unless `dtype` fixes another type."""
-
-    shape: tuple[int, ...]
-    low: float = -3
-    high: float = 3
-    dtype: str | None = None
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    function: Callable[..., Any]
-    reference: Callable[..., Any]
-    inputs: tuple[Input, ...]
-
-
-def _floats(*shape: int) -> Input:
-    return Input(shape)
-
-
-def _integers(shape: tuple[int, ...], low: int, high: int, dtype: str = "int32") -> Input:
-    return Input(shape, low, high, dtype)
-
-
-def _case(name: str, function: Callable[..., Any], reference: Callable[..., Any], *inputs: Input) -> Case:
-    return Case(name, function, reference, inputs)
-
-
-def _like_numpy(name: str, expression: Callable[..., Any], *inputs: Input) -> Case:
-    """`expression` takes the module first: Stoker, or NumPy."""
-    return Case(name, lambda *x: expression(sk, *x), lambda *x: expression(np, *x), inputs)
-
-
-def _named(name: str, *inputs: Input, reference: Callable[..., Any] | None = None, label: str = "") -> Case:
-    return Case(name + label, getattr(sk, name), reference or getattr(np, name), inputs)
-
+from stoker._core import parts
+from stoker._selftest.case import Case, Input, case, floats, integers, like_numpy, named
+from stoker._selftest.network_cases import NETWORK_CASES
 
 _erf = np.vectorize(math.erf)
 
@@ -98,18 +60,21 @@ def _unary() -> Iterator[Case]:
         "cosh",
         "tanh",
         "arcsinh",
+        "i0",
+        "signbit",
     ]:
-        yield _named(name, Input(_LONG))
-    for name in ("sqrt", "log", "log2", "log10", "log1p", "reciprocal"):
-        yield _named(name, Input(_LONG, 0.05, 9))
+        yield named(name, Input(_LONG))
+    for name in ("sqrt", "log", "log2", "log10", "log1p", "reciprocal", "cbrt"):
+        yield named(name, Input(_LONG, 0.05, 9))
     for name in ("tan", "arcsin", "arccos", "arctanh"):
-        yield _named(name, Input(_LONG, -0.9, 0.9))
-    yield _named("arccosh", Input(_LONG, 1.1, 9))
-    yield _named("sin", Input(_LONG, -400, 400), label=" of large angles")
-    yield _named("rsqrt", Input(_LONG, 0.05, 9), reference=lambda x: x**-0.5)
-    yield _named("erfinv", Input(_LONG, -0.95, 0.95), reference=_erfinv)
+        yield named(name, Input(_LONG, -0.9, 0.9))
+    yield named("arccosh", Input(_LONG, 1.1, 9))
+    yield named("sin", Input(_LONG, -400, 400), label=" of large angles")
+    yield named("rsqrt", Input(_LONG, 0.05, 9), reference=lambda x: x**-0.5)
+    yield named("erfinv", Input(_LONG, -0.95, 0.95), reference=_erfinv)
     references: dict[str, Callable[[Any], Any]] = {
         "erf": _erf,
+        "erfc": np.vectorize(math.erfc),
         "relu": lambda x: np.maximum(x, 0),
         "relu6": lambda x: np.clip(x, 0, 6),
         "leaky_relu": lambda x: np.maximum(x, 0.2 * x),
@@ -126,22 +91,32 @@ def _unary() -> Iterator[Case]:
         "hard_silu": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     }
     for name, reference in references.items():
-        yield _named(name, Input(_LONG, -8, 8), reference=reference)
-    yield _case(
+        yield named(name, Input(_LONG, -8, 8), reference=reference)
+    yield case(
         "exact gelu", lambda x: sk.gelu(x, False), lambda x: x / 2 * (1 + _erf(x / 2**0.5)), Input(_LONG)
     )
-    yield _like_numpy("round", lambda m, x: m.round(x, 1), _floats(20))
-    yield _like_numpy("clip", lambda m, x: m.clip(x, -1, 2), Input(_LONG))
+    yield like_numpy("round", lambda m, x: m.round(x, 1), floats(20))
+    yield like_numpy("clip", lambda m, x: m.clip(x, -1, 2), Input(_LONG))
 
 
 def _binary() -> Iterator[Case]:
     comparisons = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-    for name in ("add", "subtract", "multiply", "maximum", "minimum", "arctan2", "logaddexp", *comparisons):
-        yield _named(name, Input(_LONG), Input(_LONG))
-    for name in ("divide", "floor_divide", "mod"):
-        yield _named(name, Input(_LONG), Input(_LONG, 0.5, 2))
-    yield _named("mod", Input(_LONG), Input(_LONG, -2, -0.5), label=" by negatives")
-    yield _named("power", Input(_LONG, 0.2, 3), Input(_LONG))
+    for name in (
+        "add",
+        "subtract",
+        "multiply",
+        "maximum",
+        "minimum",
+        "arctan2",
+        "hypot",
+        "logaddexp",
+        *comparisons,
+    ):
+        yield named(name, Input(_LONG), Input(_LONG))
+    for name in ("divide", "floor_divide", "mod", "fmod"):
+        yield named(name, Input(_LONG), Input(_LONG, 0.5, 2))
+    yield named("mod", Input(_LONG), Input(_LONG, -2, -0.5), label=" by negatives")
+    yield named("power", Input(_LONG, 0.2, 3), Input(_LONG))
     for a, b in [
         ((9, 37), (37,)),
         ((9, 1), (9, 37)),
@@ -150,29 +125,38 @@ def _binary() -> Iterator[Case]:
         ((70, 300), (70, 1)),
         ((0, 3), (3,)),
     ]:
-        yield _named("multiply", Input(a), Input(b), label=f" {a} by {b}")
+        yield named("multiply", Input(a), Input(b), label=f" {a} by {b}")
     for dtype in ("int8", "uint16", "int32", "uint32", "int64"):
-        values = _integers(_LONG, 0 if dtype[0] == "u" else -120, 120, dtype)
-        for name in ("subtract", "multiply", "maximum", "less", "bitwise_and", "bitwise_or", "bitwise_xor"):
-            yield _named(name, values, values, label=f" {dtype}")
+        values = integers(_LONG, 0 if dtype[0] == "u" else -120, 120, dtype)
+        for name in (
+            "subtract",
+            "multiply",
+            "maximum",
+            "less",
+            "gcd",
+            "bitwise_and",
+            "bitwise_or",
+            "bitwise_xor",
+        ):
+            yield named(name, values, values, label=f" {dtype}")
         for name in ("floor_divide", "mod", "power", "left_shift", "right_shift"):
-            yield _named(name, values, _integers(_LONG, 1, 7, dtype), label=f" {dtype}")
-        yield _named("invert", values, label=f" {dtype}")
-    flags = _integers(_LONG, 0, 2, "bool")
+            yield named(name, values, integers(_LONG, 1, 7, dtype), label=f" {dtype}")
+        yield named("invert", values, label=f" {dtype}")
+    flags = integers(_LONG, 0, 2, "bool")
     for name in ("logical_and", "logical_or", "logical_xor", "add"):
-        yield _named(name, flags, flags, label=" bool")
-    yield _named("logical_not", flags)
-    yield _named("where", flags, _floats(3, 1), Input(_LONG))
-    yield _like_numpy("isclose", lambda m, a, b: m.isclose(a, b, 0.3, 0.2), Input(_LONG), Input(_LONG))
-    yield _case(
+        yield named(name, flags, flags, label=" bool")
+    yield named("logical_not", flags)
+    yield named("where", flags, floats(3, 1), Input(_LONG))
+    yield like_numpy("isclose", lambda m, a, b: m.isclose(a, b, 0.3, 0.2), Input(_LONG), Input(_LONG))
+    yield case(
         "divide_no_nan",
         lambda a, b: sk.divide_no_nan(a, b),
         lambda a, b: np.where(b == 0, 0, a / np.where(b == 0, 1, b)),
         Input(_LONG),
-        _integers(_LONG, 0, 3),
+        integers(_LONG, 0, 3),
     )
     for dtype in ("bool", "int8", "int64"):
-        yield _like_numpy(f"cast to {dtype}", lambda m, x, to=dtype: x.astype(to), Input(_LONG, -100, 100))
+        yield like_numpy(f"cast to {dtype}", lambda m, x, to=dtype: x.astype(to), Input(_LONG, -100, 100))
 
 
 def _shaping() -> Iterator[Case]:
@@ -193,6 +177,7 @@ def _shaping() -> Iterator[Case]:
         "roll": lambda m, x: m.roll(m.roll(x, -7, 1), 3),
         "pad": lambda m, x: m.pad(x, [(1, 0), (0, 0), (2, 3)]),
         "tril and triu": lambda m, x: m.tril(x, 1) + 2 * m.triu(x, -2),
+        "diagonal": lambda m, x: m.diagonal(x, -1, 2, 0),
         "eye": lambda m, x: x * m.eye(5, 6, 1, dtype=x.dtype),
         "arange": lambda m, x: x * m.arange(8, -4, -2, dtype=x.dtype),
         "linspace": lambda m, x: x * m.linspace(-1, 2, 6, dtype=x.dtype),
@@ -204,74 +189,78 @@ def _shaping() -> Iterator[Case]:
         "mask": lambda m, x: x[:, np.array([True, False, True, True, False])],
     }
     for name, expression in expressions.items():
-        yield _like_numpy(name, expression, _floats(4, 5, 6))
+        yield like_numpy(name, expression, floats(4, 5, 6))
 
 
 def _indexing() -> Iterator[Case]:
-    x = _floats(4, 5, 6)
-    yield _like_numpy("take", lambda m, x, i: m.take(x, i, 1), x, _integers((3, 7), -5, 5))
-    yield _like_numpy("take rows", lambda m, x, i: m.take(x, i, 0), _floats(50, 33), _integers((200,), 0, 50))
-    yield _like_numpy(
-        "take_along_axis", lambda m, x, i: m.take_along_axis(x, i, 1), x, _integers((4, 8, 1), -5, 5, "int64")
+    x = floats(4, 5, 6)
+    yield like_numpy("take", lambda m, x, i: m.take(x, i, 1), x, integers((3, 7), -5, 5))
+    yield like_numpy("take rows", lambda m, x, i: m.take(x, i, 0), floats(50, 33), integers((200,), 0, 50))
+    yield like_numpy(
+        "take_along_axis", lambda m, x, i: m.take_along_axis(x, i, 1), x, integers((4, 8, 1), -5, 5, "int64")
     )
-    for reduction, ufunc in [(None, None), ("add", np.add), ("max", np.maximum), ("min", np.minimum)]:
-        yield _case(
+    for reduction, ufunc in [
+        (None, None),
+        ("add", np.add),
+        ("mul", np.multiply),
+        ("max", np.maximum),
+        ("min", np.minimum),
+    ]:
+        yield case(
             f"scatter_update {reduction}",
             lambda x, i, u, how=reduction: sk.scatter_update(x, i, u, how),
             lambda x, i, u, how=ufunc: _scattered(how, x, i, u),
             x,
-            _integers((30, 2), -4, 4),
-            _floats(30, 6),
+            integers((30, 2), -4, 4),
+            floats(30, 6),
         )
-    start = _integers((3,), 0, 3)
-    yield _case(
+    start = integers((3,), 0, 3)
+    yield case(
         "dynamic_slice",
         lambda x, s: sk.dynamic_slice(x, s, (2, 3, 1)),
         lambda x, s: x[s[0] :, s[1] :, s[2] :][:2, :3, :1],
         x,
         start,
     )
-    yield _case(
+    yield case(
         "dynamic_update",
         sk.dynamic_update,
         lambda x, s, block: _scattered(None, x, np.argwhere(np.ones_like(block)) + s, block.ravel()),
         x,
         start,
-        _floats(2, 3, 1),
+        floats(2, 3, 1),
     )
 
 
 def _reductions() -> Iterator[Case]:
-    x = _floats(4, 5, 6)
+    x = floats(4, 5, 6)
     for name in ("sum", "prod", "max", "min", "mean", "var"):
         for axis in (None, 1, (0, 2)):
             values = Input(x.shape, 0.8, 1.2) if name == "prod" else x
-            yield _like_numpy(
+            yield like_numpy(
                 f"{name} over {axis}", lambda m, x, f=name, a=axis: getattr(m, f)(x, axis=a), values
             )
     for shape, axis in [((3, 5001), 1), ((1300, 83), 0), ((2, 70, 600), 1), ((0, 4), 0), ((70001,), 0)]:
-        yield _like_numpy(
+        yield like_numpy(
             f"sum of {shape}", lambda m, x, a=axis: m.sum(x, axis=a, keepdims=True), Input(shape, 0, 1)
         )
     for name in ("argmax", "argmin", "cumsum", "cumprod", "sort", "argsort"):
         for along in (0, -1):
-            yield _like_numpy(
+            yield like_numpy(
                 f"{name} along {along}", lambda m, x, f=name, a=along: getattr(m, f)(x, axis=a), x
             )
-    ties = _integers((9, 300), 0, 4, "uint8")
-    yield _like_numpy("argmax of ties", lambda m, x: m.argmax(x, axis=1), ties)
-    yield _case("argsort of ties", sk.argsort, lambda x: np.argsort(x, stable=True), ties)
-    yield _like_numpy("sum of bytes", lambda m, x: m.sum(x, axis=1), ties)
-    yield _like_numpy(
-        "prod with a zero", lambda m, x: m.prod(x + m.eye(4, 4, dtype=x.dtype) * -x, axis=1), _floats(4, 4)
+    ties = integers((9, 300), 0, 4, "uint8")
+    yield like_numpy("argmax of ties", lambda m, x: m.argmax(x, axis=1), ties)
+    yield case("argsort of ties", sk.argsort, lambda x: np.argsort(x, stable=True), ties)
+    yield like_numpy("sum of bytes", lambda m, x: m.sum(x, axis=1), ties)
+    yield like_numpy(
+        "prod with a zero", lambda m, x: m.prod(x + m.eye(4, 4, dtype=x.dtype) * -x, axis=1), floats(4, 4)
     )
     for name in ("all", "any"):
-        yield _like_numpy(
-            name, lambda m, x, f=name: getattr(m, f)(x, axis=1), _integers((40, 2), 0, 2, "bool")
-        )
-    yield _case("logsumexp", lambda x: sk.logsumexp(x, 1), lambda x: np.log(np.exp(x).sum(1)), x)
-    yield _case("top_k values", lambda x: sk.top_k(x, 2)[0], lambda x: -np.sort(-x)[..., :2], x)
-    yield _case(
+        yield like_numpy(name, lambda m, x, f=name: getattr(m, f)(x, axis=1), integers((40, 2), 0, 2, "bool"))
+    yield case("logsumexp", lambda x: sk.logsumexp(x, 1), lambda x: np.log(np.exp(x).sum(1)), x)
+    yield case("top_k values", lambda x: sk.top_k(x, 2)[0], lambda x: -np.sort(-x)[..., :2], x)
+    yield case(
         "top_k of ties", lambda x: sk.top_k(x, 9)[1], lambda x: np.argsort(9 - x, stable=True)[:, :9], ties
     )
 
@@ -287,18 +276,18 @@ def _products() -> Iterator[Case]:
         ((2, 1, 3, 4), (5, 4, 17)),
         ((3, 0), (0, 2)),
     ]:
-        yield _named("matmul", Input(a, -1, 1), Input(b, -1, 1), label=f" {a} by {b}")
-    yield _named("matmul", _integers((4, 9), -9, 9), _integers((9, 5), -9, 9), label=" int32")
-    yield _like_numpy(
+        yield named("matmul", Input(a, -1, 1), Input(b, -1, 1), label=f" {a} by {b}")
+    yield named("matmul", integers((4, 9), -9, 9), integers((9, 5), -9, 9), label=" int32")
+    yield like_numpy(
         "dense layer",
         lambda m, x, w, b: m.tanh(x @ w + b),
-        _floats(33, 5),
+        floats(33, 5),
         Input((5, 70), -0.3, 0.3),
-        _floats(70),
+        floats(70),
     )
-    yield _named("dot", _floats(2, 3, 4), _floats(5, 4, 2))
-    yield _named("outer", _floats(2, 3), _floats(4))
-    yield _named("tensordot", _floats(2, 3, 4), _floats(3, 4, 5))
+    yield named("dot", floats(2, 3, 4), floats(5, 4, 2))
+    yield named("outer", floats(2, 3), floats(4))
+    yield named("tensordot", floats(2, 3, 4), floats(3, 4, 5))
     equations: list[tuple[str, list[tuple[int, ...]]]] = [
         ("abc,cde->abde", [(2, 3, 4), (4, 5, 2)]),
         ("aecd,abcd->acbe", [(2, 3, 4, 5), (2, 6, 4, 5)]),
@@ -307,7 +296,7 @@ def _products() -> Iterator[Case]:
         ("iij,k->ik", [(3, 3, 2), (4,)]),
     ]
     for subscripts, shapes in equations:
-        yield _like_numpy(
+        yield like_numpy(
             f"einsum {subscripts}",
             lambda m, *x, s=subscripts: m.einsum(s, *x),
             *(Input(s, -1, 1) for s in shapes),
@@ -317,27 +306,78 @@ def _products() -> Iterator[Case]:
 def _losses() -> Iterator[Case]:
     for shape, axis in [((32, 10), -1), ((3, 700), -1), ((4, 5, 6), 1)]:
         x = Input(shape, -6, 6)
-        yield _case(
+        yield case(
             f"softmax of {shape}",
             lambda x, a=axis: sk.softmax(x, a),
             lambda x, a=axis: np.exp(_log_softmax(x, a)),
             x,
         )
-        yield _case(
+        yield case(
             f"log_softmax of {shape}",
             lambda x, a=axis: sk.log_softmax(x, a),
             lambda x, a=axis: _log_softmax(x, a),
             x,
         )
-    logits, labels, shares = Input((70, 10), -6, 6), _integers((70,), 0, 10), Input((70, 10), 0, 1)
-    yield _case(
+    logits, labels, shares = Input((70, 10), -6, 6), integers((70,), 0, 10), Input((70, 10), 0, 1)
+    yield case(
         "one_hot", lambda y: sk.one_hot(y, 10, 0, "int32"), lambda y: np.eye(10, dtype=int)[y].T, labels
     )
-    yield _named(
-        "sparse_cross_entropy", logits, labels, reference=lambda x, y: -_log_softmax(x)[range(70), y]
+    yield named("sparse_cross_entropy", logits, labels, reference=lambda x, y: -_log_softmax(x)[range(70), y])
+    yield named("cross_entropy", logits, shares, reference=lambda x, t: -(t * _log_softmax(x)).sum(-1))
+    yield named("binary_cross_entropy", logits, shares, reference=lambda x, t: np.logaddexp(x, 0) - x * t)
+
+
+def _searching() -> Iterator[Case]:
+    values = integers((60,), 0, 20)
+    yield named("isin", values, integers((7,), 0, 20))
+    yield case(
+        "bincount", lambda x, w: sk.bincount(x, w, 20), lambda x, w: np.bincount(x, w, 20), values, floats(60)
     )
-    yield _named("cross_entropy", logits, shares, reference=lambda x, t: -(t * _log_softmax(x)).sum(-1))
-    yield _named("binary_cross_entropy", logits, shares, reference=lambda x, t: np.logaddexp(x, 0) - x * t)
+    yield case(
+        "searchsorted",
+        lambda a, x: parts.searchsorted(sk.sort(a), x, True),
+        lambda a, x: np.searchsorted(np.sort(a), x, "right"),
+        integers((13,), 0, 20),
+        values,
+    )
+    yield case(
+        "unique",
+        lambda x: parts.unique(x, 30)[2],
+        lambda x: np.unique(x, axis=0, return_inverse=True)[1],
+        integers((30, 2), 0, 4),
+    )
+    yield case(
+        "quantile",
+        lambda x: parts.quantile(x, [0.25, 0.875], (0, 2), False, parts.Between.LINEAR, False),
+        lambda x: np.quantile(x, [0.25, 0.875], (0, 2)),
+        floats(4, 5, 6),
+    )
+    widths = [(2, 7), (0, 3)]
+    for mode, border in {
+        "edge": "NEAREST",
+        "wrap": "WRAP",
+        "reflect": "MIRROR",
+        "symmetric": "SYMMETRIC",
+    }.items():
+        yield case(
+            f"pad {mode}",
+            lambda x, b=border: parts.extend(x, widths, parts.Border[b]),
+            lambda x, m=mode: np.pad(x, widths, m),
+            floats(4, 5),
+        )
+    yield case(
+        "view", lambda x: parts.view(x, "int16"), lambda x: x.view("int16"), integers((3, 4), -99999, 99999)
+    )
 
 
-CASES = (*_unary(), *_binary(), *_shaping(), *_indexing(), *_reductions(), *_products(), *_losses())
+CASES = (
+    *_unary(),
+    *_binary(),
+    *_shaping(),
+    *_indexing(),
+    *_reductions(),
+    *_products(),
+    *_losses(),
+    *_searching(),
+    *NETWORK_CASES,
+)

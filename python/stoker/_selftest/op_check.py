@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import stoker as sk
-from stoker._selftest.op_cases import Case
+from stoker._selftest.case import Case
 
 # Errors allowed, relative to the value plus the result's typical size.
 _TOLERANCE = {"float32": 4e-6, "float64": 1e-13}

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-from keras.src.callbacks import CallbackList, ProgbarLogger
+from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
 from keras.src.utils.python_utils import is_default
 
 from stoker import _core
@@ -16,15 +16,30 @@ Mode = Literal["train", "test", "predict"]
 _SLICE_SECONDS = 0.05
 
 
-def _wants_every_batch(callbacks: Any, mode: Mode) -> bool:
+# These count the batches between their calls, so they need one only when a save is due.
+_SAVING_HOOKS = (ModelCheckpoint.on_train_batch_end, BackupAndRestore.on_train_batch_end)
+
+
+def _listeners(callbacks: Any, mode: Mode) -> tuple[bool, list[Any]]:
+    """Whether any callback wants every batch, and those that save every so many."""
+    if type(callbacks) is not CallbackList:
+        return True, []
     hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]
     if mode == "train":
         hooks += ["on_batch_begin", "on_batch_end"]
-    return type(callbacks) is not CallbackList or any(
-        type(callback) is not ProgbarLogger and not is_default(getattr(callback, hook))
-        for callback in callbacks.callbacks
-        for hook in hooks
-    )
+    savers = []
+    for callback in callbacks.callbacks:
+        for hook in (getattr(callback, name) for name in hooks):
+            if getattr(hook, "__func__", None) in _SAVING_HOOKS:
+                savers += [callback] if callback.save_freq != "epoch" else []
+            elif not is_default(hook) and type(callback) is not ProgbarLogger:
+                return True, []
+    return False, savers
+
+
+def _steps_until_a_save(savers: list[Any]) -> int:
+    due = (saver.save_freq - saver._batches_seen_since_last_saving for saver in savers)
+    return max(min(due, default=sys.maxsize), 1)
 
 
 def _logs(batches: Batches, mode: Mode) -> Any:
@@ -38,7 +53,7 @@ def run_epoch(batches: Batches, callbacks: Any, mode: Mode, period: int, stopped
     """Returns the last step's logs. Batch hooks, if there are any, are called every `period` steps."""
     before = getattr(callbacks, f"on_{mode}_batch_begin")
     after = getattr(callbacks, f"on_{mode}_batch_end")
-    every_batch = _wants_every_batch(callbacks, mode)
+    every_batch, savers = _listeners(callbacks, mode)
     logs: Any = {}
     position = 0
     while batches.has_more():
@@ -48,8 +63,8 @@ def run_epoch(batches: Batches, callbacks: Any, mode: Mode, period: int, stopped
             while done < period and batches.has_more():
                 done += batches.run(period - done, _SLICE_SECONDS)
         else:
-            # The progress bar times its steps from the end of the first.
-            done = batches.run(sys.maxsize if position > 0 else 1, _SLICE_SECONDS)
+            # The progress bar times its steps from the end of the first, and savers tell a new epoch by it.
+            done = batches.run(_steps_until_a_save(savers) if position > 0 else 1, _SLICE_SECONDS)
         position += done
         logs = _logs(batches, mode)
         after(position - 1, logs)

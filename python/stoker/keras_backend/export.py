@@ -1,6 +1,15 @@
+"""Export makes another framework's graph, so it needs that framework as the backend."""
+
+from typing import Any, NoReturn
+
+
+def refuse_export(*args: Any, **kwargs: Any) -> NoReturn:
+    raise NotImplementedError(
+        "Stoker does not export models, but its files open in the backends that do. Call "
+        "model.save('model.keras'), then run keras.saving.load_model('model.keras').export(...) "
+        "with KERAS_BACKEND=tensorflow, or jax or torch."
+    )
+
+
 class StokerExportArchive:
-    def __init__(self) -> None:
-        raise NotImplementedError(
-            "Stoker cannot export a SavedModel. Call model.save('model.keras'), then load that file "
-            "and export it with KERAS_BACKEND=tensorflow."
-        )
+    __init__ = refuse_export

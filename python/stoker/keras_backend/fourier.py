@@ -42,6 +42,10 @@ def _checked(x: Any) -> Complex:
     return real, imaginary.astype(real.dtype)
 
 
+def as_complex(x: Any) -> Array:
+    return parts.make_complex(*_checked(x))
+
+
 def _resized(x: Array, length: int) -> Array:
     return ops.pad(x[..., :length], [(0, 0)] * (x.ndim - 1) + [(0, max(length - x.shape[-1], 0))])
 

@@ -26,9 +26,7 @@ _FILTERS = {
 def rgb_to_grayscale(images: Any, data_format: str | None = None) -> Array:
     def gray(x: Array) -> Array:
         if x.shape[-1] not in (1, 3):
-            raise ValueError(
-                f"Invalid channel size: expected 3 (RGB) or 1 (Grayscale), but got {x.shape[-1]}."
-            )
+            raise ValueError(f"Invalid channel size: expected 3 (RGB) or 1 (Grayscale). It is {x.shape[-1]}.")
         return x if x.shape[-1] == 1 else ops.sum(widened(x) * _LUMA, -1, True).astype(x.dtype)
 
     return on_batch(images, data_format, gray)

@@ -7,6 +7,7 @@ import ml_dtypes
 
 from stoker._core import Array, ops, parts
 from stoker.keras_backend._arguments import as_float, is_float
+from stoker.keras_backend.fourier import as_complex
 from stoker.keras_backend.fourier import fft as fft
 from stoker.keras_backend.fourier import fft2 as fft2
 from stoker.keras_backend.fourier import ifft2 as ifft2
@@ -21,6 +22,7 @@ erfc = ops.erfc
 erfinv = ops.erfinv
 logsumexp = ops.logsumexp
 rsqrt = ops.rsqrt
+_get_complex_tensor_from_tuple = as_complex  # keras.ops.polar calls it
 
 
 def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Array, Array]:

@@ -14,45 +14,25 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 from stoker import _core
-from stoker._programs import Programs
 from stoker._transforms import differentiate
 from stoker._trees import flatten
+from stoker.keras_backend.array_batches import ArrayBatches
 from stoker.keras_backend.array_data import is_array_data, to_array_data
-from stoker.keras_backend.batches import ArrayBatches, Batches, StreamedBatches
+from stoker.keras_backend.batches import Batches
 from stoker.keras_backend.epochs import run_epoch
-
-
-class Step:
-    """A step function, compiled for the loop and for single batches."""
-
-    def __init__(self, model: Any, function: Callable[[Any], Any]) -> None:
-        def from_fresh_metrics(data: Any) -> Any:
-            model.reset_metrics()
-            return function(data)
-
-        self.in_loop = Programs(function)
-        self.alone = Programs(from_fresh_metrics)
-        self.depends_on = _step_dependencies(model)
-
-
-def _step_dependencies(model: Any) -> list[int]:
-    """What a traced step has built in, and a user may change between calls without compiling."""
-    return [
-        id(getattr(model, "optimizer", None)),
-        *map(id, model.trainable_weights),
-        0,
-        *map(id, model.weights),
-    ]
+from stoker.keras_backend.steps import StepFunction, dependencies
+from stoker.keras_backend.streamed_batches import StreamedBatches
 
 
 class StokerTrainer(Trainer):
     def __init__(self) -> None:
         super().__init__()
-        self.train_function: Step | None = None
-        self.test_function: Step | None = None
-        self.predict_function: Step | None = None
+        self.train_function: StepFunction | None = None
+        self.test_function: StepFunction | None = None
+        self.predict_function: StepFunction | None = None
         self._shuffle_seed = make_default_seed()
         self._epochs_begun = 0
+        self._has_warned_of_eager_steps = False
 
     # The steps, which a subclass may override.
 
@@ -94,31 +74,21 @@ class StokerTrainer(Trainer):
         self._loss_tracker.update_state(loss, sample_weight=flatten(x)[0][0].shape[0])
         return loss
 
-    def _make_step(self, current: Step | None, function: Callable[[Any], Any], force: bool) -> Step:
-        if current is not None and not force and current.depends_on == _step_dependencies(self):
-            return current
-        if self.run_eagerly:
-            warnings.warn(
-                "Stoker does not support run_eagerly=True yet, and compiles the step anyway.", stacklevel=2
-            )
+    def _make_step(
+        self, current: StepFunction | None, function: Callable[[Any], Any], force: bool
+    ) -> StepFunction:
+        is_current = current is not None and not force and current.depends_on == dependencies(self)
+        return current if current and is_current else StepFunction(self, function)
 
-        def traced(data: Any) -> Any:
-            try:
-                return function(data)
-            finally:
-                self._clear_losses()  # traced arrays, which must not outlive the trace
-
-        return Step(self, traced)
-
-    def make_train_function(self, force: bool = False) -> Step:
+    def make_train_function(self, force: bool = False) -> StepFunction:
         self.train_function = self._make_step(self.train_function, self.train_step, force)
         return self.train_function
 
-    def make_test_function(self, force: bool = False) -> Step:
+    def make_test_function(self, force: bool = False) -> StepFunction:
         self.test_function = self._make_step(self.test_function, self.test_step, force)
         return self.test_function
 
-    def make_predict_function(self, force: bool = False) -> Step:
+    def make_predict_function(self, force: bool = False) -> StepFunction:
         self.predict_function = self._make_step(self.predict_function, self.predict_step, force)
         return self.predict_function
 
@@ -343,7 +313,9 @@ class StokerTrainer(Trainer):
         outputs, structure = self.make_predict_function().in_loop.run(data.structure, arrays)
         return structure.unflatten([output.numpy() for output in outputs])
 
-    def _logs_on_batch(self, make_step: Callable[[], Step], batch: tuple[Any, ...], return_dict: bool) -> Any:
+    def _logs_on_batch(
+        self, make_step: Callable[[], StepFunction], batch: tuple[Any, ...], return_dict: bool
+    ) -> Any:
         data = to_array_data(self, *batch)
         self._build_for(data.structure.unflatten(data.columns))
         arrays = [column.to_array() for column in data.columns]

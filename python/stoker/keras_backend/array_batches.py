@@ -1,0 +1,125 @@
+"""Batches of arrays, which the engine makes itself."""
+
+import functools
+import operator
+import warnings
+from typing import Any
+
+from keras.src.backend import config
+from keras.src.backend.common.keras_tensor import KerasTensor
+
+from stoker import _core
+from stoker.keras_backend.array_data import ArrayData
+from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.steps import Outputs, Step
+
+_DEFAULT_BATCH_SIZE = 32
+
+
+def _positive(value: Any, name: str) -> int:
+    if not hasattr(value, "__index__") or value < 1:
+        raise ValueError(f"{name} is {value!r}, but must be a whole number of at least 1.")
+    return operator.index(value)
+
+
+class ArrayBatches(Batches):
+    """The engine shuffles, gathers and steps, with no Python in between. For an eager step it only gathers."""
+
+    steps_per_epoch: int
+
+    def __init__(
+        self, data: ArrayData, batch_size: Any, steps: Any, shuffle: Any = False, seed: int = 0
+    ) -> None:
+        steps = None if steps is None else _positive(steps, "The number of steps")
+        if batch_size is None:
+            batch_size = -(-data.rows // steps) if steps else _DEFAULT_BATCH_SIZE
+        self._batch_size = min(_positive(batch_size, "batch_size"), data.rows)
+        self._batches = -(-data.rows // self._batch_size)
+        if (most := config.max_steps_per_epoch()) and most < (steps or self._batches):
+            warnings.warn(f"KERAS_MAX_STEPS_PER_EPOCH limits each epoch to {most} steps.", stacklevel=2)
+            steps = most
+        self.steps_per_epoch = steps or self._batches
+        self._carries_on = steps is not None  # from where the last epoch stopped
+        self._shuffle = (
+            _core.Shuffle.WITHIN_BATCHES
+            if shuffle == "batch"
+            else _core.Shuffle.ROWS
+            if shuffle
+            else _core.Shuffle.NONE
+        )
+        self._data = data.ready_for_shuffling() if self._shuffle is _core.Shuffle.ROWS else data
+        self._seed = seed
+        self._step: Step | None = None
+        self._steps_left = 0
+
+    def example(self) -> Any:
+        tensors = [KerasTensor((self._batch_size, *c.shape[1:]), c.dtype) for c in self._data.columns]
+        return self._data.structure.unflatten(tensors)
+
+    def _compile(self, step: Step, specs: Any) -> _core.Program:
+        compiled = step.compiled(self._data.structure, specs)
+        if compiled is None:
+            return _core.Program(list, specs)
+        self._outputs = compiled.outputs
+        return compiled.program
+
+    def _make_loop(self, step: Step) -> None:
+        columns = [(column.parts, column.dtype) for column in self._data.columns]
+        compiler = functools.partial(self._compile, step)
+        self._step, self._is_eager = None, step.is_eager
+        self._loop = _core.StepLoop(
+            columns, self._batch_size, self._shuffle, self._seed, self._data.first_row, compiler
+        )
+        self._step = step
+
+    def start_epoch(self, step: Step, order: int = 0) -> None:
+        # A step may turn eager while the loop is made, and then it is made again.
+        while step is not self._step or step.is_eager != self._is_eager:
+            self._make_loop(step)
+        if not (self._carries_on and 0 < self._loop.position < self._batches):
+            self._loop.start_epoch(order)
+        self._steps_left = self.steps_per_epoch
+
+    def has_more(self) -> bool:
+        if self._steps_left > 0 and self._loop.position == self._batches:
+            warnings.warn(
+                f"The data ran out {self._steps_left} steps early: it has {self._batches} batches, "
+                f"and an epoch has {self.steps_per_epoch} steps. Leave out the number of steps.",
+                stacklevel=2,
+            )
+            self._steps_left = 0
+        return self._steps_left > 0
+
+    def _run_one(self) -> Outputs:
+        assert self._step is not None
+        self._steps_left -= self._loop.run(1, 0)
+        return self._step.run(self._data.structure, self._loop.outputs())
+
+    def run(self, steps: int, seconds: float) -> int:
+        if self._is_eager:
+            return super().run(steps, seconds)
+        done = self._loop.run(min(steps, self._steps_left), seconds)
+        self._steps_left -= done
+        return done
+
+    def outputs(self) -> Outputs:
+        return super().outputs() if self._is_eager else (self._loop.outputs(), self._outputs)
+
+    def rewind(self) -> None:
+        if self._step is not None:
+            self._loop.start_epoch(0)
+
+    def keep_outputs(self) -> None:
+        super().keep_outputs()
+        self._joined = [] if self._is_eager else self._loop.join_outputs()
+
+    def joined_outputs(self) -> Any:
+        if self._is_eager:
+            return super().joined_outputs()
+        filled = self._loop.joined_specs(self._loop.position)
+        return self._outputs.unflatten(
+            [
+                a if a.shape == spec.shape else a[: spec.shape[0]]
+                for a, spec in zip(self._joined, filled, strict=True)
+            ]
+        )

@@ -1,0 +1,90 @@
+"""Linear algebra and the FFT: their gradients, and that nothing else is left to NumPy."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import pytest
+from keras import ops
+
+import stoker as sk
+from stoker import _host
+from stoker._selftest.case import Input, case
+from stoker._selftest.op_check import check_compiled
+
+EYE = np.eye(4)
+SQUARES, TALL, WIDE = Input((2, 4, 4), -1, 1), Input((2, 5, 3)), Input((3, 5))
+
+
+def t(x):
+    return x.transpose(*range(x.ndim - 2), -1, -2)
+
+
+def alike(name, expression, *inputs):
+    return case(name, lambda *x: expression(ops.linalg, *x), lambda *x: expression(np.linalg, *x), *inputs)
+
+
+def squares_of(results):
+    """Free of the signs that a factorisation may choose, and dependent on every factor."""
+    first, *rest = (x * x for x in results)
+    return first * sum((x * np.arange(x.size).reshape(x.shape)).sum() for x in rest)
+
+
+def spectrum(z):
+    return z.real + 2 * z.imag if isinstance(z, np.ndarray) else z[0] + 2 * z[1]
+
+
+CASES = [
+    alike("solve", lambda m, a, b: m.solve(a + 4 * EYE, b), SQUARES, Input((4, 3))),
+    alike("inv", lambda m, a: m.inv(a + 4 * EYE), SQUARES),
+    alike("det", lambda m, a: m.det(a + 2 * EYE), SQUARES),
+    alike("cholesky", lambda m, a: m.cholesky(a @ t(a) + EYE), SQUARES),
+    alike("eigh", lambda m, a: squares_of(m.eigh(a + t(a))[::-1]), SQUARES),
+    alike("tall qr", lambda m, a: squares_of(m.qr(a)), TALL),
+    alike("wide qr", lambda m, a: squares_of(m.qr(a)), WIDE),
+    alike("tall svd", lambda m, a: squares_of(m.svd(a, full_matrices=False)), TALL),
+    alike("wide svd", lambda m, a: squares_of(m.svd(a, full_matrices=False)), WIDE),
+    alike("pinv", lambda m, a: m.pinv(a), TALL),
+    alike("nuclear norm", lambda m, a: m.norm(a, "nuc", (1, 2)), TALL),
+    case("slogdet", lambda a: ops.slogdet(a)[1], lambda a: np.linalg.slogdet(a)[1], SQUARES),
+    case(
+        "fft",
+        lambda a, b: spectrum(ops.fft((a, b))),
+        lambda a, b: spectrum(np.fft.fft(a + 1j * b)),
+        WIDE,
+        WIDE,
+    ),
+    case("rfft", lambda a: spectrum(ops.rfft(a, 8)), lambda a: spectrum(np.fft.rfft(a, 8)), WIDE),
+    case("irfft", lambda a, b: ops.irfft((a, b), 7), lambda a, b: np.fft.irfft(a + 1j * b, 7), WIDE, WIDE),
+    case("stft and back", lambda a: ops.istft(ops.stft(a, 8, 2, 8), 8, 2, 8), lambda a: a, Input((2, 32))),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_values_and_gradients(case):
+    _host.calls.clear()
+    check_compiled(case, "float64")
+    assert _host.calls
+
+
+def test_a_factorisation_without_a_gradient_says_so():
+    with pytest.raises(NotImplementedError, match="lu_factor"):
+        sk.grad(lambda a: ops.lu_factor(a)[0].sum())(EYE)
+
+
+def test_no_other_module_of_operations_can_reach_numpy():
+    package = Path(sk.__file__).parent / "keras_backend"
+
+    def imports(path):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        names = [
+            alias.name
+            for node in nodes
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for alias in node.names
+        ]
+        return {*names, *(node.module for node in nodes if isinstance(node, ast.ImportFrom))}
+
+    users = {path.stem for path in package.rglob("*.py") if imports(path) & {"numpy", "scipy", "_host"}}
+    # The rest hand data in and out, and `__init__` has a module of that name.
+    assert users == {"linalg", "fourier"} | {"__init__", "array_data", "batches", "columns", "core"}
