@@ -10,9 +10,14 @@ namespace stoker {
 struct Slice {
   std::optional<std::int64_t> start, stop, step;
 };
+/// start:start + length, for a `start` that is known only when the program runs.
+struct Stretch {
+  Array start;
+  std::int64_t length;
+};
 struct NewAxis {};
 struct Ellipsis {};
-using Subscript = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, Array>;
+using Subscript = std::variant<std::int64_t, Slice, Stretch, NewAxis, Ellipsis, Array>;
 
 /// NumPy's x[subscripts...]. A boolean mask decides the shape, so it cannot be a traced array.
 Array index(const Array& x, const std::vector<Subscript>& subscripts);

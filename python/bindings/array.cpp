@@ -16,11 +16,25 @@ std::optional<std::int64_t> to_bound(nb::handle bound) {
   return bound.is_none() ? std::nullopt : std::optional(to_shape(nb::make_tuple(bound))[0]);
 }
 
+/// x[i : i + 8] has a known shape, even for a traced i.
+std::optional<Stretch> to_stretch(nb::handle slice) {
+  Array* start = nullptr;
+  Array* stop = nullptr;
+  if (!slice.attr("step").is_none() || !nb::try_cast(slice.attr("start"), start) ||
+      !nb::try_cast(slice.attr("stop"), stop) || start == nullptr || stop == nullptr || start->ndim() > 0)
+    return std::nullopt;
+  const std::optional<double> length = detail::added_constant(*stop, *start);
+  if (!length || !is_integer(stop->dtype())) return std::nullopt;
+  return Stretch{*start, std::max<std::int64_t>(static_cast<std::int64_t>(*length), 0)};
+}
+
 Subscript to_subscript(nb::handle item) {
   if (item.is_none()) return NewAxis{};
   if (item.is(Py_Ellipsis)) return Ellipsis{};
-  if (PySlice_Check(item.ptr()))
+  if (PySlice_Check(item.ptr())) {
+    if (std::optional<Stretch> stretch = to_stretch(item)) return *stretch;
     return Slice{to_bound(item.attr("start")), to_bound(item.attr("stop")), to_bound(item.attr("step"))};
+  }
   if (PyLong_Check(item.ptr()) && !PyBool_Check(item.ptr())) return to_shape(item)[0];
   const Array indices = to_array(item);
   return indices.size() == 0 && PyList_Check(item.ptr()) ? astype(indices, DType::Int32) : indices;

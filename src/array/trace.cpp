@@ -115,6 +115,16 @@ std::vector<ArraySpec> specs_of(const Arrays& arrays) {
   return specs;
 }
 
+std::optional<double> added_constant(const Array& sum, const Array& term) {
+  Trace* trace = Trace::current();
+  if (trace == nullptr || !sum.is_traced() || !term.is_traced()) return std::nullopt;
+  const ir::NodeId known = trace->resolve(term).id;
+  const ir::Value total = trace->resolve(sum);
+  const ir::Node& node = (*total.graph)[total.id];
+  if (node.op != ir::Op::Add || (node.inputs[0] != known && node.inputs[1] != known)) return std::nullopt;
+  return ir::uniform_value({total.graph, node.inputs[node.inputs[0] == known ? 1 : 0]});
+}
+
 }  // namespace stoker::detail
 
 bool stoker::is_tracing() {

@@ -92,4 +92,7 @@ class Trace {
 
 std::vector<ArraySpec> specs_of(const Arrays& arrays);
 
+/// The number n, if `sum` is a traced array that was made as `term` + n.
+std::optional<double> added_constant(const Array& sum, const Array& term);
+
 }  // namespace stoker::detail

@@ -27,8 +27,8 @@ Array classes_last(std::string_view op, const Array& x, int axis) {
 void require_same_shape(std::string_view op, const Array& logits, const Array& targets,
                         std::string_view remedy) {
   if (logits.shape() != targets.shape()) {
-    throw ValueError(text(op, ": the predictions have shape ", logits.shape(), " but the targets have shape ",
-                          targets.shape(), ". ", remedy));
+    throw ValueError(text(op, ": the predictions and the targets must have the same shape, but have ",
+                          logits.shape(), " and ", targets.shape(), ". ", remedy));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "ops/arguments.h"
 #include "ops/gather.h"
+#include "stoker/elementwise.h"
 #include "stoker/indexing.h"
 #include "stoker/searching.h"
 #include "stoker/shaping.h"
@@ -72,6 +73,8 @@ Array index(const Array& x, const std::vector<Subscript>& subscripts) {
       result = apply_integer(result, axis, *position);
     } else if (const auto* slice = std::get_if<Slice>(&subscript)) {
       result = apply_slice(result, axis++, *slice);
+    } else if (const auto* stretch = std::get_if<Stretch>(&subscript)) {
+      result = take(result, stretch->start + detail::positions({stretch->length}), axis++);
     } else if (const auto* array = std::get_if<Array>(&subscript)) {
       const bool is_mask = array->dtype() == DType::Bool;
       if (is_mask && (array->ndim() == 0 || !std::equal(array->shape().begin(), array->shape().end(),

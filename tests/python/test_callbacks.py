@@ -57,7 +57,7 @@ def test_hooks_of_evaluate_and_predict():
 def test_steps_per_execution_spaces_the_hooks_out():
     recorder = Recorder()
     classifier(steps_per_execution=4).fit(X, Y, batch_size=10, verbose=0, callbacks=[recorder])
-    assert [event[1] for event in recorder.events] == [0, 3, 4, 7, 8, 9]
+    assert [event[1] for event in recorder.events] == [0, 3, 4, 7, 8, 11]
 
 
 def test_a_hook_can_stop_training_and_change_the_rate_on_the_exact_step():

@@ -222,7 +222,7 @@ def test_kernels_know_their_layer_and_line():
     )
     model.compile("sgd", "mse")
     model.fit(X, X[:, :4], batch_size=100, verbose=0)
-    (compiled,) = model.train_function.in_loop._compiled.values()
+    (compiled,) = model.train_function.in_loop._programs._compiled.values()
     forward = compiled.program.describe().splitlines()[0]
     assert forward.startswith("matmul [add multiply")
     assert "net/wide " in forward

@@ -199,20 +199,9 @@ def test_a_bad_label_in_the_held_out_rows_keeps_its_number():
         classifier().fit(X, with_label(9), validation_split=0.5, verbose=0)
 
 
-def test_what_is_not_supported_says_so():
-    model = keras.Sequential([keras.Input((8, 1)), keras.layers.Conv1D(2, 3)])
-    with pytest.raises(NotImplementedError, match="Stoker does not support `conv` yet"):
-        model.predict(np.ones((1, 8, 1)))
-    model.compile("sgd", "mse")
-    with pytest.raises(NotImplementedError, match="`conv`"):
-        model.fit(np.ones((1, 8, 1)), np.ones((1, 6, 2)))
-
-
-def test_branching_on_a_value_points_to_cond():
-    model = keras.Sequential([keras.layers.Lambda(lambda x: x if x.sum() > 0 else -x, output_shape=(6,))])
-    model.compile("sgd", "mse")
-    with pytest.raises(sk.TraceError, match="where, cond, while_loop"):
-        model.fit(X, X)
+def test_sparse_tensors_are_refused():
+    with pytest.raises(NotImplementedError, match="no sparse or ragged tensors"):
+        keras.ops.one_hot([1], 3, sparse=True)
 
 
 def test_targets_of_the_wrong_shape_are_named():

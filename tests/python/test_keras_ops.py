@@ -4,12 +4,13 @@ import copy
 import importlib
 import inspect
 import re
-import sys
 
 import keras
 import numpy as np
 import pytest
 from keras import ops
+from processes import run_python
+from scipy import stats
 
 import stoker as sk
 
@@ -54,11 +55,6 @@ def test_a_host_call(run):
         (keras.random.truncated_normal, 0, 0.87962566, -2, 2),
         (lambda shape: keras.random.randint(shape, -2, 3), 0, 2**0.5, -2, 2),
         (lambda shape: keras.random.categorical(np.log([[0.2, 0.8]]), shape[0]), 0.8, 0.4, 0, 1),
-        (lambda shape: keras.random.gamma(shape, 4.0), 4, 2, 0, 40),
-        (lambda shape: keras.random.gamma(shape, 0.25), 0.25, 0.5, 0, 40),
-        (lambda shape: keras.random.beta(shape, 2.0, 3.0), 0.4, 0.2, 0, 1),
-        (lambda shape: keras.random.binomial(shape, 10, 0.1), 1, 0.9**0.5, 0, 10),
-        (lambda shape: keras.random.binomial(shape, 10**6, 0.8), 8e5, 400, 0, 10**6),
     ],
 )
 def test_distributions(draw, mean, deviation, low, high, run):
@@ -66,6 +62,19 @@ def test_distributions(draw, mean, deviation, low, high, run):
     assert (values.mean(), values.std()) == pytest.approx((mean, deviation), abs=0.01 * deviation)
     assert low <= values.min() <= values.max() <= high
     assert abs(np.corrcoef(values.flat[1:], values.flat[:-1])[0, 1]) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("gamma", (4.0,)), ("gamma", (0.25,)), ("beta", (2.0, 3.0)), ("beta", (0.5, 0.3))]
+    + [("binomial", pair) for pair in ((10, 0.1), (100, 0.45), (10**6, 0.8))],
+)
+def test_distributions_by_rejection(name, parameters, run):
+    values = run(lambda: getattr(keras.random, name)((200000,), *parameters)).numpy()
+    exact = getattr(stats, name.replace("binomial", "binom"))(*parameters)
+    places = exact.ppf(np.linspace(0.02, 0.98, 49))
+    # Kolmogorov's bound, which a right sampler passes 999 times in 1000.
+    assert abs((values[:, None] <= places).mean(0) - exact.cdf(places)).max() < 1.95 / 200000**0.5
 
 
 def test_shuffle():
@@ -108,14 +117,22 @@ def test_every_function_of_keras_ops_is_there(name):
 
 
 def test_adapt_needs_no_tensorflow():
-    rows = np.random.default_rng(0).normal(3, 2, (64, 2))
-    layer = keras.layers.Normalization()
-    layer.adapt([rows[:40], rows[40:]])
-    np.testing.assert_allclose(layer(rows), (rows - rows.mean(0)) / rows.std(0), atol=1e-5)
-    buckets = keras.layers.Discretization(num_bins=2)
-    buckets.adapt([rows[:40], rows[40:]])
-    assert buckets(np.array([-9.0, 9])).tolist() == [0, 1]
-    assert "tensorflow" not in sys.modules
+    run_python("""
+        import sys
+        class NoTensorFlow:
+            def find_spec(self, name, *rest):
+                if name == "tensorflow":
+                    raise ImportError(name)
+        sys.meta_path.insert(0, NoTensorFlow())
+        import keras, numpy as np
+        rows = np.random.default_rng(0).normal(3, 2, (64, 2))
+        layer = keras.layers.Normalization()
+        layer.adapt([rows[:40], rows[40:]])
+        np.testing.assert_allclose(layer(rows), (rows - rows.mean(0)) / rows.std(0), atol=1e-5)
+        buckets = keras.layers.Discretization(num_bins=2)
+        buckets.adapt(rows)
+        assert buckets(np.array([-9.0, 9])).tolist() == [0, 1]
+    """)
 
 
 def test_export_names_the_route(tmp_path):

@@ -4,7 +4,7 @@ from parity import compare, runs
 
 @pytest.fixture(scope="module")
 def on_jax(tmp_path_factory):
-    return compare.train_on_jax(tmp_path_factory.mktemp("parity"))
+    return compare.run_on_jax(runs, tmp_path_factory.mktemp("parity"))
 
 
 @pytest.mark.parametrize("optimizer", runs.OPTIMIZERS)

@@ -109,3 +109,20 @@ def test_a_gradient_outside_a_trace_may_branch_on_values():
 
 def test_roll_by_a_computed_amount(run):
     assert run(ops.roll, [1, 2, 3, 4], -1).tolist() == [2, 3, 4, 1]
+
+
+def test_a_slice_of_known_length_may_start_at_a_computed_place(run):
+    def loss(x, i):
+        return ops.sum(x[i : i + 2, ..., i : 1 + i] * np.float32([[3], [5]]))
+
+    expected = np.zeros_like(X)
+    expected[2:4, 2] = 3, 5
+    np.testing.assert_array_equal(run(sk.grad(loss), X, 2), expected)
+
+
+def test_an_elastic_transform_is_the_same_for_a_computed_sigma(run):
+    def warp(sigma):
+        return ops.image.elastic_transform(X[..., None], 2.0, sigma, seed=3)
+
+    np.testing.assert_allclose(run(warp, 0.9), warp(0.9), atol=1e-5)
+    assert abs(warp(0.9)[..., 0] - X).max() > 0.1

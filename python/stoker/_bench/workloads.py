@@ -8,8 +8,6 @@ import numpy as np
 
 from stoker import _fashion_mnist
 
-BATCH_SIZE = 32
-
 
 @dataclass(frozen=True)
 class Workload:
@@ -17,14 +15,15 @@ class Workload:
     x: np.ndarray
     y: np.ndarray
     learned_loss: float  # four epochs end below this
+    batch_size: int = 32
 
     @property
     def steps(self) -> int:
-        return -(-len(self.x) // BATCH_SIZE)
+        return -(-len(self.x) // self.batch_size)
 
     def fit(self, **options: Any) -> float:
         """Runs an epoch, and returns its loss."""
-        history = self.model.fit(self.x, self.y, batch_size=BATCH_SIZE, **{"verbose": 0, **options})
+        history = self.model.fit(self.x, self.y, batch_size=self.batch_size, **{"verbose": 0, **options})
         return float(history.history["loss"][-1])
 
 
@@ -50,4 +49,34 @@ def tabular(**options: Any) -> Workload:
     return Workload(model, x, np.sin(x[:, :1]) + x[:, 1:2] * x[:, 2:3], 0.02)
 
 
-WORKLOADS: dict[str, Callable[..., Workload]] = {"mlp": mlp, "tabular": tabular}
+def cnn(**options: Any) -> Workload:
+    """Two 3x3 convolutions with pooling and dropout on Fashion-MNIST."""
+    from keras import Input, Sequential, layers
+
+    images, labels = (part[:6400] for part in _fashion_mnist.load()[0])
+    model = Sequential([Input((28, 28, 1))])
+    for filters in (32, 64):
+        model.add(layers.Conv2D(filters, 3, activation="relu"))
+        model.add(layers.MaxPooling2D())
+    for layer in (layers.Flatten(), layers.Dropout(0.5), layers.Dense(10, "softmax")):
+        model.add(layer)
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
+    return Workload(model, images[..., None] / np.float32(255), labels.astype("int32"), 0.7, batch_size=128)
+
+
+def transformer(**options: Any) -> Workload:
+    """An embedding and two attention blocks of width 64, over 64 tokens."""
+    from keras import Input, Model, layers
+
+    tokens = Input((64,), dtype="int32")
+    x = layers.Embedding(2000, 64)(tokens)
+    for _ in range(2):
+        x = layers.LayerNormalization()(x + layers.MultiHeadAttention(4, 16)(x, x))
+        x = layers.LayerNormalization()(x + layers.Dense(64)(layers.Dense(256, "gelu")(x)))
+    model = Model(tokens, layers.Dense(2, "softmax")(layers.GlobalAveragePooling1D()(x)))
+    model.compile("adamw", "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
+    data = np.random.default_rng(0).integers(0, 2000, (1600, 64)).astype("int32")
+    return Workload(model, data, (data[:, :8].mean(1) > 1000).astype("int32"), 0.4)
+
+
+WORKLOADS: dict[str, Callable[..., Workload]] = {w.__name__: w for w in (mlp, tabular, cnn, transformer)}

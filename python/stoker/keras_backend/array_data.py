@@ -108,7 +108,10 @@ def to_array_data(
     if x is None:
         raise ValueError("x is None: pass the model's inputs.")
     x = _to_columns(x, "x", _count(model, "_inputs"))
-    y = _to_columns(y, "y", _count(model, "_outputs"))
+    outputs = _count(model, "_outputs")
+    if outputs == 1 and isinstance(y, list | tuple) and all(len(y) != c.shape[0] for c in flatten(x)[0]):
+        outputs = None  # not a row for each sample, so several targets for a custom loss
+    y = _to_columns(y, "y", outputs)
     weights = _to_columns(sample_weight, "sample_weight", len(y) if isinstance(y, list | tuple) else 1)
     if class_weight is not None:
         if weights is not None:

@@ -65,7 +65,8 @@ def run_epoch(batches: Batches, callbacks: Any, mode: Mode, period: int, stopped
         else:
             # The progress bar times its steps from the end of the first, and savers tell a new epoch by it.
             done = batches.run(_steps_until_a_save(savers) if position > 0 else 1, _SLICE_SECONDS)
-        position += done
+        # As in Keras, a short last group of steps is numbered as if it were whole.
+        position += period if every_batch else done
         logs = _logs(batches, mode)
         after(position - 1, logs)
         if stopped():

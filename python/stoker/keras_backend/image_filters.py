@@ -24,7 +24,7 @@ def on_batch(images: Any, data_format: str | None, function: Callable[[Array], A
     )
 
 
-def _filtered(x: Array, down: Array, across: Array) -> Array:
+def filtered(x: Array, down: Array, across: Array) -> Array:
     """By a separable filter, with zeros beyond the edges."""
     result = widened(x)
     for taps in (down[:, None], across[None]):
@@ -41,11 +41,11 @@ def gaussian_blur(
     images: Any, kernel_size: Any = (3, 3), sigma: Any = (1.0, 1.0), data_format: str | None = None
 ) -> Array:
     across, down = (_bell(int(size), s) for size, s in zip(kernel_size, widened(sigma), strict=True))
-    return on_batch(images, data_format, lambda x: _filtered(x, down, across))
+    return on_batch(images, data_format, lambda x: filtered(x, down, across))
 
 
 def sobel_edges(images: Any, data_format: str | None = None) -> Array:
     slope, smooth = Array([-1, 0, 1]), Array([1, 2, 1])
     data_format = standardize_data_format(data_format)
-    down = on_batch(images, data_format, lambda x: _filtered(x, slope, smooth))
-    return ops.stack([down, on_batch(images, data_format, lambda x: _filtered(x, smooth, slope))], -1)
+    down = on_batch(images, data_format, lambda x: filtered(x, slope, smooth))
+    return ops.stack([down, on_batch(images, data_format, lambda x: filtered(x, smooth, slope))], -1)

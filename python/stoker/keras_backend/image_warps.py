@@ -1,12 +1,13 @@
 """Images read at computed coordinates."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from stoker._core import Array, ops, parts
 from stoker.keras_backend import random
 from stoker.keras_backend._arguments import chosen, require_one_of, widened
-from stoker.keras_backend.image_filters import gaussian_blur, on_batch
+from stoker.keras_backend.image_filters import filtered, on_batch
 
 _INTERPOLATES = {"nearest": False, "bilinear": True}
 _BORDERS = {
@@ -105,6 +106,14 @@ def perspective_transform(
     return on_batch(images, data_format, warped)
 
 
+def _bell_to_three_sigma(sigma: Array, extent: int) -> Array:
+    """A traced sigma cannot size the filter, which then spans the image and is zero beyond its reach."""
+    reach = ops.floor(3 * sigma)
+    room = extent if sigma.is_traced else int(reach)
+    offsets = ops.arange(-room, room + 1)
+    return ops.softmax(ops.where(abs(offsets) <= reach, -ops.square(ops.divide_no_nan(offsets, sigma)) / 2, -math.inf))
+
+
 def elastic_transform(
     images: Any,
     alpha: Any = 20.0,
@@ -117,7 +126,7 @@ def elastic_transform(
 ) -> Array:
     def warped(x: Array) -> Array:
         noise = random.normal((*x.shape[:3], 2), stddev=sigma, dtype="float32", seed=seed)
-        shifts = alpha * gaussian_blur(noise, [int(6 * sigma) | 1] * 2, [sigma] * 2, "channels_last")
+        shifts = alpha * filtered(noise, *(_bell_to_three_sigma(widened(sigma), n) for n in x.shape[1:3]))
         places = [grid + shift for grid, shift in zip(_grid(x), ops.unstack(shifts, -1), strict=True)]
         return _sample(x, places, interpolation, fill_mode, fill_value)
 

@@ -19,15 +19,18 @@ Outputs = tuple[list[_core.Array], Structure]
 
 _LIBRARIES = (
     _keras_folders[0] + os.sep,
-    *(os.path.join(sysconfig.get_path("platlib"), name, "") for name in ("numpy", "optree")),
+    *(os.path.join(sysconfig.get_path("platlib"), name, "") for name in ("numpy", "optree", "tensorflow")),
 )
 
 
-def _line_that_looked(error: BaseException) -> str:
+def _who_looked(error: BaseException, model: Any) -> str:
+    """The user's line that asked for a value. Keras hides its own lines, so its layers go by name."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_origins.plumbing + _LIBRARIES)]
-    frame = (own or frames)[-1]
-    return f"{frame.filename}:{frame.lineno} (`{frame.line}`)"
+    if own:
+        return f"{own[-1].filename}:{own[-1].lineno} (`{own[-1].line}`)"
+    suspects = [repr(layer.name) for layer in model._flatten_layers() if not layer.supports_jit]
+    return f"The layer {' or '.join(suspects)}" if suspects else "One of Keras' layers"
 
 
 class Step:
@@ -49,29 +52,18 @@ class Step:
             return None
         try:
             return self._programs.get(structure, specs)
-        except (TypeError, ValueError) as error:
-            # Keras' lookup layers hand their input to TensorFlow, which rewords the error.
-            untraceable = [x.name for x in self._model._flatten_layers() if not x.supports_jit]
-            if untraceable:
-                self._fall_back(
-                    f"The layers {untraceable} cannot be compiled", "Apply them to the data beforehand."
+        except _core.TraceError as error:
+            self.is_eager = True
+            if not self._model._has_warned_of_eager_steps:
+                self._model._has_warned_of_eager_steps = True
+                warnings.warn(
+                    f"{_who_looked(error, self._model)} needs a tensor's value, so each step runs through "
+                    "Python, which is much slower, and no gradient flows through that value. To keep the step "
+                    "compiled, branch with keras.ops.where or cond, and apply lookup layers to the data first.",
+                    PerformanceWarning,
+                    stacklevel=2,
                 )
-            elif isinstance(error, _core.TraceError):
-                self._fall_back(
-                    f"{_line_that_looked(error)} needs a tensor's value",
-                    "No gradient flows through a value that is taken out of its tensor. "
-                    "Use keras.ops.where, cond or while_loop to keep the step compiled.",
-                )
-            else:
-                raise
-        return None
-
-    def _fall_back(self, cause: str, remedy: str) -> None:
-        self.is_eager = True
-        if not self._model._has_warned_of_eager_steps:
-            self._model._has_warned_of_eager_steps = True
-            message = f"{cause}, so each step runs through Python, which is much slower. {remedy}"
-            warnings.warn(message, PerformanceWarning, stacklevel=2)
+            return None
 
     def run(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
         if compiled := self.compiled(structure, _core.specs_of(arrays)):

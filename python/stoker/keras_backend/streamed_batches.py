@@ -29,7 +29,7 @@ class StreamedBatches(Batches):
 
     def example(self) -> Any:
         first = next(iter(self._iterator), None)
-        self._iterator.reset()
+        self.rewind()
         if first is None:
             raise ValueError("The data has no batches. Give at least one.")
         arrays, structure = flatten_arrays(first[2][0])
@@ -75,3 +75,7 @@ class StreamedBatches(Batches):
 
     def rewind(self) -> None:
         self._iterator.reset()
+        # A PyDataset's workers keep what they made ahead, which would shift every later epoch.
+        workers = getattr(self._iterator.data_adapter, "enqueuer", None)
+        if workers is not None and self._iterator.data_adapter.num_batches is not None:
+            workers.ready_queue.queue.clear()

@@ -141,7 +141,7 @@ class StokerTrainer(Trainer):
             training = self._batches(
                 x, y, sample_weight, batch_size, steps_per_epoch, shuffle=shuffle, class_weight=class_weight
             )
-        self._build_for(training.example())
+        self._build_for(training.example)
 
         callbacks = self._callback_list(callbacks, verbose, epochs, training, add_history=True)
         self.stop_training = False
@@ -195,7 +195,7 @@ class StokerTrainer(Trainer):
         self._assert_compile_called("evaluate")
         batches = x if isinstance(x, Batches) else self._batches(x, y, sample_weight, batch_size, steps)
         batches.rewind()
-        self._build_for(batches.example())
+        self._build_for(batches.example)
         callbacks = self._callback_list(callbacks, verbose, 1, batches)
         self.stop_evaluating = False
         callbacks.on_test_begin()
@@ -227,7 +227,12 @@ class StokerTrainer(Trainer):
         callbacks.on_predict_end()
         return batches.joined_outputs()
 
-    def _build_for(self, batch: Any) -> None:
+    def _build_for(self, example: Callable[[], Any]) -> None:
+        compiled = (self._compile_metrics, self._compile_loss)
+        if all(part.built for part in (*self._flatten_layers(), *compiled) if part is not None):
+            self._symbolic_build()  # the optimizer, at most, so the data is left alone
+            return
+        batch = example()
         try:
             self._symbolic_build(data_batch=batch)
         except (AttributeError, TypeError) as error:
@@ -317,7 +322,7 @@ class StokerTrainer(Trainer):
         self, make_step: Callable[[], StepFunction], batch: tuple[Any, ...], return_dict: bool
     ) -> Any:
         data = to_array_data(self, *batch)
-        self._build_for(data.structure.unflatten(data.columns))
+        self._build_for(lambda: data.structure.unflatten(data.columns))
         arrays = [column.to_array() for column in data.columns]
         outputs, structure = make_step().alone.run(data.structure, arrays)
         logs = pythonify_logs(structure.unflatten(_core.to_log_values(outputs)))

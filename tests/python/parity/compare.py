@@ -9,10 +9,10 @@ from processes import run_python
 from parity import float64, runs
 
 
-def train_on_jax(folder):
+def run_on_jax(script, folder):
     path = folder / "jax.pickle"
     run_python(
-        f"import runpy; runpy.run_path({runs.__file__!r}, run_name='__main__')",
+        f"import runpy; runpy.run_path({script.__file__!r}, run_name='__main__')",
         path,
         KERAS_BACKEND="jax",
         JAX_PLATFORMS="cpu",
