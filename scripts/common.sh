@@ -3,6 +3,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=$PWD/.venv
+peers=$PWD/build/peers
 build_packages=(g++ cmake ninja-build ccache git libhwy-dev python3-dev python3-venv dataset-fashion-mnist)
 
 step() { printf '\n== %s\n' "$*"; }
@@ -34,4 +35,11 @@ install_stoker() {
   rm build.log
   "$venv/bin/pip" install -q build/wheel/*.whl
   "$venv/bin/pip" install -q --force-reinstall --no-deps build/wheel/*.whl
+}
+
+# A second environment, so that the first proves that Stoker needs neither TensorFlow nor PyTorch.
+install_beside_other_frameworks() {
+  "$venv/bin/pip" install -q uv
+  [ -x "$peers/bin/python" ] || "$venv/bin/uv" venv -q --python "$venv/bin/python" "$peers"
+  "$venv/bin/uv" pip install -q --python "$peers" --reinstall-package stoker -r scripts/requirements-keras.txt build/wheel/*.whl
 }

@@ -1,9 +1,16 @@
 """One small program for each family of kernel, and for each of its variants. As a script, checks them all."""
 
 import numpy as np
-from stoker._core import random
 
 import stoker as sk
+from stoker._core import parts, random
+
+VALID = parts.Padding.VALID
+
+
+def with_gradients(function):
+    return lambda *x: (function(*x), *sk.grad(lambda x: sk.sin(function(*x)).sum())(x))
+
 
 # name: (function, shapes of its float32 inputs)
 FAMILIES = {
@@ -34,6 +41,19 @@ FAMILIES = {
     ),
     "deep product": (lambda a, b: sk.tanh(a @ b / 20), [(8, 300), (300, 10)]),
     "large tiles": (lambda a, b: a @ b, [(128, 35, 3), (128, 3, 34)]),
+    "convolution": (
+        with_gradients(lambda x, k: parts.conv(x, k / 4, 2, 1, parts.Padding.SAME)),
+        [(2, 7, 6, 3), (3, 3, 3, 5)],
+    ),
+    "depthwise convolution and pooling": (
+        with_gradients(lambda x, k: parts.pool(parts.conv(x, k, 1, 1, VALID), 3, 2, VALID, False)),
+        [(2, 7, 6, 3), (2, 2, 1, 3)],
+    ),
+    "attention": (
+        with_gradients(lambda q, k, bias: parts.attention(q, k, k * 0.5, bias, is_causal=True)),
+        [(1, 37, 2, 6), (1, 37, 2, 6), (37, 37)],
+    ),
+    "padding and bytes": (lambda a: (sk.pad(a, [(1, 2), (0, 3)], 7), parts.view(a, "uint8")), [(9, 11)]),
     "a chain in one block": (
         lambda a, b: sk.grad(lambda w: sk.sparse_cross_entropy(a @ w, np.arange(8) % 5).sum())(b),
         [(8, 6), (6, 5)],

@@ -23,7 +23,7 @@ def _positive(value: Any, name: str) -> int:
 
 
 class ArrayBatches(Batches):
-    """The engine shuffles, gathers and steps, with no Python in between. For an eager step it only gathers."""
+    """The engine shuffles, gathers and steps, with no Python in between, unless the step is eager."""
 
     steps_per_epoch: int
 

@@ -35,7 +35,8 @@ def _checked(x: Any) -> Complex:
     real, imaginary = Array(x[0]), Array(x[1])
     if real.shape != imaginary.shape:
         raise ValueError(
-            f"Both the real and imaginary parts should have the same shape, not {real.shape} and {imaginary.shape}."
+            f"Both the real and imaginary parts should have the same shape, "
+            f"not {real.shape} and {imaginary.shape}."
         )
     if not is_float(real) or not is_float(imaginary):
         raise ValueError(f"A part of `x` is not of type float: {real.dtype} and {imaginary.dtype}. Cast it.")

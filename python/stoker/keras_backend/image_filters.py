@@ -15,7 +15,7 @@ def on_batch(images: Any, data_format: str | None, function: Callable[[Array], A
     x = Array(images)
     if x.ndim not in (3, 4):
         raise ValueError(
-            f"Invalid images rank: expected rank 3 for one image or 4 for a batch, but the shape is {x.shape}."
+            f"Invalid images rank: expected rank 3 for one image or 4 for a batch, not shape {x.shape}."
         )
     return (
         with_channels_last(x, data_format, function)

@@ -66,7 +66,8 @@ def affine_transform(
         matrices = Array(transform)
         if matrices.ndim not in (1, 2) or matrices.shape[-1] != 8:
             raise ValueError(
-                f"Invalid transform rank: expected rank 1 or 2, with 8 numbers for each image, not {matrices.shape}."
+                f"Invalid transform rank: expected rank 1 or 2, with 8 numbers for each image, "
+                f"not {matrices.shape}."
             )
         h, (row, column) = _coefficients(matrices), _grid(x)
         places = [row * h[4] + column * h[3] + h[5], row * h[1] + column * h[0] + h[2]]
@@ -96,7 +97,7 @@ def perspective_transform(
                 )
         if start.shape != end.shape:
             raise ValueError(
-                f"start_points and end_points must have the same shape, but have {start.shape} and {end.shape}."
+                f"start_points and end_points must have the same shape, not {start.shape} and {end.shape}."
             )
         h, (row, column) = _coefficients(compute_homography_matrix(start, end)), _grid(x)
         depth = column * h[6] + row * h[7] + 1
@@ -111,7 +112,9 @@ def _bell_to_three_sigma(sigma: Array, extent: int) -> Array:
     reach = ops.floor(3 * sigma)
     room = extent if sigma.is_traced else int(reach)
     offsets = ops.arange(-room, room + 1)
-    return ops.softmax(ops.where(abs(offsets) <= reach, -ops.square(ops.divide_no_nan(offsets, sigma)) / 2, -math.inf))
+    return ops.softmax(
+        ops.where(abs(offsets) <= reach, -ops.square(ops.divide_no_nan(offsets, sigma)) / 2, -math.inf)
+    )
 
 
 def elastic_transform(

@@ -58,8 +58,8 @@ class Step:
                 self._model._has_warned_of_eager_steps = True
                 warnings.warn(
                     f"{_who_looked(error, self._model)} needs a tensor's value, so each step runs through "
-                    "Python, which is much slower, and no gradient flows through that value. To keep the step "
-                    "compiled, branch with keras.ops.where or cond, and apply lookup layers to the data first.",
+                    "Python, which is much slower, and no gradient flows through that value. To keep the "
+                    "step compiled, use keras.ops.where or cond, and apply lookup layers to the data first.",
                     PerformanceWarning,
                     stacklevel=2,
                 )

@@ -128,7 +128,7 @@ LAYERS = {
         L.Identity,
         IMAGE,
         lambda _, x: ops.image.affine_transform(
-            x, x[:, :, 0, 0] * 0.1 + [1, 0, 0, 0, 1, 0, 0, 0], fill_mode="reflect"
+            x, x[:, :, 0, 0] * 0.1 + np.float32([1, 0, 0, 0, 1, 0, 0, 0]), fill_mode="reflect"
         ),
     ),
     "a CTC loss": (

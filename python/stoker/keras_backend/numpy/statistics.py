@@ -56,7 +56,8 @@ def average(x: Any, axis: Any = None, weights: Any = None) -> Array:
     if weights.shape != x.shape:
         if axis is None or weights.shape != tuple(x.shape[a] for a in Array(axis).flatten()):
             raise ValueError(
-                f"average: weights of shape {weights.shape} fit neither the array, {x.shape}, nor its axis {axis}."
+                f"average: weights of shape {weights.shape} fit neither the array, {x.shape}, "
+                f"nor its axis {axis}."
             )
         spread = weights.reshape(*weights.shape, *[1] * (x.ndim - weights.ndim))
         weights = ops.broadcast_to(ops.moveaxis(spread, range(weights.ndim), axis), x.shape)

@@ -1,0 +1,17 @@
+import os
+
+os.environ.update(KERAS_BACKEND="stoker", TF_CPP_MIN_LOG_LEVEL="3")
+os.environ.setdefault("STOKER_DEVICE", "cpu")
+
+import torch  # noqa: F401  (first: it crashes if TensorFlow has loaded its own LLVM before)
+
+# isort: split
+import keras
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state():
+    keras.utils.set_random_seed(0)
+    yield
+    keras.config.set_dtype_policy("float32")
