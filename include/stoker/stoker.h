@@ -19,6 +19,7 @@
 #include "stoker/products.h"
 #include "stoker/program.h"
 #include "stoker/random.h"
+#include "stoker/recurrent.h"
 #include "stoker/reductions.h"
 #include "stoker/searching.h"
 #include "stoker/settings.h"

@@ -85,6 +85,35 @@ void bind_networks(nb::module_& m) {
         "logits"_a, "lengths"_a, "width"_a, "paths"_a, "blank"_a);
 }
 
+void bind_recurrence(nb::module_& m) {
+  nb::enum_<Cell>(m, "Cell").value("SIMPLE", Cell::Simple).value("GRU", Cell::Gru).value("LSTM", Cell::Lstm);
+  nb::enum_<Activation>(m, "Activation")
+      .value("LINEAR", Activation::Linear)
+      .value("TANH", Activation::Tanh)
+      .value("SIGMOID", Activation::Sigmoid)
+      .value("HARD_SIGMOID", Activation::HardSigmoid)
+      .value("HARD_TANH", Activation::HardTanh)
+      .value("RELU", Activation::Relu)
+      .value("RELU6", Activation::Relu6)
+      .value("LEAKY_RELU", Activation::LeakyRelu)
+      .value("ELU", Activation::Elu)
+      .value("SELU", Activation::Selu)
+      .value("GELU", Activation::Gelu)
+      .value("SILU", Activation::Silu)
+      .value("MISH", Activation::Mish)
+      .value("SOFTPLUS", Activation::Softplus)
+      .value("SOFTSIGN", Activation::Softsign)
+      .value("EXPONENTIAL", Activation::Exponential);
+  m.def("recurrence",
+        lenient(+[](Cell cell, const Array& inputs, const Array& weights, const Arrays& state,
+                    Activation activation, Activation gate, const OptionalArray& mask,
+                    const OptionalArray& dropout) {
+          return recurrence(cell, inputs, weights, state, {activation, gate, mask, dropout});
+        }),
+        "cell"_a, "inputs"_a, "weights"_a, "state"_a, "activation"_a = Activation::Tanh,
+        "gate"_a = Activation::Sigmoid, "mask"_a = nb::none(), "dropout"_a = nb::none());
+}
+
 void bind_images(nb::module_& m) {
   m.def("resample", lenient(image::resample), "x"_a, "axis"_a, "extent"_a, "scale"_a, "translation"_a,
         "filter"_a, "antialias"_a);
@@ -105,6 +134,7 @@ void bind_parts(nb::module_ parts) {
   bind_enums(parts);
   bind_arrays(parts);
   bind_networks(parts);
+  bind_recurrence(parts);
   bind_images(parts);
 }
 

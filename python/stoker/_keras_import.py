@@ -26,6 +26,7 @@ _RENAMES = {
     "OpenvinoLayer": "StokerLayer",
     "OpenVINOTrainer": "StokerTrainer",
     "OpenvinoExportArchive": "StokerExportArchive",
+    "_trainable_variables": "trainable_variables",
 }
 # For each module: whether its functions are renamed too, or only its top level.
 _MODULES = {
@@ -37,6 +38,8 @@ _MODULES = {
     "keras.src.utils.backend_utils": True,
     # Not a choice of backend, but of the branch whose shapes do not depend on the data.
     "keras.src.layers.preprocessing.image_preprocessing.equalization": True,
+    # It builds a loaded optimizer for the model's own variables and not its layers', which loses its state.
+    "keras.src.legacy.saving.legacy_h5_format": True,
 }
 
 
@@ -64,7 +67,8 @@ class _RenamingLoader(SourceFileLoader):
         assert code is not None
         exec(renamed_code(code, _MODULES[self.name]), module.__dict__)
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
-            importlib.import_module(f"{_BACKEND}.foreign").install()
+            for patch in ("foreign", "recurrent_layers"):
+                importlib.import_module(f"{_BACKEND}.{patch}").install()
 
 
 def _require_supported(folder: Path) -> None:

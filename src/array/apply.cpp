@@ -15,7 +15,8 @@ constexpr std::size_t kCachedPlans = 2048;
 constexpr std::int64_t kLongWorkElements = 1 << 15;
 
 bool has_regions_or_calls(const ir::Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const ir::Node& node) { return ir::has_results(node.op); });
+  return std::ranges::any_of(graph.nodes,
+                             [](const ir::Node& node) { return !node.regions.empty() || node.call; });
 }
 
 std::int64_t largest_size(const ir::Graph& graph, const std::vector<ir::NodeId>& ids) {

@@ -1,6 +1,7 @@
 // Gradients through control flow. A backward region recomputes the forward values that it needs.
 #include "autodiff/backward.h"
 #include "autodiff/rules.h"
+#include "graph/recurrence.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "stoker/error.h"
@@ -161,10 +162,24 @@ Values custom_gradients(Value node, Values seeds) {
       {Values(first_source), inline_graph(*node.graph, *node.node().regions[0], joined({seeds, constants}))});
 }
 
+/// For second derivatives, which the fused kernels do not have.
+Values decomposed_recurrence_gradients(Value node, const Values& result_gradients) {
+  Values inputs = inputs_of(node);
+  for (Value& input : inputs) input = unary(Op::Copy, input);
+  const Positions seeded =
+      positions_where(0, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
+  return backward(pick(decompose_recurrence(node.node(), inputs), seeded), pick(result_gradients, seeded),
+                  inputs);
+}
+
 }  // namespace
 
 Values region_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted) {
   switch (node.node().op) {
+    case Op::Recurrence:
+      if (!result_gradients.back()) return recurrence_gradients(node, result_gradients);
+      [[fallthrough]];
+    case Op::RecurrenceGradient: return decomposed_recurrence_gradients(node, result_gradients);
     case Op::Cond: return cond_gradients(node, result_gradients, wanted);
     case Op::Scan: return scan_gradients(node, result_gradients, wanted);
     case Op::Custom: return custom_gradients(node, result_gradients);

@@ -1,9 +1,10 @@
 #include "compile/simplify.h"
 
+#include <algorithm>
 #include <unordered_map>
 
-#include <algorithm>
 #include "graph/composites.h"
+#include "graph/recurrence.h"
 
 namespace stoker::compiler {
 namespace {
@@ -111,16 +112,19 @@ Values select_among_branches(Value cond) {
 /// Replaces what the backend is not to see, which may bring up more of the same.
 Graph lower(const Graph& graph, const Options& options) {
   bool has_changed = false;
-  std::unordered_map<NodeId, Values> selected;
+  std::unordered_map<NodeId, Values> replaced;
+  const auto is_claimed = [&](const Node& node) { return options.claims && options.claims(node); };
   const auto lowered = [&](const Node& node, const Values& inputs) -> Value {
-    if (ir::is_composite(node.op) && !(options.claims && options.claims(node)))
-      return ir::decompose(node, inputs);
+    if (ir::is_composite(node.op) && !is_claimed(node)) return ir::decompose(node, inputs);
     if (node.op != Op::Result) return {};
     const Value whole = inputs[0];
     if (whole.node().op == Op::Custom) return whole.input(node.attributes[0]);
-    if (!options.optimize || !is_cheap_choice(whole.node())) return {};
-    if (!selected.contains(whole.id)) selected[whole.id] = select_among_branches(whole);
-    return selected[whole.id][node.attributes[0]];
+    const bool decomposes = ir::is_recurrence(whole.node().op) && !is_claimed(whole.node());
+    if (!decomposes && !(options.optimize && is_cheap_choice(whole.node()))) return {};
+    if (!replaced.contains(whole.id))
+      replaced[whole.id] = decomposes ? ir::decompose_recurrence(whole.node(), ir::inputs_of(whole))
+                                      : select_among_branches(whole);
+    return replaced[whole.id][node.attributes[0]];
   };
   Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
     const Value replacement = lowered(node, inputs);

@@ -23,7 +23,7 @@ constexpr std::array kOtherNames = {
     "gather", "scatter", "check_index",
     "conv", "conv_input_gradient", "conv_kernel_gradient", "attention", "attention_gradient",
     "softmax", "log_softmax", "sparse_cross_entropy",
-    "cond", "while", "scan", "custom", "opaque", "result",
+    "recurrence", "recurrence_gradient", "cond", "while", "scan", "custom", "opaque", "result",
 };
 // clang-format on
 static_assert(kRows.size() + kOtherNames.size() == static_cast<std::size_t>(Op::Result) + 1);

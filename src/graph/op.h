@@ -56,6 +56,8 @@ enum class Op : std::uint8_t {
   SparseCrossEntropy,  // (logits[..., classes], labels[...])
 
   // These have several results, each picked out by a Result.
+  Recurrence,  // composites too: see graph/recurrence.h
+  RecurrenceGradient,
   Cond,    // (branch index, operands...), a region per branch; the index is clamped
   While,   // (carried..., constant...) {carried}, regions: condition and body
   Scan,    // (carried..., sliced..., constant...) {carried, sliced, length, reverse}, region: body
@@ -74,7 +76,8 @@ constexpr bool is_tabled(Op op) { return op < Op::Copy; }
 constexpr bool is_elementwise(Op op) { return op <= Op::Iota; }
 constexpr bool is_view(Op op) { return op >= Op::Reshape && op <= Op::Slice; }
 constexpr bool is_composite(Op op) { return op >= Op::Conv && op <= Op::SparseCrossEntropy; }
-constexpr bool has_results(Op op) { return op >= Op::Cond && op <= Op::Opaque; }
+constexpr bool is_recurrence(Op op) { return op == Op::Recurrence || op == Op::RecurrenceGradient; }
+constexpr bool has_results(Op op) { return op >= Op::Recurrence && op <= Op::Opaque; }
 
 struct TableRow {
   std::string_view name;

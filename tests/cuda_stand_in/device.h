@@ -45,6 +45,7 @@ static inline double __longlong_as_double(long long x) { return __builtin_bit_ca
 MATH(fabs) MATH(floor) MATH(ceil) MATH(trunc) MATH(rint) MATH(sqrt) MATH(exp) MATH(expm1) MATH(log) MATH(log1p)
 MATH(sin) MATH(cos) MATH(tan) MATH(asin) MATH(acos) MATH(atan) MATH(sinh) MATH(cosh) MATH(tanh) MATH(asinh)
 MATH(acosh) MATH(atanh) MATH(erf) MATH(erfc) MATH(pow) MATH(fmod) MATH(atan2) MATH(fma)
+MATH(cbrt) MATH(hypot) MATH(fmax)
     // clang-format on
 
     extern "C" void stand_in_enter(unsigned block, unsigned thread, void (*barrier)()) {

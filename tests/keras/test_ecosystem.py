@@ -21,10 +21,9 @@ def linear(rate, loss):
 
 
 def test_scikit_learn_cross_validates():
-    wrapper = keras.wrappers.SKLearnClassifier(
-        lambda X, y: linear(0.1, "categorical_crossentropy"), fit_kwargs={"epochs": 200, "verbose": 0}
-    )
-    assert cross_val_score(make_pipeline(StandardScaler(), wrapper), X, Y, cv=3).min() > 0.9
+    wrapper = keras.wrappers.SKLearnClassifier(lambda X, y: linear(0.1, "categorical_crossentropy"))
+    options = {"sklearnclassifier__epochs": 30, "sklearnclassifier__verbose": 0}
+    assert cross_val_score(make_pipeline(StandardScaler(), wrapper), X, Y, cv=3, params=options).min() > 0.9
 
 
 def test_keras_tuner_finds_the_rate_that_learns(tmp_path):

@@ -4,9 +4,11 @@ import pickle
 import sys
 from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
 from keras import layers
+from keras.src.legacy.saving import legacy_h5_format
 
 FILES = ("model.keras", "model.weights.h5", "model.h5")
 _random = np.random.default_rng(0)
@@ -44,7 +46,14 @@ def save(folder):
 
 
 def resume(path):
-    if "weights" not in path.name:
+    if path.name == "model.h5" and keras.backend.backend() != "stoker":
+        # Keras itself cannot restore the optimizer of a legacy file, so that is read out for it.
+        model = keras.saving.load_model(path, compile=False)
+        model.compile(keras.optimizers.Adam(), "sparse_categorical_crossentropy")
+        model.optimizer.build(model.trainable_weights)
+        with h5py.File(path) as file:
+            model.optimizer.set_weights(legacy_h5_format.load_optimizer_weights_from_hdf5_group(file))
+    elif "weights" not in path.name:
         model = keras.saving.load_model(path)
     else:
         model = build()

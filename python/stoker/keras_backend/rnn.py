@@ -1,4 +1,4 @@
-"""Recurrent layers, as a native loop over any cell."""
+"""A recurrent layer with any cell, as a native loop."""
 
 from collections.abc import Callable
 from typing import Any, NoReturn

@@ -55,7 +55,8 @@ void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t
 }
 
 bool Backend::claims(const ir::Node& composite) const {
-  return composite.op >= ir::Op::Attention && composite.spec.dtype == DType::Float32;
+  const ArraySpec& result = composite.results.empty() ? composite.spec : composite.results[0];
+  return composite.op >= ir::Op::Attention && result.dtype == DType::Float32;
 }
 
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {

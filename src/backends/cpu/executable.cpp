@@ -25,6 +25,8 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::SparseCrossEntropy: return {softmax_job(kernel, context)};
     case Op::Attention:
     case Op::AttentionGradient: return {attention_job(kernel, context)};
+    case Op::Recurrence:
+    case Op::RecurrenceGradient: return {recurrence_job(kernel, context)};
     case Op::Fold:
     case Op::ArgFold: return {fold_job(kernel, context)};
     case Op::Pad: return {pad_job(kernel, context)};

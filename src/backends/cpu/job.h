@@ -71,6 +71,7 @@ std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context
 Job axis_job(const compiler::Kernel& kernel, const JobContext& context);
 Job softmax_job(const compiler::Kernel& kernel, const JobContext& context);
 Job attention_job(const compiler::Kernel& kernel, const JobContext& context);
+Job recurrence_job(const compiler::Kernel& kernel, const JobContext& context);
 Job fold_job(const compiler::Kernel& kernel, const JobContext& context);
 Job pad_job(const compiler::Kernel& kernel, const JobContext& context);
 Job indexing_job(const compiler::Kernel& kernel, const JobContext& context);

@@ -42,7 +42,9 @@ void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t
 
 void Backend::synchronize() { driver_->finish(Queue::Compute); }
 
-bool Backend::claims(const ir::Node& composite) const { return has_attention_kernel(composite); }
+bool Backend::claims(const ir::Node& composite) const {
+  return has_attention_kernel(composite) || has_recurrence_kernel(composite);
+}
 
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {
   return std::make_unique<Executable>(plan, *this);

@@ -19,6 +19,8 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
     case Op::ArgSort: return axis_tasks(kernel, context);
     case Op::Attention:
     case Op::AttentionGradient: return attention_tasks(kernel, context);
+    case Op::Recurrence:
+    case Op::RecurrenceGradient: return {recurrence_task(kernel, context)};
     case Op::Fold:
     case Op::ArgFold: return {fold_task(kernel, context)};
     case Op::Pad:

@@ -87,6 +87,8 @@ std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& contex
 Task fold_task(const compiler::Kernel& kernel, const TaskContext& context);
 bool has_attention_kernel(const ir::Node& node);
 std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context);
+bool has_recurrence_kernel(const ir::Node& node);
+Task recurrence_task(const compiler::Kernel& kernel, const TaskContext& context);
 std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
 Task control_task(const compiler::Kernel& kernel, const TaskContext& context);
 

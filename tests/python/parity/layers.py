@@ -121,14 +121,14 @@ LAYERS = {
     # These have no weights, but gradients pass through them.
     "MaxPooling2D": (lambda: L.MaxPooling2D(3, 2, "same"), IMAGE, plain),
     "AveragePooling3D": (lambda: L.AveragePooling3D(2, 1, "same", **FIRST), VOLUME, plain),
-    "AdaptiveAveragePooling2D": (lambda: L.AdaptiveAveragePooling2D((4, 7)), IMAGE, plain),
+    "AdaptiveAveragePooling2D": (lambda: L.AdaptiveAveragePooling2D((3, 4)), IMAGE, plain),
     "UpSampling2D": (lambda: L.UpSampling2D(2, interpolation="bicubic"), IMAGE, plain),
     "Resizing": (lambda: L.Resizing(3, 9, antialias=True), IMAGE, plain),
     "an affine warp": (
         L.Identity,
         IMAGE,
         lambda _, x: ops.image.affine_transform(
-            x, x[:, :, 0, 0] * 0.1 + np.float32([1, 0, 0, 0, 1, 0, 0, 0]), fill_mode="reflect"
+            x, ops.pad(x[:, :6, 0, 0] * 0.1 + np.float32([1, 0, 0, 0, 1, 0]), [(0, 0), (0, 2)]), fill_mode="reflect"
         ),
     ),
     "a CTC loss": (

@@ -9,6 +9,10 @@
 #include "graph/op.h"
 #include "runtime/function_ref.h"
 
+namespace stoker::ir {
+struct RecurrenceLayout;
+}
+
 namespace stoker::cpu {
 
 template <class T>
@@ -92,6 +96,24 @@ struct FoldKernels {
   void (*max)(const FoldRow<float>&);
 };
 
+/// Rows [first, last) of the batch of a Recurrence or its gradient. What it lacks is null.
+struct RecurrenceRows {
+  const ir::RecurrenceLayout* layout;
+  std::int64_t first, last;
+  const float* sums;
+  const float* weights;
+  std::array<const float*, 2> state{};
+  const std::uint8_t* mask = nullptr;
+  const float* dropout = nullptr;
+  std::array<const float*, 2> gradient{};
+  std::array<float*, 2> result_state{};
+  float* result_sums;
+};
+
+struct RecurrenceKernels {
+  void (*run)(const RecurrenceRows&);
+};
+
 /// Each gives null where it has no SIMD form.
 struct WordKernels {
   /// For adjacent elements.
@@ -107,6 +129,7 @@ struct SimdKernels {
   const RowKernels* rows;
   const FoldKernels* folds;
   const WordKernels* words;
+  const RecurrenceKernels* recurrence;
 };
 
 /// Those that this processor can run, widest first.
@@ -121,5 +144,6 @@ const MathKernels* math_kernels(SimdTarget target);
 const RowKernels* row_kernels(SimdTarget target);
 const FoldKernels* fold_kernels(SimdTarget target);
 const WordKernels* word_kernels(SimdTarget target);
+const RecurrenceKernels* recurrence_kernels(SimdTarget target);
 
 }  // namespace stoker::cpu

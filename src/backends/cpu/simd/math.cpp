@@ -1,70 +1,15 @@
-// Transcendental functions and random bits over arrays. Highway's approximations hold on part of
-// the number line only, so each is extended to infinities, NaN and the ends of its domain.
+// Transcendental functions and random bits over arrays.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/math.cpp"
 #include <hwy/foreach_target.h>
-// Only after foreach_target.h.
-#include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
 
-#include "backends/cpu/simd/vectors-inl.h"
+#include "backends/cpu/simd/functions-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 namespace {
-
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
-constexpr D d;
-
-HWY_INLINE V all(float x) { return hn::Set(d, x); }
-HWY_INLINE V or_nan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
-HWY_INLINE V clamp(V x, float bound) {
-  return hn::Max(hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), all(bound)), all(-bound));
-}
-
-/// Horner's rule, from the highest power.
-template <class... Rest>
-HWY_INLINE V polynomial(V x, float highest, Rest... rest) {
-  V sum = all(highest);
-  ((sum = hn::MulAdd(sum, x, all(rest))), ...);
-  return sum;
-}
-
-/// `result` above `pole` and below infinity, and a logarithm's limits elsewhere.
-HWY_INLINE V within_log_domain(V x, float pole, V result) {
-  result = hn::IfThenElse(hn::Eq(x, all(INFINITY)), x, result);
-  return hn::IfThenElse(hn::Gt(x, all(pole)), result,
-                        hn::IfThenElse(hn::Eq(x, all(pole)), all(-INFINITY), all(NAN)));
-}
-
-HWY_INLINE V exp(V x) { return or_nan(x, hn::Exp(d, clamp(x, 100))); }
-HWY_INLINE V expm1(V x) {
-  return hn::IfThenElse(hn::Gt(x, all(20)), exp(x), or_nan(x, hn::Expm1(d, clamp(x, 20))));
-}
-HWY_INLINE V log(V x) { return within_log_domain(x, 0, hn::Log(d, x)); }
-HWY_INLINE V log1p(V x) {
-  return hn::IfThenElse(hn::Gt(x, all(1e10F)), log(x), within_log_domain(x, -1, hn::Log1p(d, x)));
-}
-HWY_INLINE V tanh(V x) { return or_nan(x, hn::Tanh(d, clamp(x, 20))); }
-HWY_INLINE V sigmoid(V x) { return hn::Div(all(1), hn::Add(all(1), exp(hn::Neg(x)))); }
-HWY_INLINE V softplus(V x) {
-  return or_nan(x, hn::Add(hn::Max(x, all(0)), hn::Log1p(d, exp(hn::Neg(hn::Abs(x))))));
-}
-
-/// Below 1, a Chebyshev fit of erf(x) / x in x squared. From 1 to 4, a weighted least-squares fit
-/// of log(erfc(x)) in x - 1. Beyond, erf rounds to 1.
-HWY_INLINE V erf(V x) {
-  const V size = hn::Abs(clamp(x, 4));
-  const V near =
-      hn::Mul(size, polynomial(hn::Mul(size, size), 7.87587511e-05F, -8.0168643e-04F, 5.18908743e-03F,
-                               -2.6854212e-02F, 0.112835947F, -0.376126267F, 1.12837917F));
-  const V far = hn::Sub(
-      all(1), hn::Exp(d, polynomial(hn::Sub(size, all(1)), 1.6537711e-04F, -1.74313289e-03F, 9.76836058e-03F,
-                                    -4.14206469e-02F, -0.84314133F, -2.63896435F, -1.84960558F)));
-  return or_nan(x, hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x));
-}
 
 /// Highway reduces the argument exactly only this far. Libm takes the rare lanes beyond.
 HWY_INLINE V periodic(V x, V within_range, float (*exact)(float)) {
