@@ -102,6 +102,11 @@ nb::object to_ndarray(const Array& array) {
   return result;
 }
 
+nb::object to_log_value(const Array& array) {
+  return array.ndim() == 0 && !is_complex(array.dtype()) ? nb::float_(array.item<double>())
+                                                         : to_ndarray(array);
+}
+
 nb::tuple to_tuple(const Shape& shape) {
   nb::list extents;
   for (const std::int64_t extent : shape) extents.append(extent);

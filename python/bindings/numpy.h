@@ -23,6 +23,8 @@ void* data_of(nb::handle ndarray);
 
 /// A copy that the caller owns.
 nb::object to_ndarray(const Array& array);
+/// The same, but a real scalar becomes a float.
+nb::object to_log_value(const Array& array);
 
 nb::tuple to_tuple(const Shape& shape);
 

@@ -36,6 +36,16 @@ Arrays call_numpy(std::string name, NumpyFunction function, const Arrays& inputs
   return host_call(std::move(name), on_host, inputs, results);
 }
 
+std::vector<nb::object> run_on_numpy(const Program& program, const nb::list& inputs, bool gives_logs) {
+  Arrays arrays;
+  for (const nb::handle input : inputs)
+    arrays.push_back(detail::portable_array(view_of(input), program.input_specs().at(arrays.size()).dtype));
+  std::vector<nb::object> results;
+  for (const Array& output : program(arrays))
+    results.push_back(gives_logs ? to_log_value(output) : to_ndarray(output));
+  return results;
+}
+
 }  // namespace
 
 void bind_programs(nb::module_& m) {
@@ -56,6 +66,7 @@ void bind_programs(nb::module_& m) {
   nb::class_<Program>(m, "Program")
       .def(nb::init<const ArrayFunction&, const Specs&>(), "function"_a, "inputs"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
+      .def("run_on_numpy", &run_on_numpy, "inputs"_a, "gives_logs"_a)
       .def("describe", &Program::describe);
   m.def(
       "device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);

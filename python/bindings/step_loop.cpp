@@ -1,8 +1,10 @@
 #include <nanobind/stl/function.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 
 #include "convert.h"
+#include "runtime/permutation.h"
+#include "stoker/error.h"
 #include "stoker/step_loop.h"
 
 namespace stoker::python {
@@ -10,26 +12,29 @@ namespace {
 
 using nb::literals::operator""_a;
 
-/// NumPy arrays that stand side by side, and the dtype to read them as.
-using ColumnSource = std::pair<std::vector<nb::object>, std::string>;
+/// NumPy arrays that stand side by side, the dtype to read them as, and their window.
+using ColumnSource = std::tuple<std::vector<nb::object>, std::string, std::optional<Window>>;
 
 /// A step loop that keeps the NumPy arrays that it reads and writes alive.
 struct NumpyLoop {
   std::vector<ColumnSource> columns;
+  nb::object starts;
   StepLoop loop;
   std::vector<nb::object> joined;
 };
 
-Feed make_feed(const std::vector<ColumnSource>& columns, Feed feed) {
-  for (const auto& [parts, dtype] : columns) {
-    Column& column = feed.columns.emplace_back(Column{{}, dtype_from_name(dtype)});
+Feed make_feed(const std::vector<ColumnSource>& columns, nb::handle starts, Feed feed) {
+  if (!starts.is_none()) {
+    const HostView view = view_of(starts);
+    if (view.spec.dtype != DType::Int64 || !nb::cast<bool>(starts.attr("flags").attr("c_contiguous")))
+      throw TypeError("the starts of windows must be a contiguous array of int64");
+    feed.starts = {static_cast<const std::int64_t*>(view.data), static_cast<std::size_t>(view.spec.size())};
+  }
+  for (const auto& [parts, dtype, window] : columns) {
+    Column& column = feed.columns.emplace_back(Column{{}, dtype_from_name(dtype), window});
     for (const nb::object& part : parts) column.parts.push_back(view_of(part));
   }
   return feed;
-}
-
-nb::object to_log_value(const Array& x) {
-  return x.ndim() == 0 && !is_complex(x.dtype()) ? nb::float_(x.item<double>()) : to_ndarray(x);
 }
 
 }  // namespace
@@ -38,18 +43,44 @@ void bind_step_loop(nb::module_& m) {
   nb::enum_<Shuffle>(m, "Shuffle")
       .value("NONE", Shuffle::None)
       .value("ROWS", Shuffle::Rows)
-      .value("WITHIN_BATCHES", Shuffle::WithinBatches);
+      .value("WITHIN_BATCHES", Shuffle::WithinBatches)
+      .value("BATCHES", Shuffle::Batches);
+  nb::class_<Window>(m, "Window")
+      .def(nb::init<std::int64_t, std::optional<std::int64_t>, std::int64_t>(), "offset"_a, "length"_a.none(),
+           "step"_a)
+      .def_ro("offset", &Window::offset)
+      .def_ro("length", &Window::length)
+      .def_ro("step", &Window::step)
+      .def(
+          "__reduce__",
+          [](nb::handle w) {
+            return nb::make_tuple(w.type(),
+                                  nb::make_tuple(w.attr("offset"), w.attr("length"), w.attr("step")));
+          },
+          nb::sig("def __reduce__(self) -> tuple[typing.Any, ...]"));
+  m.def(
+      "permutation",
+      [](std::int64_t size, std::uint64_t seed, std::uint64_t epoch, std::int64_t first, std::int64_t count) {
+        nb::object rows = empty_ndarray({DType::Int64, {count}});
+        runtime::Permutation(size, seed, epoch)
+            .fill(first, {static_cast<std::int64_t*>(data_of(rows)), static_cast<std::size_t>(count)});
+        return rows;
+      },
+      nb::sig(
+          "def permutation(size: int, seed: int, epoch: int, first: int, count: int, /) -> numpy.ndarray"),
+      "Part of the order in which a step loop takes shuffled rows.");
 
   nb::class_<NumpyLoop>(m, "StepLoop")
       .def(
           "__init__",
           [](NumpyLoop* self, const std::vector<ColumnSource>& columns, std::int64_t batch_size,
-             Shuffle shuffle, std::uint64_t seed, std::int64_t first_row,
+             Shuffle shuffle, std::uint64_t seed, std::int64_t first_row, nb::handle starts,
              const StepLoop::Compiler& compiler) {
             new (self) NumpyLoop{
-                columns, StepLoop(make_feed(columns, {{}, batch_size, shuffle, seed, first_row}), compiler)};
+                columns, nb::borrow(starts),
+                StepLoop(make_feed(columns, starts, {{}, batch_size, shuffle, seed, first_row}), compiler)};
           },
-          "columns"_a, "batch_size"_a, "shuffle"_a, "seed"_a, "first_row"_a, "compiler"_a)
+          "columns"_a, "batch_size"_a, "shuffle"_a, "seed"_a, "first_row"_a, "starts"_a.none(), "compiler"_a)
       .def_prop_ro("position", [](const NumpyLoop& self) { return self.loop.position(); })
       .def(
           "start_epoch", [](NumpyLoop& self, std::uint64_t epoch) { self.loop.start_epoch(epoch); },

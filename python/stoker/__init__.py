@@ -1,7 +1,9 @@
 """Stoker: a native training engine, and a Keras 3 backend. Run with KERAS_BACKEND=stoker."""
 
+import importlib as _importlib
 import os as _os
 import sys as _sys
+from types import ModuleType as _ModuleType
 
 import _stoker_hook as _stoker_hook  # for interpreters that started before Stoker was installed
 from stoker import _core, _origins
@@ -18,6 +20,7 @@ from stoker._core import simd_targets as simd_targets
 from stoker._core import synchronize as synchronize
 from stoker._core.ops import *  # noqa: F403
 from stoker._devices import device as device
+from stoker._states import reset_states as reset_states
 from stoker._transforms import compile as compile
 from stoker._transforms import grad as grad
 from stoker._transforms import value_and_grad as value_and_grad
@@ -29,6 +32,12 @@ _core.set_origin_source(_origins.current_origin)
 _core.set_package_folders(
     [folder for folder in _sys.path if folder.endswith("-packages") or _os.path.isdir(f"{folder}/nvidia")]
 )
+
+
+def __getattr__(name: str) -> _ModuleType:
+    if name != "data":
+        raise AttributeError(f"module 'stoker' has no attribute {name!r}")
+    return _importlib.import_module("stoker.data")  # only on demand, since it imports Keras
 
 
 def array(values: object, dtype: object = None) -> Array:

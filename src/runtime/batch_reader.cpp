@@ -1,5 +1,6 @@
 #include "runtime/batch_reader.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "graph/shapes.h"
@@ -22,8 +23,7 @@ Range share_of(std::int64_t count, int part, int parts) {
 
 }  // namespace
 
-BatchReader::BatchReader(const Feed& feed)
-    : batch_size_(feed.batch_size), shuffle_(feed.shuffle), seed_(feed.seed) {
+BatchReader::BatchReader(const Feed& feed) : feed_(feed), batch_size_(feed.batch_size) {
   if (batch_size_ < 1) throw ValueError(text("batch_size is ", batch_size_, ": it must be at least 1"));
   if (feed.columns.empty()) throw ValueError("the feed has no columns: give it at least one array");
   for (const Column& column : feed.columns) add_column(column);
@@ -35,27 +35,51 @@ BatchReader::BatchReader(const Feed& feed)
 void BatchReader::add_column(const Column& column) {
   if (column.parts.empty()) throw ValueError("a column of the feed has no arrays: give it at least one");
   std::int64_t width = 0;
+  Shape row_shape;
   for (const HostView& part : column.parts) {
     const Shape& shape = part.spec.shape;
     if (shape.empty() || (column.parts.size() > 1 && shape.size() != 2)) {
       throw ValueError(
           text("a column is one array with an axis of rows, or several matrices, but one has shape ", shape));
     }
-    if (sources_.empty()) rows_ = shape[0];
-    if (shape[0] != rows_)
-      throw ValueError(text("the arrays differ in length: one has ", rows_, " rows and another ", shape[0],
+    if (column.window && column.parts.size() > 1)
+      throw ValueError("a column with a window must be one array");
+    const std::int64_t samples = column.window ? std::ssize(feed_.starts) : shape[0];
+    if (rows_ >= 0 && samples != rows_)
+      throw ValueError(text("the arrays differ in length: one has ", rows_, " rows and another ", samples,
                             ". Give each one row per sample."));
+    rows_ = samples;
     const Strides strides = byte_strides_of(part);
-    const HostView row{
+    HostView row{
         nullptr, {part.spec.dtype, without_axis(shape, 0)}, without_axis(strides, 0), part.byte_swapped};
-    sources_.push_back({static_cast<const std::byte*>(part.data), strides[0], row.spec.size(),
+    const std::int64_t skipped =
+        column.window ? widen_to_window(row, *column.window, shape[0], strides[0]) : 0;
+    sources_.push_back({static_cast<const std::byte*>(part.data) + skipped, strides[0], row.spec.size(),
                         static_cast<std::int64_t>(size_of(part.spec.dtype)), HostReader(row, column.dtype),
-                        row_specs_.size(), width});
+                        row_specs_.size(), width, column.window.has_value()});
+    row_shape = row.spec.shape;
     width += row.spec.size();
   }
-  row_specs_.push_back(
-      {column.dtype, column.parts.size() > 1 ? Shape{width} : without_axis(column.parts[0].spec.shape, 0)});
+  row_specs_.push_back({column.dtype, column.parts.size() > 1 ? Shape{width} : row_shape});
   row_bytes_.push_back(static_cast<std::int64_t>(row_specs_.back().bytes()));
+}
+
+std::int64_t BatchReader::widen_to_window(HostView& row, const Window& window, std::int64_t rows,
+                                          std::int64_t row_stride) const {
+  const std::int64_t length = window.length.value_or(1);
+  if (window.offset < 0 || length < 1 || window.step < 1)
+    throw ValueError("a window needs an offset of at least 0, and a length and a step of at least 1");
+  const std::int64_t reach = window.offset + (length - 1) * window.step;
+  for (const std::int64_t start : feed_.starts) {
+    if (start < 0 || start >= rows - reach)
+      throw OutOfRangeError(
+          text("the window that starts at row ", start, " does not fit a series of ", rows, " rows"));
+  }
+  if (window.length) {
+    row.spec.shape = with_new_axis(row.spec.shape, 0, length);
+    row.byte_strides = with_new_axis(row.byte_strides, 0, window.step * row_stride);
+  }
+  return window.offset * row_stride;
 }
 
 std::int64_t BatchReader::batches() const { return ceil_div(rows_, batch_size_); }
@@ -73,11 +97,18 @@ std::vector<ArraySpec> BatchReader::specs_of(std::int64_t batch) const {
 void BatchReader::seek(std::uint64_t epoch, std::int64_t batch) {
   const std::int64_t first = batch * batch_size_;
   chosen_.resize(rows_in(batch));
-  switch (shuffle_) {
+  switch (feed_.shuffle) {
     case Shuffle::None: seek_in_order(first, rows_in(batch)); break;
-    case Shuffle::Rows: Permutation(rows_, seed_, epoch).fill(first, chosen_); break;
+    case Shuffle::Rows: Permutation(rows_, feed_.seed, epoch).fill(first, chosen_); break;
+    case Shuffle::Batches: {
+      const std::int64_t full = rows_ / batch_size_;
+      std::int64_t other = batch;
+      if (batch < full) Permutation(full, feed_.seed, epoch).fill(batch, {&other, 1});
+      seek_in_order(other * batch_size_, rows_in(batch));
+      break;
+    }
     case Shuffle::WithinBatches:
-      Permutation(std::ssize(chosen_), seed_ ^ mix_bits(batch), epoch).fill(0, chosen_);
+      Permutation(std::ssize(chosen_), feed_.seed ^ mix_bits(batch), epoch).fill(0, chosen_);
       for (std::int64_t& row : chosen_) row += first;
       break;
   }
@@ -111,7 +142,9 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
   const std::int64_t fetched_bytes =
       source.reader.is_dense() ? std::min<std::int64_t>(count * source.element_bytes, 4096) : 0;
   const std::int64_t ahead = 1 + 4096 / std::max(fetched_bytes, kCacheLine);
-  const auto start_of = [&](std::int64_t row) { return source.data + chosen_[row] * source.row_stride; };
+  const auto start_of = [&](std::int64_t row) {
+    return source.data + (source.is_series ? feed_.starts[chosen_[row]] : chosen_[row]) * source.row_stride;
+  };
   const std::int64_t row_bytes = row_bytes_[source.column];
   destination += (source.first_element + elements.first) *
                  static_cast<std::int64_t>(size_of(row_specs_[source.column].dtype));

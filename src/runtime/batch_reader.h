@@ -13,9 +13,8 @@ class BatchReader {
   /// Throws if the feed is empty or its columns disagree.
   explicit BatchReader(const Feed& feed);
 
+  const Feed& feed() const { return feed_; }
   std::int64_t row_count() const { return rows_; }
-  Shuffle shuffle() const { return shuffle_; }
-  std::uint64_t seed() const { return seed_; }
 
   std::int64_t batches() const;
   std::int64_t rows_in(std::int64_t batch) const;
@@ -38,15 +37,18 @@ class BatchReader {
     HostReader reader;  // of one row
     std::size_t column;
     std::int64_t first_element;  // within the column's row
+    bool is_series;
   };
 
   void add_column(const Column& column);
+  /// Turns the view of a row into that of a window, and returns the bytes from a start to that window.
+  std::int64_t widen_to_window(HostView& row, const Window& window, std::int64_t rows,
+                               std::int64_t row_stride) const;
   void read_source(const Source& source, std::byte* destination, int part, int parts) const;
 
-  std::int64_t rows_ = 0;
+  Feed feed_;
+  std::int64_t rows_ = -1;
   std::int64_t batch_size_;
-  Shuffle shuffle_;
-  std::uint64_t seed_;
   std::vector<ArraySpec> row_specs_;
   std::vector<std::int64_t> row_bytes_;
   std::vector<Source> sources_;

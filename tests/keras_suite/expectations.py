@@ -17,8 +17,8 @@ EXCLUSIONS = {
 KNOWN_FAILURES = {
     r"test_backend_consistency_": "Compares signatures exactly, and Stoker's have type annotations",
     r"math_test.*::test_istft\d$": (
-"`istft` inverts the edges exactly, as on JAX, whose edges the test leaves out by name"
-),
+        "`istft` inverts the edges exactly, as on JAX, whose edges the test leaves out by name"
+    ),
     r"test_arg(max|min)_negative_zero$": "Denormal floats count as zero",
     r"test_steps_per_execution_steps_per_epoch_match_multi_epoch": (
         "An epoch has exactly `steps_per_epoch` steps, not the next multiple of `steps_per_execution`"

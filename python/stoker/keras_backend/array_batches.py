@@ -53,7 +53,7 @@ class ArrayBatches(Batches):
         self._steps_left = 0
 
     def example(self) -> Any:
-        tensors = [KerasTensor((self._batch_size, *c.shape[1:]), c.dtype) for c in self._data.columns]
+        tensors = [KerasTensor((self._batch_size, *c.sample_shape), c.dtype) for c in self._data.columns]
         return self._data.structure.unflatten(tensors)
 
     def _compile(self, step: Step, specs: Any) -> _core.Program:
@@ -64,11 +64,17 @@ class ArrayBatches(Batches):
         return compiled.program
 
     def _make_loop(self, step: Step) -> None:
-        columns = [(column.parts, column.dtype) for column in self._data.columns]
+        columns = [(column.parts, column.dtype, column.window) for column in self._data.columns]
         compiler = functools.partial(self._compile, step)
         self._step, self._is_eager = None, step.is_eager
         self._loop = _core.StepLoop(
-            columns, self._batch_size, self._shuffle, self._seed, self._data.first_row, compiler
+            columns,
+            self._batch_size,
+            self._shuffle,
+            self._seed,
+            self._data.first_row,
+            self._data.starts,
+            compiler,
         )
         self._step = step
 

@@ -55,7 +55,7 @@ def _count(model: Any, attribute: str) -> int | None:
     return len(tensors) if isinstance(tensors, list) else None
 
 
-def _weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
+def weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
     if not isinstance(y, Column):
         raise ValueError("class_weight needs a single array of targets. For several, pass sample_weight.")
     labels = y.to_numpy()
@@ -78,10 +78,11 @@ class ArrayData:
     names: list[str]
     structure: Structure
     first_row: int = 0  # within what the user passed, for messages
+    starts: np.ndarray | None = None  # of the windows, if any column has them
 
     @property
     def rows(self) -> int:
-        return self.columns[0].shape[0]
+        return self.columns[0].shape[0] if self.starts is None else len(self.starts)
 
     def split(self, validation_split: float) -> tuple["ArrayData", "ArrayData"]:
         cut = math.floor(self.rows * (1 - validation_split))
@@ -118,7 +119,7 @@ def to_array_data(
             raise ValueError(
                 "Both sample_weight and class_weight were given. Multiply them into sample_weight."
             )
-        weights = _weights_by_class(y, class_weight)
+        weights = weights_by_class(y, class_weight)
     if y is None and weights is not None:
         raise ValueError(
             "sample_weight was given without y. Pass targets too, or make the weights part of x."

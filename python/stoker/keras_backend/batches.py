@@ -46,6 +46,9 @@ class Batches(abc.ABC):
                 break
         return done
 
+    def end_training_epoch(self) -> None:  # noqa: B027
+        """For data that changes from one to the next."""
+
     def outputs(self) -> Outputs:
         """Those of the latest step."""
         return self._latest

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from keras.src.backend.config import floatx
 
-from stoker._core import Array, ops
+from stoker._core import Array, Window, ops
 from stoker._warnings import PerformanceWarning
 
 # Up to this size, an array whose rows are scattered is copied once so that they are not.
@@ -21,11 +21,17 @@ class Column:
 
     parts: list[np.ndarray]
     dtype: str
+    window: Window | None = None  # of a series, whose rows are not the samples
 
     @property
     def shape(self) -> tuple[int, ...]:
         first = self.parts[0].shape
         return first if len(self.parts) == 1 else (first[0], sum(part.shape[1] for part in self.parts))
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        time = () if self.window is None or self.window.length is None else (self.window.length,)
+        return (*time, *self.shape[1:])
 
     def __getitem__(self, rows: slice) -> "Column":
         return Column([part[rows] for part in self.parts], self.dtype)

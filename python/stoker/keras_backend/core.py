@@ -33,6 +33,17 @@ class Variable(KerasVariable):
     __array_priority__ = Array.__array_priority__
     # The engine's variable. None while Keras defers the initialisation.
     cell: _core.Variable | None = None
+    # Counts the variables that have been made, frozen or thawed: no model's lists change otherwise.
+    changes = 0
+
+    @property
+    def _trainable(self) -> bool:
+        return self._is_trainable
+
+    @_trainable.setter
+    def _trainable(self, value: bool) -> None:
+        self._is_trainable = value
+        Variable.changes += 1
 
     @property
     def _value(self) -> Array | None:

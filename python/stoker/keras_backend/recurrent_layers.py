@@ -14,7 +14,9 @@ _CELLS = {
     layers.GRUCell.call: parts.Cell.GRU,
     layers.LSTMCell.call: parts.Cell.LSTM,
 }
-_ACTIVATIONS = {getattr(activations, name.lower()): kind for name, kind in parts.Activation.__members__.items()}
+_ACTIVATIONS = {
+    getattr(activations, name.lower()): kind for name, kind in parts.Activation.__members__.items()
+}
 
 
 def _functions(cell: Any) -> tuple[Any, Any]:
@@ -44,19 +46,25 @@ def _input_sums(cell: Any, kind: parts.Cell, x: Array, training: bool) -> Array:
     if kind is parts.Cell.GRU:
         # The reset gate scales the candidate's recurrent sum, so its input has a fourth of its own.
         cut = 2 * cell.units
-        kernel = ops.concatenate([kernel[:, :cut], ops.zeros((len(kernel), cell.units), x.dtype), kernel[:, cut:]], 1)
+        kernel = ops.concatenate(
+            [kernel[:, :cut], ops.zeros((len(kernel), cell.units), x.dtype), kernel[:, cut:]], 1
+        )
         if bias is not None:
             bias = ops.concatenate([bias[0, :cut] + bias[1, :cut], bias[1, cut:], bias[0, cut:]])
         if isinstance(masks, list):
             masks = [*masks, masks[-1]]
     if isinstance(masks, list):
-        sums = ops.concatenate([(x * m) @ k for m, k in zip(masks, ops.split(kernel, len(masks), 1), strict=True)], 2)
+        sums = ops.concatenate(
+            [(x * m) @ k for m, k in zip(masks, ops.split(kernel, len(masks), 1), strict=True)], 2
+        )
     else:
         sums = (x if masks is None else x * masks) @ kernel
     return sums if bias is None else sums + bias
 
 
-def _run_cell(cell: Any, x: Array, state: Any, mask: Array | None, training: bool) -> tuple[Array, list[Array]]:
+def _run_cell(
+    cell: Any, x: Array, state: Any, mask: Array | None, training: bool
+) -> tuple[Array, list[Array]]:
     kind = _CELLS[type(cell).call]
     x, start = Array(x, cell.compute_dtype), tree.flatten(state)
     weights = Array(cell.recurrent_kernel, x.dtype)

@@ -4,16 +4,18 @@ import os
 import sysconfig
 import traceback
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 from keras.src import __path__ as _keras_folders
 
 from stoker import _core, _origins
 from stoker._programs import Compiled, Programs
+from stoker._states import carried_states
 from stoker._trees import Structure, flatten_arrays
 from stoker._warnings import PerformanceWarning
 from stoker.keras_backend.control_flow import is_stepping
+from stoker.keras_backend.core import Variable
 
 Outputs = tuple[list[_core.Array], Structure]
 
@@ -21,6 +23,23 @@ _LIBRARIES = (
     _keras_folders[0] + os.sep,
     *(os.path.join(sysconfig.get_path("platlib"), name, "") for name in ("numpy", "optree", "tensorflow")),
 )
+
+
+class Resetting(NamedTuple):
+    """A batch, and its rows whose recurrent state must be reset first."""
+
+    lanes: Any
+    data: Any
+
+
+def _reset_lanes(model: Any, lanes: _core.Array) -> None:
+    for state in carried_states(model):
+        if state.shape[0] != len(lanes):
+            raise ValueError(
+                f"{state.path} has a state for {state.shape[0]} rows, but the stateful windows come in "
+                f"batches of {len(lanes)}. Give Windows the model's batch_size."
+            )
+        state.assign(_core.ops.where(lanes.reshape(-1, *[1] * (state.ndim - 1)), 0, state))
 
 
 def _who_looked(error: BaseException, model: Any) -> str:
@@ -79,21 +98,33 @@ class StepFunction:
     """What Keras calls a model's `train_function`: the step for loops, and for single batches."""
 
     def __init__(self, model: Any, function: Callable[[Any], Any]) -> None:
+        def after_resets(data: Any) -> Any:
+            if not isinstance(data, Resetting):
+                return function(data)
+            _reset_lanes(model, data.lanes)
+            return function(data.data)
+
         def from_fresh_metrics(data: Any) -> Any:
             model.reset_metrics()
             return function(data)
 
-        self.in_loop = Step(model, function)
+        self.in_loop = Step(model, after_resets)
         self.alone = Step(model, from_fresh_metrics)
-        self.depends_on = dependencies(model)
+        self.shortcuts: dict[Hashable, tuple[_core.Program, Callable[[list[Any]], Any]]] = {}
+        self._model = model
+        self._built_in = self._settings(), self._weights()
+        self._checked_at = Variable.changes
 
+    def _settings(self) -> tuple[int, bool]:
+        return id(getattr(self._model, "optimizer", None)), bool(self._model.run_eagerly)
 
-def dependencies(model: Any) -> list[int]:
-    """What a traced step has built in, and a user may change between calls without compiling."""
-    return [
-        id(getattr(model, "optimizer", None)),
-        bool(model.run_eagerly),
-        *map(id, model.trainable_weights),
-        0,
-        *map(id, model.weights),
-    ]
+    def _weights(self) -> list[list[int]]:
+        return [list(map(id, weights)) for weights in (self._model.trainable_weights, self._model.weights)]
+
+    def is_current(self) -> bool:
+        """Whether all that a trace builds in is unchanged. A user may change it without compiling."""
+        if self._checked_at != Variable.changes:
+            if self._weights() != self._built_in[1]:
+                return False
+            self._checked_at = Variable.changes
+        return self._settings() == self._built_in[0]

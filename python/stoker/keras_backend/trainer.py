@@ -1,5 +1,6 @@
 """fit, evaluate and predict. Keras' own layers, losses, metrics and optimizers are traced into a step."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -17,10 +18,11 @@ from stoker import _core
 from stoker._transforms import differentiate
 from stoker._trees import flatten
 from stoker.keras_backend.array_batches import ArrayBatches
-from stoker.keras_backend.array_data import is_array_data, to_array_data
+from stoker.keras_backend.array_data import ArrayData, is_array_data, to_array_data
 from stoker.keras_backend.batches import Batches
 from stoker.keras_backend.epochs import run_epoch
-from stoker.keras_backend.steps import StepFunction, dependencies
+from stoker.keras_backend.single_batches import run_batch
+from stoker.keras_backend.steps import Step, StepFunction
 from stoker.keras_backend.streamed_batches import StreamedBatches
 
 
@@ -77,8 +79,7 @@ class StokerTrainer(Trainer):
     def _make_step(
         self, current: StepFunction | None, function: Callable[[Any], Any], force: bool
     ) -> StepFunction:
-        is_current = current is not None and not force and current.depends_on == dependencies(self)
-        return current if current and is_current else StepFunction(self, function)
+        return current if current and not force and current.is_current() else StepFunction(self, function)
 
     def make_train_function(self, force: bool = False) -> StepFunction:
         self.train_function = self._make_step(self.train_function, self.train_step, force)
@@ -159,6 +160,7 @@ class StokerTrainer(Trainer):
             last = run_epoch(
                 training, callbacks, "train", self.steps_per_execution, lambda: self.stop_training
             )
+            training.end_training_epoch()
             logs = dict(self._get_metrics_result_or_logs(last))
             if validation is not None and self._should_eval(epoch, validation_freq):
                 logs.update(
@@ -264,6 +266,16 @@ class StokerTrainer(Trainer):
     ) -> Batches:
         if x is None or is_array_data(x):
             return ArrayBatches(to_array_data(self, x, y, sample_weight), batch_size, steps)
+        if "stoker.data" in sys.modules:
+            from stoker.keras_backend.window_batches import WindowBatches, is_native
+
+            if is_native(x):
+                if y is not None or sample_weight is not None:
+                    raise ValueError(
+                        "Windows bring their own targets. Pass y to Windows, and no sample_weight."
+                    )
+                shuffle, class_weight = for_training.get("shuffle"), for_training.get("class_weight")
+                return WindowBatches(x, steps, bool(shuffle), class_weight, self._shuffle_seed)
         return StreamedBatches(
             x=x,
             y=y,
@@ -300,30 +312,40 @@ class StokerTrainer(Trainer):
         return_dict: bool = False,
     ) -> Any:
         self._assert_compile_called("train_on_batch")
-        return self._logs_on_batch(self.make_train_function, (x, y, sample_weight, class_weight), return_dict)
+        return self._logs_on_batch(self.make_train_function, (x, y, sample_weight), class_weight, return_dict)
 
     @filter_traceback
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         self._assert_compile_called("test_on_batch")
-        return self._logs_on_batch(self.make_test_function, (x, y, sample_weight), return_dict)
+        return self._logs_on_batch(self.make_test_function, (x, y, sample_weight), None, return_dict)
 
     @filter_traceback
     def predict_on_batch(self, x: Any) -> Any:
-        data = to_array_data(self, x)
-        if not self.built:
-            self._build_for_prediction(data.structure.unflatten(data.columns))
-        arrays = [column.to_array() for column in data.columns]
-        outputs, structure = self.make_predict_function().in_loop.run(data.structure, arrays)
-        return structure.unflatten([output.numpy() for output in outputs])
+        def prepare() -> tuple[ArrayData, Step]:
+            data = to_array_data(self, x)
+            if not self.built:
+                self._build_for_prediction(data.structure.unflatten(data.columns))
+            return data, self.make_predict_function().in_loop
+
+        return run_batch(self.make_predict_function, (x, None), prepare, None)
 
     def _logs_on_batch(
-        self, make_step: Callable[[], StepFunction], batch: tuple[Any, ...], return_dict: bool
+        self,
+        make_step: Callable[[], StepFunction],
+        batch: tuple[Any, ...],
+        class_weight: Any,
+        return_dict: bool,
     ) -> Any:
-        data = to_array_data(self, *batch)
-        self._build_for(lambda: data.structure.unflatten(data.columns))
-        arrays = [column.to_array() for column in data.columns]
-        outputs, structure = make_step().alone.run(data.structure, arrays)
-        logs = pythonify_logs(structure.unflatten(_core.to_log_values(outputs)))
-        return logs if return_dict else self._flatten_metrics_in_order(logs)
+        def prepare() -> tuple[ArrayData, Step]:
+            data = to_array_data(self, *batch, class_weight=class_weight)
+            self._build_for(lambda: data.structure.unflatten(data.columns))
+            return data, make_step().alone
+
+        present = (
+            pythonify_logs
+            if return_dict
+            else lambda logs: self._flatten_metrics_in_order(pythonify_logs(logs))
+        )
+        return run_batch(make_step, ((*batch, class_weight), return_dict), prepare, present)

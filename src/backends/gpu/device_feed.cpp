@@ -25,8 +25,24 @@ const i64 step = control[1] + control[0];
 i64 row = (control[4] > 0 ? control[0] % control[4] : step) * control[2];
 if (control[5] == $by_rows) row = permuted_i64(row + n, control[3], control[8], control[9], control[6], control[7]);
 else if (control[5] == $within_batches) row += permuted_i64(n, $rows, control[8], control[9], control[6] ^ mix_bits_u64(step), control[7]);
+else if (control[5] == $by_batches && $rows == control[2]) row = permuted_i64(step, control[3] / $rows, control[8], control[9], control[6], control[7]) * $rows + n;
 else row += n;
 )";
+
+/// What a device holds of a feed that fits: the columns as they are, and the starts if any has a window.
+std::vector<Column> stored_columns(const Feed& feed) {
+  std::vector<Column> columns;
+  for (const Column& column : feed.columns) columns.push_back({column.parts, column.dtype});
+  if (!feed.starts.empty())
+    columns.push_back({{{feed.starts.data(), {DType::Int64, {std::ssize(feed.starts)}}}}, DType::Int64});
+  return columns;
+}
+
+double bytes_of(const Column& column) {
+  double elements = 0;
+  for (const HostView& part : column.parts) elements += static_cast<double>(part.spec.size());
+  return elements * static_cast<double>(size_of(column.dtype));
+}
 
 }  // namespace
 
@@ -42,18 +58,21 @@ DeviceFeed::DeviceFeed(Backend& backend, runtime::BatchReader& reader)
   const auto allowance = static_cast<std::int64_t>(std::min(stats.limit - std::min(stats.in_use, stats.limit),
                                                             driver_.room() + stats.reserved - stats.in_use) /
                                                    2);
-  is_resident_ = reader.row_count() <= allowance / row_bytes;
+  const std::vector<Column> stored = stored_columns(reader.feed());
+  is_resident_ = std::transform_reduce(stored.begin(), stored.end(), 0.0, std::plus(), bytes_of) <=
+                 static_cast<double>(allowance);
   group_steps_ = is_resident_ ? kMostGroupSteps
                               : std::clamp<std::int64_t>(std::min(kSlotBytes, allowance / 2) / batch_bytes, 1,
                                                          kMostGroupSteps);
-  slot_rows_ = is_resident_ ? std::clamp<std::int64_t>(kSlotBytes / row_bytes, 1, reader.row_count())
-                            : group_steps_ * reader.rows_in(0);
-  for (const std::int64_t bytes : row_bytes_)
-    columns_.push_back(backend.allocate(bytes * (is_resident_ ? reader.row_count() : 2 * slot_rows_)));
+  slot_rows_ = group_steps_ * reader.rows_in(0);
+  for (std::size_t i = 0; i < (is_resident_ ? stored.size() : row_bytes_.size()); ++i)
+    columns_.push_back(backend.allocate(is_resident_ ? static_cast<std::size_t>(bytes_of(stored[i]))
+                                                     : 2 * slot_rows_ * row_bytes_[i]));
 
   // The pool's blocks may still be in use by kernels that are queued.
   for (Slot& slot : slots_) slot.used = driver_.mark(Queue::Compute);
-  if (is_resident_) upload_everything();
+  for (std::size_t i = 0; is_resident_ && i < stored.size(); ++i) upload(stored[i], *columns_[i]);
+  if (is_resident_) slots_ = {};
 }
 
 DeviceFeed::~DeviceFeed() {
@@ -63,34 +82,51 @@ DeviceFeed::~DeviceFeed() {
   }
 }
 
-void DeviceFeed::send(Slot& slot, std::int64_t to_row, std::int64_t rows,
-                      FunctionRef<void(const std::vector<void*>&)> fill) {
+std::byte* DeviceFeed::reclaim(Slot& slot, std::int64_t bytes) {
+  if (!slot.pinned) slot.pinned = driver_.allocate_pinned(std::max<std::int64_t>(bytes, 1));
+  if (slot.copied) slot.copied->wait();
+  slot.used->hold_back(Queue::Transfer);
+  return slot.pinned->data();
+}
+
+void DeviceFeed::upload(const Column& column, runtime::Buffer& to) {
+  runtime::BatchReader reader({.columns = {column}, .batch_size = 1});
+  const auto row_bytes = static_cast<std::int64_t>(reader.specs_of(0)[0].bytes());
+  if (row_bytes == 0) return;
+  const std::int64_t most =
+      std::clamp<std::int64_t>(kSlotBytes / std::max<std::int64_t>(row_bytes, 8), 1, reader.row_count());
+  for (std::int64_t first = 0; first < reader.row_count(); first += most) {
+    Slot& slot = slots_[first / most % 2];
+    const std::int64_t rows = std::min(most, reader.row_count() - first);
+    void* const staged = reclaim(slot, most * row_bytes);
+    reader.seek_in_order(first, rows);
+    reader.read({&staged, 1}, 0, 1);
+    driver_.write_pinned({to.address(), static_cast<std::size_t>(first * row_bytes)}, staged,
+                         rows * row_bytes);
+    slot.copied = driver_.mark(Queue::Transfer);
+  }
+  driver_.finish(Queue::Transfer);
+  for (Slot& slot : slots_) slot.pinned.reset();
+}
+
+void DeviceFeed::stream(Slot& slot, std::int64_t to_row, std::int64_t steps) {
   std::vector<std::int64_t> starts{0};
   for (const std::int64_t bytes : row_bytes_)
     starts.push_back(starts.back() + round_up(bytes * slot_rows_, 64));
-  if (!slot.pinned) slot.pinned = driver_.allocate_pinned(std::max<std::int64_t>(starts.back(), 1));
-  if (slot.copied) slot.copied->wait();
-  std::vector<void*> places;
-  for (std::size_t i = 0; i < columns_.size(); ++i) places.push_back(slot.pinned->data() + starts[i]);
-  fill(places);
-
-  slot.used->hold_back(Queue::Transfer);
+  std::byte* const staged = reclaim(slot, starts.back());
+  const std::int64_t batch_rows = reader_.rows_in(next_step_);
+  std::vector<void*> places(columns_.size());
+  for (std::int64_t step = 0; step < steps; ++step) {
+    for (std::size_t i = 0; i < places.size(); ++i)
+      places[i] = staged + starts[i] + step * batch_rows * row_bytes_[i];
+    reader_.seek(epoch_, next_step_++);
+    reader_.read(places, 0, 1);
+  }
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     driver_.write_pinned({columns_[i]->address(), static_cast<std::size_t>(to_row * row_bytes_[i])},
-                         places[i], rows * row_bytes_[i]);
+                         staged + starts[i], steps * batch_rows * row_bytes_[i]);
   }
   slot.copied = driver_.mark(Queue::Transfer);
-}
-
-void DeviceFeed::upload_everything() {
-  for (std::int64_t first = 0; first < reader_.row_count(); first += slot_rows_) {
-    const std::int64_t rows = std::min(slot_rows_, reader_.row_count() - first);
-    reader_.seek_in_order(first, rows);
-    send(slots_[first / slot_rows_ % 2], first, rows,
-         [&](const std::vector<void*>& places) { reader_.read(places, 0, 1); });
-  }
-  driver_.finish(Queue::Transfer);
-  slots_ = {};
 }
 
 std::vector<void*> DeviceFeed::bindings() const {
@@ -105,22 +141,34 @@ std::vector<Task> DeviceFeed::gather_tasks(std::int64_t rows, int first_binding)
       expand(kFindRow, {{"control", pointer_to(control, "i64")},
                         {"rows", rows},
                         {"by_rows", static_cast<int>(Shuffle::Rows)},
+                        {"by_batches", static_cast<int>(Shuffle::Batches)},
                         {"within_batches", static_cast<int>(Shuffle::WithinBatches)}});
   std::vector<Task> tasks;
-  for (int i = 0; i < std::ssize(columns_); ++i) {
+  const Storage starts{first_binding + static_cast<int>(columns_.size()), 0, 1};
+  for (int i = 0; i < std::ssize(row_bytes_); ++i) {
     if (row_bytes_[i] == 0) continue;
+    const std::optional<Window> window = is_resident_ ? reader_.feed().columns[i].window : std::nullopt;
+    const std::int64_t length = window ? window->length.value_or(1) : 1;
     // In the widest words that divide a row.
-    const std::int64_t word = std::gcd(row_bytes_[i], 16);
+    const std::int64_t word = std::gcd(row_bytes_[i] / length, 16);
+    const std::int64_t words = row_bytes_[i] / length / word;
     const std::string type = word == 16 ? "uint4" : text("u", 8 * word);
     const Storage from{first_binding + 1 + i, 0, 1};
     const Storage to{i, 0, rows * row_bytes_[i]};
     Task& task = tasks.emplace_back(Task{.depth = 64, .reads = {control, from}, .writes = {to}});
-    task.cover(to.bytes / word,
-               expand("const idx n = i / $words;\n$find_row$to[i] = $from[row * $words + i % $words];\n",
-                      {{"words", row_bytes_[i] / word},
-                       {"find_row", find_row},
-                       {"to", pointer_to(to, type)},
-                       {"from", pointer_to(from, type)}}));
+    if (window) task.reads.push_back(starts);
+    const std::string slide = window
+                                  ? text("row = ", pointer_to(starts, "i64"), "[row] + ", window->offset,
+                                         " + (i64)(i / ", words, " % ", length, ") * ", window->step, ";\n")
+                                  : "";
+    task.cover(
+        to.bytes / word,
+        expand("const idx n = i / $sample_words;\n$find_row$to[i] = $from[row * $words + i % $words];\n",
+               {{"words", words},
+                {"sample_words", words * length},
+                {"find_row", find_row + slide},
+                {"to", pointer_to(to, type)},
+                {"from", pointer_to(from, type)}}));
   }
   return tasks;
 }
@@ -132,16 +180,18 @@ std::int64_t DeviceFeed::read_counter() const {
 }
 
 void DeviceFeed::begin(std::uint64_t epoch, std::int64_t first) {
-  const Shuffle shuffle = is_resident_ ? reader_.shuffle() : Shuffle::None;
-  const runtime::Permutation order(shuffle == Shuffle::Rows ? reader_.row_count() : reader_.rows_in(first), 0,
-                                   0);
+  const Shuffle shuffle = is_resident_ ? reader_.feed().shuffle : Shuffle::None;
+  const runtime::Permutation order(shuffle == Shuffle::Rows      ? reader_.row_count()
+                                   : shuffle == Shuffle::Batches ? reader_.row_count() / reader_.rows_in(0)
+                                                                 : reader_.rows_in(first),
+                                   0, 0);
   const Control control{0,
                         first,
                         reader_.rows_in(0),
                         reader_.row_count(),
                         is_resident_ ? 0 : 2 * group_steps_,
                         static_cast<std::int64_t>(shuffle),
-                        static_cast<std::int64_t>(reader_.seed()),
+                        static_cast<std::int64_t>(reader_.feed().seed),
                         static_cast<std::int64_t>(epoch),
                         order.rows(),
                         order.columns()};
@@ -155,15 +205,7 @@ void DeviceFeed::feed_group(std::int64_t steps, FunctionRef<void()> queue_steps)
   if (is_resident_) return queue_steps();
   const std::int64_t half = groups_fed_++ % 2;
   Slot& slot = slots_[half];
-  const std::int64_t batch_rows = reader_.rows_in(next_step_);
-  send(slot, half * slot_rows_, steps * batch_rows, [&](std::vector<void*> places) {
-    for (std::int64_t step = 0; step < steps; ++step) {
-      reader_.seek(epoch_, next_step_++);
-      reader_.read(places, 0, 1);
-      for (std::size_t i = 0; i < places.size(); ++i)
-        places[i] = static_cast<std::byte*>(places[i]) + batch_rows * row_bytes_[i];
-    }
-  });
+  stream(slot, half * slot_rows_, steps);
   slot.copied->hold_back(Queue::Compute);
   queue_steps();
   slot.used = driver_.mark(Queue::Compute);

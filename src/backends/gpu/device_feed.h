@@ -3,7 +3,7 @@
 // Data that fits is uploaded once, and each step shuffles and gathers its own batch. Other data
 // streams: the host gathers a group of batches into one of two pinned buffers while the device works
 // through the other. Either way a step finds its rows from a counter on the device, so the same
-// recorded steps serve the whole epoch.
+// recorded steps serve the whole epoch. A series that fits is held as it is, not window by window.
 #pragma once
 
 #include "backends/gpu/task.h"
@@ -45,19 +45,19 @@ class DeviceFeed {
     std::unique_ptr<Marker> used;
   };
 
-  /// Sends rows that `fill` writes, a dense array per column, to row `to_row` of the device's columns.
-  void send(Slot& slot, std::int64_t to_row, std::int64_t rows,
-            FunctionRef<void(const std::vector<void*>&)> fill);
-  void upload_everything();
+  /// The slot's pinned memory, once the device has read what it held.
+  std::byte* reclaim(Slot& slot, std::int64_t bytes);
+  void upload(const Column& column, runtime::Buffer& to);
+  void stream(Slot& slot, std::int64_t to_row, std::int64_t steps);
 
   Driver& driver_;
   runtime::BatchReader& reader_;
-  std::vector<std::int64_t> row_bytes_;
+  std::vector<std::int64_t> row_bytes_;  // of a sample
   bool is_resident_ = false;
   std::int64_t group_steps_ = 1;
   std::int64_t slot_rows_ = 0;
   std::shared_ptr<runtime::Buffer> control_;
-  std::vector<std::shared_ptr<runtime::Buffer>> columns_;
+  std::vector<std::shared_ptr<runtime::Buffer>> columns_;  // and last, the starts of resident windows
   std::array<Slot, 2> slots_;
   std::uint64_t epoch_ = 0;
   std::int64_t next_step_ = 0;

@@ -128,7 +128,9 @@ LAYERS = {
         L.Identity,
         IMAGE,
         lambda _, x: ops.image.affine_transform(
-            x, ops.pad(x[:, :6, 0, 0] * 0.1 + np.float32([1, 0, 0, 0, 1, 0]), [(0, 0), (0, 2)]), fill_mode="reflect"
+            x,
+            ops.pad(x[:, :6, 0, 0] * 0.1 + np.float32([1, 0, 0, 0, 1, 0]), [(0, 0), (0, 2)]),
+            fill_mode="reflect",
         ),
     ),
     "a CTC loss": (
