@@ -53,6 +53,16 @@ FAMILIES = {
         with_gradients(lambda q, k, bias: parts.attention(q, k, k * 0.5, bias, is_causal=True)),
         [(1, 37, 2, 6), (1, 37, 2, 6), (37, 37)],
     ),
+    "recurrence with its weights in registers": (
+        with_gradients(
+            lambda x, w, h: parts.recurrence(parts.Cell.LSTM, x, w / 3, [h, h], mask=x[..., 0] > -1)[0]
+        ),
+        [(3, 2, 20), (5, 20), (2, 5)],
+    ),
+    "recurrence with its weights in memory": (
+        with_gradients(lambda x, w, h: parts.recurrence(parts.Cell.SIMPLE, x, w / 9, [h], dropout=h > 0)[0]),
+        [(2, 1, 66), (66, 66), (1, 66)],
+    ),
     "padding and bytes": (lambda a: (sk.pad(a, [(1, 2), (0, 3)], 7), parts.view(a, "uint8")), [(9, 11)]),
     "a chain in one block": (
         lambda a, b: sk.grad(lambda w: sk.sparse_cross_entropy(a @ w, np.arange(8) % 5).sum())(b),

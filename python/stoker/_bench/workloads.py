@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stoker import _fashion_mnist
 
@@ -25,6 +26,18 @@ class Workload:
         """Runs an epoch, and returns its loss."""
         history = self.model.fit(self.x, self.y, batch_size=self.batch_size, **{"verbose": 0, **options})
         return float(history.history["loss"][-1])
+
+
+@dataclass(frozen=True)
+class OneAtATime(Workload):
+    """A Python loop around train_on_batch."""
+
+    batch_size: int = 1
+
+    def fit(self, **options: Any) -> float:
+        for x, y in zip(self.x, self.y, strict=True):
+            loss = self.model.train_on_batch(x[None], y[None])
+        return float(loss)
 
 
 def mlp(**options: Any) -> Workload:
@@ -79,4 +92,39 @@ def transformer(**options: Any) -> Workload:
     return Workload(model, data, (data[:, :8].mean(1) > 1000).astype("int32"), 0.4)
 
 
-WORKLOADS: dict[str, Callable[..., Workload]] = {w.__name__: w for w in (mlp, tabular, cnn, transformer)}
+def windows(**options: Any) -> Workload:
+    """LSTM(64) over windows of 900 by 7, with a call of train_on_batch for each."""
+    from keras import Input, Sequential, layers
+
+    series = np.random.default_rng(0).normal(size=(939, 7)).astype("float32")
+    x, y = (
+        sliding_window_view(rows, 900, 0).swapaxes(1, 2)
+        for rows in (series, (series[:, :3] > 0).astype("int8"))
+    )
+    model = Sequential([Input((900, 7)), layers.LSTM(64, return_sequences=True), layers.Dense(3, "sigmoid")])
+    model.compile("adam", "binary_crossentropy", **options)
+    return OneAtATime(model, x, y, 0.35)
+
+
+def _recurrent(layer: str, options: dict[str, Any]) -> Workload:
+    from keras import Input, Sequential, layers
+
+    x = np.random.default_rng(0).normal(size=(800, 100, 32)).astype("float32")
+    model = Sequential([Input((100, 32)), getattr(layers, layer)(128), layers.Dense(1)])
+    model.compile("adam", "mse", **options)
+    return Workload(model, x, x[:, -3:, 0].sum(1), 1.0)
+
+
+def lstm(**options: Any) -> Workload:
+    """LSTM(128) over 100 steps of 32 features."""
+    return _recurrent("LSTM", options)
+
+
+def gru(**options: Any) -> Workload:
+    """GRU(128) over the same."""
+    return _recurrent("GRU", options)
+
+
+WORKLOADS: dict[str, Callable[..., Workload]] = {
+    w.__name__: w for w in (mlp, tabular, windows, lstm, gru, cnn, transformer)
+}

@@ -10,6 +10,7 @@ import stoker as sk
 from stoker._core import parts
 from stoker._selftest.case import Case, Input, case, floats, integers, like_numpy, named
 from stoker._selftest.network_cases import NETWORK_CASES
+from stoker._selftest.recurrent_cases import RECURRENT_CASES
 
 _erf = np.vectorize(math.erf)
 
@@ -380,4 +381,5 @@ CASES = (
     *_losses(),
     *_searching(),
     *NETWORK_CASES,
+    *RECURRENT_CASES,
 )

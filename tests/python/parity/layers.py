@@ -1,5 +1,6 @@
 """Every trainable layer of Keras, with its output and gradients on any backend. As a script, saves them."""
 
+import functools
 import pickle
 import sys
 from pathlib import Path
@@ -37,6 +38,30 @@ def looking_up(layer, x):
 
 def one_step(layer, x):
     return layer(x[:, 0], [x[:, 1], x[:, 2]][: len(keras.tree.flatten(layer.state_size))])[0]
+
+
+def from_a_state(layer, x):
+    count = len(keras.tree.flatten(layer.cell.state_size))
+    sequence, *state = layer(x, initial_state=[x[:, i] for i in range(count)], mask=ops.array(PRESENT))
+    return ops.concatenate([sequence, ops.stack(state, 1)], 1)
+
+
+def twice(layer, x):
+    layer.reset_state()
+    return layer(x[:, :3]) + layer(x[:, 3:6])
+
+
+def dropping(cls, **options):
+    """Backends draw different numbers, so the masks are fixed."""
+    layer = cls(5, dropout=0.5, recurrent_dropout=0.5, return_sequences=True, **options)
+    count = getattr(layer.cell, "dropout_mask_count", None)
+
+    def masks(like, rate):
+        drawn = 2.0 * np.random.default_rng(0).integers(0, 2, (count or 1, *like.shape))
+        return [ops.array(mask, "float32") for mask in drawn] if count else ops.array(drawn[0], "float32")
+
+    layer.cell._create_dropout_mask = masks
+    return layer
 
 
 def with_lora(layer, shape):
@@ -110,6 +135,22 @@ LAYERS = {
     "GRU": (lambda: L.GRU(5, unroll=True), SEQUENCE, plain),
     "Bidirectional": (lambda: L.Bidirectional(L.GRU(3, return_sequences=True)), SEQUENCE, masked),
     "RNN": (lambda: L.RNN(L.StackedRNNCells([L.LSTMCell(3), L.GRUCell(2)])), SEQUENCE, plain),
+    **{
+        f"{cls.__name__} {name}": (functools.partial(make, cls), SEQUENCE, apply)
+        for cls in (L.SimpleRNN, L.GRU, L.LSTM)
+        for name, make, apply in [
+            ("with dropouts", dropping, training),
+            ("from a state", lambda cls: cls(4, return_sequences=True, return_state=True), from_a_state),
+            ("backwards", lambda cls: cls(5, "relu", go_backwards=True, use_bias=False), masked),
+            ("stateful", lambda cls: cls(5, stateful=True), twice),
+        ]
+    },
+    "LSTM with hard gates": (lambda: L.LSTM(5, "softsign", "hard_sigmoid"), SEQUENCE, plain),
+    "LSTMs stacked": (
+        lambda: keras.Sequential([L.Bidirectional(L.LSTM(3, return_sequences=True)), L.LSTM(2)]),
+        SEQUENCE,
+        plain,
+    ),
     "SimpleRNNCell": (lambda: L.SimpleRNNCell(4), SEQUENCE, one_step),
     "LSTMCell": (lambda: L.LSTMCell(4), SEQUENCE, one_step),
     "GRUCell": (lambda: L.GRUCell(4, reset_after=False), SEQUENCE, one_step),

@@ -1,0 +1,89 @@
+import keras
+import numpy as np
+import pytest
+import stand_in
+import window_support
+from keras import layers
+from support import assert_same_weights
+from window_support import DAY, X, Y
+
+import stoker as sk
+from stoker.keras_backend import epochs
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"target": "sequence", "horizon": 1}, {"sampling_rate": 2, "stride": 3, "shuffle": True, "seed": 4}],
+)
+def test_fit_gathers_what_indexing_shows(options, monkeypatch, device):
+    window_support.check_fit_on_windows(options, monkeypatch)
+
+
+def test_stateful_lanes(device):
+    window_support.check_stateful_lanes()
+
+
+def test_batches_are_shuffled_in_the_order_of_the_cpu():
+    def trained(device):
+        with sk.device(device):
+            model = window_support.recurrent()
+            model.fit(sk.data.Windows(X, Y, length=4, groups=DAY, batch_size=7), epochs=2, verbose=0)
+            return model.get_weights()[0]
+
+    np.testing.assert_allclose(trained("opencl:0"), trained("cpu"), atol=1e-6)
+
+
+def test_the_series_is_held_once_and_streams_when_it_does_not_fit():
+    series = np.random.default_rng(0).normal(size=(40000, 3)).astype("float32")
+
+    def trained(spare_bytes):
+        model = window_support.recurrent()
+        windows = sk.data.Windows(series, series[:, :2] > 0, length=50, batch_size=2, shuffle=True, seed=0)
+        sk.memory.release()
+        before, held = sk.memory.stats().in_use, []
+        sk.memory.set_limit(before + spare_bytes)
+        note = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda *_: held.append(sk.memory.stats().in_use - before)
+        )
+        model.fit(windows, steps_per_epoch=40, verbose=0, callbacks=[note])
+        sk.memory.set_limit("default")
+        return model, held[0]
+
+    (resident, held), (streamed, little) = trained(1 << 30), trained(series.nbytes)
+    assert (
+        little < series.nbytes < held < 2.5 * series.nbytes
+    )  # with the targets, and a start for each window
+    assert_same_weights(resident, streamed)
+
+
+@pytest.mark.parametrize("layer", [layers.SimpleRNN, layers.GRU, layers.LSTM])
+def test_launches_do_not_grow_with_the_sequence(layer, monkeypatch):
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
+
+    def kernels(length):
+        model = keras.Sequential(
+            [keras.Input((length, 2)), layers.Masking(), layer(256, recurrent_dropout=0.1)]
+        )
+        model.compile("sgd", "mse")
+        batch = np.ones((1, length, 2), "float32"), np.ones((1, 256), "float32")
+        model.train_on_batch(*batch)
+        before = stand_in.count("kernels run")
+        model.train_on_batch(*batch)
+        return stand_in.count("kernels run") - before
+
+    assert kernels(120) <= kernels(30) + 1 < 16
+
+
+def test_a_large_batch_gives_each_block_several_rows():
+    x = np.random.default_rng(0).normal(size=(515, 3, 2))
+
+    def trained(device):
+        with sk.device(device):
+            keras.utils.set_random_seed(0)
+            model = keras.Sequential([layers.GRU(100, recurrent_dropout=0.2)])
+            model.compile(keras.optimizers.SGD(9.0), "mse")
+            model.train_on_batch(x, np.ones((515, 100)))
+            return model.get_weights()
+
+    for ours, theirs in zip(trained("opencl:0"), trained("cpu"), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
