@@ -45,7 +45,8 @@ def cost_of_options() -> None:
             epoch_of(x, layers.Masking(), layer(128)),
         )
         print(
-            f"{layer.__name__}(128): recurrent dropout {dropped / plain - 1:+.0%}, a mask {masked / plain - 1:+.0%}"
+            f"{layer.__name__}(128): recurrent dropout {dropped / plain - 1:+.0%}, "
+            f"a mask {masked / plain - 1:+.0%}"
         )
 
 

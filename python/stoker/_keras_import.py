@@ -28,34 +28,34 @@ _RENAMES = {
     "OpenvinoExportArchive": "StokerExportArchive",
     "_trainable_variables": "trainable_variables",
 }
-# For each module: whether its functions are renamed too, or only its top level.
-_MODULES = {
-    "keras.src": False,
-    "keras.src.backend": False,
-    "keras.src.layers.layer": False,
-    "keras.src.models.model": False,
-    "keras.src.export.saved_model": False,
-    "keras.src.utils.backend_utils": True,
+# Each module's top level is renamed, and so are the classes and functions named here.
+_MODULES: dict[str, tuple[str, ...]] = {
+    "keras.src": (),
+    "keras.src.backend": (),
+    "keras.src.layers.layer": (),
+    "keras.src.models.model": (),
+    "keras.src.export.saved_model": (),
+    "keras.src.utils.backend_utils": ("DynamicBackend",),
     # Not a choice of backend, but of the branch whose shapes do not depend on the data.
-    "keras.src.layers.preprocessing.image_preprocessing.equalization": True,
-    # It builds a loaded optimizer for the model's own variables and not its layers', which loses its state.
-    "keras.src.legacy.saving.legacy_h5_format": True,
+    "keras.src.layers.preprocessing.image_preprocessing.equalization": ("Equalization",),
+    # It builds the optimizer for the model's own variables and not its layers', which loses its state.
+    "keras.src.legacy.saving.legacy_h5_format": ("load_model_from_hdf5",),
 }
 
 
-def _renamed(value: object, in_functions: bool) -> object:
+def _renamed(value: object, within: tuple[str, ...]) -> object:
     if isinstance(value, str):
         return _RENAMES.get(value, value)
     if isinstance(value, tuple):
-        return tuple(_renamed(item, in_functions) for item in value)
-    if isinstance(value, CodeType) and in_functions:
-        return renamed_code(value, in_functions)
+        return tuple(_renamed(item, within) for item in value)
+    if isinstance(value, CodeType) and value.co_qualname.partition(".")[0] in within:
+        return renamed_code(value, within)
     return value
 
 
-def renamed_code(code: CodeType, in_functions: bool) -> CodeType:
+def renamed_code(code: CodeType, within: tuple[str, ...] = ()) -> CodeType:
     return code.replace(
-        co_consts=tuple(_renamed(value, in_functions) for value in code.co_consts),
+        co_consts=tuple(_renamed(value, within) for value in code.co_consts),
         co_names=tuple(_RENAMES.get(name, name) for name in code.co_names),
     )
 

@@ -88,17 +88,19 @@ class Windows(keras.utils.PyDataset):
         if not counts.any():
             raise ValueError(
                 f"Windows: no window fits{part}. One needs {needed} rows with its target, and the longest "
-                f"group has {sizes.max(initial=0)}. Use a smaller length, sampling_rate or horizon, or more rows."
+                f"group has {sizes.max(initial=0)}. Use a smaller length, sampling_rate or horizon."
             )
         if short := int((counts == 0).sum()):
             warnings.warn(
-                f"Windows: {short} of {len(counts)} groups are skipped{part}, since a window needs {needed} rows.",
+                f"Windows: {short} of {len(counts)} groups are skipped{part}, "
+                f"since a window needs {needed} rows.",
                 stacklevel=3,
             )
         self._firsts, self._sizes = firsts[counts > 0], sizes[counts > 0]
         counts = counts[counts > 0]
         self._epoch = 0
-        self._weights = self._resets = None
+        self._weights: np.ndarray | None = None
+        self._resets: np.ndarray | None = None
         if self._is_stateful:
             self._fill_lanes(counts)
             return
@@ -135,7 +137,8 @@ class Windows(keras.utils.PyDataset):
         """
         if not 0 < fraction < 1 or by not in ("time", "groups"):
             raise ValueError(
-                f"Windows.split: needs a fraction between 0 and 1, and by='time' or 'groups', not {fraction!r} and {by!r}."
+                f"Windows.split: needs a fraction between 0 and 1, and by='time' or 'groups', "
+                f"not {fraction!r} and {by!r}."
             )
         training, validation = copy.copy(self), copy.copy(self)
         validation._shuffles = False
@@ -151,7 +154,7 @@ class Windows(keras.utils.PyDataset):
 
     @property
     def rows(self) -> np.ndarray:
-        """For each window, in this epoch's order, the position in `x` of its last row. An idle lane has -1."""
+        """Where in `x` each window's last row is, in this epoch's order. An idle lane has -1."""
         chosen = self._chosen(0, len(self._starts))
         window = self._windows[0]
         rows = self._series.original(self._starts[chosen] + ((window.length or 1) - 1) * window.step)

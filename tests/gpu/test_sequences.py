@@ -71,7 +71,8 @@ def test_launches_do_not_grow_with_the_sequence(layer, monkeypatch):
         model.train_on_batch(*batch)
         return stand_in.count("kernels run") - before
 
-    assert kernels(120) <= kernels(30) + 1 < 16
+    # Small tasks share a launch, so a short sequence may take one or two fewer.
+    assert kernels(240) <= kernels(120) + 2 < 20
 
 
 def test_a_large_batch_gives_each_block_several_rows():

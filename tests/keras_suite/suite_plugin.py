@@ -52,7 +52,7 @@ def pytest_pycollect_makemodule(module_path):
         spec = importlib.util.find_spec(name)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         code = compile(module_path.read_text(encoding="utf-8"), module_path, "exec")
-        exec(renamed_code(code, in_functions=False), vars(module))
+        exec(renamed_code(code), vars(module))
         # It also looks the name of the CPU up by backend. Stoker spells it as PyTorch does.
         lookup = module.TestPyDataset.__getitem__
         backends = ("tensorflow", "jax", "torch")

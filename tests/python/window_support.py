@@ -35,7 +35,7 @@ def check_fit_on_windows(options, monkeypatch):
 def check_stateful_lanes():
     stateful, whole = recurrent(lanes=3, return_sequences=True), recurrent(return_sequences=True)
     windows = sk.data.Windows(X, length=5, groups=DAY, batch_size=3, stateful=True)
-    expected = np.concatenate([whole.predict_on_batch(X[None, DAY == day])[0] for day in range(4)])
+    expected = np.concatenate([whole.predict_on_batch(X[None, day == DAY])[0] for day in range(4)])
     used = windows.rows >= 0
     assert (len(windows), used.sum()) == (5 + 6, 8 + 6 + 5 + 6)
     for _ in range(2):

@@ -334,12 +334,12 @@ class StokerTrainer(Trainer):
     def _logs_on_batch(
         self,
         make_step: Callable[[], StepFunction],
-        batch: tuple[Any, ...],
+        batch: tuple[Any, Any, Any],
         class_weight: Any,
         return_dict: bool,
     ) -> Any:
         def prepare() -> tuple[ArrayData, Step]:
-            data = to_array_data(self, *batch, class_weight=class_weight)
+            data = to_array_data(self, *batch, class_weight)
             self._build_for(lambda: data.structure.unflatten(data.columns))
             return data, make_step().alone
 

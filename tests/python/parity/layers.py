@@ -64,16 +64,20 @@ def dropping(cls, **options):
     return layer
 
 
-def with_lora(layer, shape):
-    layer.build(shape)
-    layer.enable_lora(2)
+def built(layer):
+    layer.build((3, *SEQUENCE))
+    return layer
+
+
+def with_lora(layer):
+    built(layer).enable_lora(2)
     return layer
 
 
 # name: (the layer, the shape of a sample, how it is called)
 LAYERS = {
     "Dense": (lambda: L.Dense(5, "gelu"), SEQUENCE, plain),
-    "Dense with LoRA": (lambda: with_lora(L.Dense(5), (3, *SEQUENCE)), SEQUENCE, plain),
+    "Dense with LoRA": (lambda: with_lora(L.Dense(5)), SEQUENCE, plain),
     "EinsumDense": (lambda: L.EinsumDense("abc,cde->abde", (7, 2, 3), bias_axes="e"), SEQUENCE, plain),
     "Embedding": (lambda: L.Embedding(10, 4), SEQUENCE, looking_up),
     "ReversibleEmbedding": (
@@ -142,7 +146,7 @@ LAYERS = {
             ("with dropouts", dropping, training),
             ("from a state", lambda cls: cls(4, return_sequences=True, return_state=True), from_a_state),
             ("backwards", lambda cls: cls(5, "relu", go_backwards=True, use_bias=False), masked),
-            ("stateful", lambda cls: cls(5, stateful=True), twice),
+            ("stateful", lambda cls: built(cls(5, stateful=True)), twice),
         ]
     },
     "LSTM with hard gates": (lambda: L.LSTM(5, "softsign", "hard_sigmoid"), SEQUENCE, plain),

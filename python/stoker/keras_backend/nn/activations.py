@@ -87,8 +87,8 @@ def sparse_sigmoid(x: Any) -> Array:
 
 
 def squareplus(x: Any, b: float = 4) -> Array:
-    x = as_float(x)
-    return (x + ops.sqrt(ops.square(x) + b)) / 2
+    values = as_float(x)
+    return (values + ops.sqrt(ops.square(values) + b)) / 2
 
 
 def threshold(x: Any, threshold: float, default_value: float) -> Array:

@@ -15,7 +15,7 @@ def unfold(input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, st
 
 
 def fold(
-    x: Any, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+    x: Array, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
 ) -> Array:
     x = Array(x)
     sizes, gaps, steps, (top, left) = pair(kernel_size), pair(dilation), pair(stride), pair(padding)
@@ -30,7 +30,7 @@ def fold(
     return x[:, :, top : top + height, left : left + width]
 
 
-def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") -> Array:
+def depth_to_space(x: Array, block_size: int, data_format: str = "channels_last") -> Array:
     x, b = Array(x), block_size
     if data_format == "channels_last":
         n, h, w, c = x.shape
@@ -39,7 +39,7 @@ def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") 
     return x.reshape(n, c // b**2, b, b, h, w).transpose(0, 1, 4, 2, 5, 3).reshape(n, c // b**2, h * b, w * b)
 
 
-def space_to_depth(x: Any, block_size: int, data_format: str = "channels_last") -> Array:
+def space_to_depth(x: Array, block_size: int, data_format: str = "channels_last") -> Array:
     x, b = Array(x), block_size
     if data_format == "channels_last":
         n, h, w, c = x.shape

@@ -70,7 +70,7 @@ def fmin(x1: Any, x2: Any) -> Array:
 
 
 def lcm(x1: Any, x2: Any) -> Array:
-    return abs(ops.floor_divide(x1, ops.maximum(ops.gcd(x1, x2), 1)) * x2)
+    return ops.abs(ops.floor_divide(x1, ops.maximum(ops.gcd(x1, x2), 1)) * x2)
 
 
 def ldexp(x1: Any, x2: Any) -> Array:
@@ -109,7 +109,7 @@ def isreal(x: Any) -> Array:
 def nan_to_num(x: Any, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Array:
     x = Array(x)
     if not is_float(x):
-        return x
+        return Array(x)
     largest = float(ml_dtypes.finfo(x.dtype).max)  # type: ignore[no-untyped-call]
     result = ops.where(isposinf(x), largest if posinf is None else posinf, x)
     result = ops.where(isneginf(x), -largest if neginf is None else neginf, result)

@@ -129,14 +129,14 @@ def _rolled(x: Array, shift: Array, axis: int) -> Array:
 
 
 def roll(x: Any, shift: Any, axis: Any = None) -> Array:
-    x, shifts = Array(x), ravel(shift)
+    result, shifts = Array(x), ravel(shift)
     if axis is None:
-        return _rolled(x.flatten(), shifts.sum(), 0).reshape(x.shape)
+        return _rolled(result.flatten(), shifts.sum(), 0).reshape(result.shape)
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
     count = (shifts + ravel(axes)).size
     for amount, along in zip(ops.broadcast_to(shifts, count), itertools.cycle(axes)):
-        x = _rolled(x, amount, along)
-    return x
+        result = _rolled(result, amount, along)
+    return result
 
 
 def unravel_index(indices: Any, shape: Sequence[int]) -> tuple[Array, ...]:
