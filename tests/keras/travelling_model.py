@@ -12,17 +12,17 @@ from keras.src.legacy.saving import legacy_h5_format
 
 FILES = ("model.keras", "model.weights.h5", "model.h5")
 _random = np.random.default_rng(0)
-X = [_random.normal(size=(16, 6, 6, 2)).astype("float32"), _random.integers(0, 9, (16, 5))]
+X = [_random.normal(size=(16, 6, 6, 2)).astype("float32"), _random.normal(size=(16, 5, 3)).astype("float32")]
 Y = _random.integers(0, 3, 16)
 
 
 def build():
-    image, tokens = keras.Input((6, 6, 2)), keras.Input((5,), dtype="int32")
+    image, series = keras.Input((6, 6, 2)), keras.Input((5, 3))
     seen = layers.GlobalMaxPooling2D()(
         layers.BatchNormalization()(layers.Conv2D(4, 3, use_bias=False)(image))
     )
-    read = layers.GRU(4)(layers.Embedding(9, 4)(tokens))
-    model = keras.Model([image, tokens], layers.Dense(3, "softmax")(layers.Concatenate()([seen, read])))
+    read = layers.GRU(4)(series)
+    model = keras.Model([image, series], layers.Dense(3, "softmax")(layers.Concatenate()([seen, read])))
     model.compile(keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
     return model
 

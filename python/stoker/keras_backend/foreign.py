@@ -9,6 +9,7 @@ from keras.src import activations
 from keras.src.backend.common.name_scope import current_path
 from keras.src.layers.preprocessing import discretization, normalization
 from keras.src.models import Model
+from keras.src.saving import serialization_lib
 
 from stoker import _core
 from stoker._core import Array
@@ -74,6 +75,17 @@ def _translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return get_activation
 
 
+def _with_portable_optimizers(retrieve: Callable[..., Any]) -> Callable[..., Any]:
+    """A file saved under PyTorch names that backend's own optimizer class."""
+
+    def retrieve_class(name: str, registered_name: str, module: str | None, *args: Any, **kwargs: Any) -> Any:
+        if module and module.startswith("keras.src.backend.torch.optimizers."):
+            module = "keras.optimizers"
+        return retrieve(name, registered_name, module, *args, **kwargs)
+
+    return retrieve_class
+
+
 class _TensorFlowIfLoaded:
     """`adapt` asks whether its data is a tf.data.Dataset, which it cannot be if nothing imported that."""
 
@@ -90,6 +102,9 @@ class _TensorFlowIfLoaded:
 
 def install() -> None:
     Model.export = refuse_export
+    serialization_lib._retrieve_class_or_fn = _with_portable_optimizers(
+        serialization_lib._retrieve_class_or_fn
+    )
     activations.get = _translating(activations.get)
     for module in (discretization, normalization):
         module.tf = _TensorFlowIfLoaded(module.tf)
