@@ -13,6 +13,22 @@ class ProgramState;
 
 using ArrayFunction = std::function<Arrays(const Arrays&)>;
 
+struct KernelSummary {
+  std::string operations;  ///< For people: the format may change.
+  std::vector<ArraySpec> results;
+  std::vector<std::string> layers;
+  double flops = 0;
+  double bytes = 0;  ///< Read and written.
+};
+
+struct ProgramSummary {
+  std::string device;
+  std::vector<KernelSummary> kernels;  ///< In the order in which they run. A GPU puts several in one launch.
+  std::size_t workspace_bytes = 0;
+  std::size_t variable_bytes = 0;
+  std::string source;  ///< What was generated for a GPU.
+};
+
 /// A function compiled for inputs of fixed shapes and dtypes. Threads may run it at once.
 class Program {
  public:
@@ -28,6 +44,7 @@ class Program {
 
   /// The kernels that it runs, a line each. For people: the format may change.
   std::string describe() const;
+  ProgramSummary summarize() const;
 
  private:
   friend class detail::ProgramState;

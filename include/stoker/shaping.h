@@ -29,6 +29,8 @@ Array tile(const Array& x, Shape repeats);
 Array repeat(const Array& x, std::int64_t repeats, std::optional<int> axis = std::nullopt);
 Array flip(const Array& x, const std::optional<Axes>& axis = std::nullopt);
 Array roll(const Array& x, std::int64_t shift, std::optional<int> axis = std::nullopt);
+/// `shift` is one integer, which may be known only when the program runs.
+Array roll(const Array& x, const Array& shift, std::optional<int> axis = std::nullopt);
 
 using Widths = std::vector<std::pair<std::int64_t, std::int64_t>>;
 

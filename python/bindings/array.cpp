@@ -227,6 +227,8 @@ void bind_array(nb::module_& m) {
   nb::class_<Variable>(m, "Variable", "A mutable array.")
       .def(nb::init<const Array&>(), "initial"_a)
       .def("read", &Variable::value)
+      .def_prop_ro("device",
+                   [](const Variable& v) { return detail::VariableState::of(v).backend->info().name; })
       .def("assign", &Variable::assign, "value"_a);
   m.def("set_default_float", &set_default_float);
 }

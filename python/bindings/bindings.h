@@ -15,6 +15,8 @@ void bind_parts(nb::module_ parts);
 void bind_programs(nb::module_& m);
 void bind_step_loop(nb::module_& m);
 void bind_sidecar(nb::module_& m);
+void bind_kernels(nb::module_& m);
+void bind_exchange(nb::module_& m);
 void bind_runtime(nb::module_& m);
 void bind_devices(nb::module_& m);
 

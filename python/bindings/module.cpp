@@ -15,4 +15,6 @@ NB_MODULE(_core, m) {
   bind_programs(m);
   bind_step_loop(m);
   bind_sidecar(m);
+  bind_kernels(m);
+  bind_exchange(m);
 }

@@ -108,7 +108,10 @@ void bind_shaping(nb::module_& m) {
   m.def("tile", lenient(tile), "x"_a, "repeats"_a);
   m.def("repeat", lenient(repeat), "x"_a, "repeats"_a, "axis"_a = nb::none());
   m.def("flip", lenient(flip), "x"_a, "axis"_a = nb::none());
-  m.def("roll", lenient(roll), "x"_a, "shift"_a, "axis"_a = nb::none());
+  m.def("roll", lenient(+[](const Array& x, const Array& shift, std::optional<int> axis) {
+          return roll(x, shift, axis);
+        }),
+        "x"_a, "shift"_a, "axis"_a = nb::none());
   m.def("pad", lenient(+[](const Array& x, const Widths& widths, const Operand& value) {
           return pad(x, widths, value);
         }),

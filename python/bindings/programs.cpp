@@ -63,10 +63,24 @@ void bind_programs(nb::module_& m) {
   m.def("specs_of", &detail::specs_of, "arrays"_a);
   m.def("specs_key", [](const Specs& specs) { return text(specs, current_device()); }, "specs"_a);
 
+  nb::class_<KernelSummary>(m, "KernelSummary")
+      .def_ro("operations", &KernelSummary::operations)
+      .def_ro("results", &KernelSummary::results)
+      .def_ro("layers", &KernelSummary::layers)
+      .def_ro("flops", &KernelSummary::flops)
+      .def_ro("bytes", &KernelSummary::bytes);
+  nb::class_<ProgramSummary>(m, "ProgramSummary")
+      .def_ro("device", &ProgramSummary::device)
+      .def_ro("kernels", &ProgramSummary::kernels)
+      .def_ro("workspace_bytes", &ProgramSummary::workspace_bytes)
+      .def_ro("variable_bytes", &ProgramSummary::variable_bytes)
+      .def_ro("source", &ProgramSummary::source);
   nb::class_<Program>(m, "Program")
       .def(nb::init<const ArrayFunction&, const Specs&>(), "function"_a, "inputs"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("run_on_numpy", &run_on_numpy, "inputs"_a, "gives_logs"_a)
+      .def_prop_ro("input_specs", [](const Program& program) { return program.input_specs(); })
+      .def("summarize", &Program::summarize)
       .def("describe", &Program::describe);
   m.def(
       "device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);
@@ -86,11 +100,18 @@ void bind_programs(nb::module_& m) {
 
   m.def(
       "differentiate",
-      [](const ArrayFunction& function, const Arrays& inputs, const Variables& variables) {
-        Differentiated result = differentiate(function, inputs, variables);
+      [](const ArrayFunction& function, const Arrays& inputs) {
+        Differentiated result = differentiate(function, inputs);
         return std::pair(std::move(result.outputs), std::move(result.gradients));
       },
-      "function"_a, "inputs"_a, "variables"_a);
+      "function"_a, "inputs"_a);
+
+  nb::class_<GradientTape>(m, "GradientTape")
+      .def(nb::init<>())
+      .def("start", &GradientTape::start)
+      .def("stop", &GradientTape::stop)
+      .def("watch", &GradientTape::watch, "array"_a)
+      .def("gradients", &GradientTape::gradients, "targets"_a, "seeds"_a, "arrays"_a, "variables"_a);
 
   m.def("switch_case", &switch_case, "index"_a, "branches"_a);
   m.def("while_loop", &while_loop, "condition"_a, "body"_a, "state"_a);

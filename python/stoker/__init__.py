@@ -20,7 +20,11 @@ from stoker._core import simd_targets as simd_targets
 from stoker._core import synchronize as synchronize
 from stoker._core.ops import *  # noqa: F403
 from stoker._devices import device as device
+from stoker._exchange import from_dlpack as from_dlpack
+from stoker._inspect import inspect as inspect
+from stoker._kernel import kernel as kernel
 from stoker._states import reset_states as reset_states
+from stoker._tape import GradientTape as GradientTape
 from stoker._transforms import compile as compile
 from stoker._transforms import grad as grad
 from stoker._transforms import value_and_grad as value_and_grad
@@ -35,9 +39,9 @@ _core.set_package_folders(
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name != "data":
+    if name not in ("data", "layers"):
         raise AttributeError(f"module 'stoker' has no attribute {name!r}")
-    return _importlib.import_module("stoker.data")  # only on demand, since it imports Keras
+    return _importlib.import_module(f"stoker.{name}")  # only on demand, since they import Keras
 
 
 def array(values: object, dtype: object = None) -> Array:

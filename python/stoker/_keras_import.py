@@ -69,6 +69,7 @@ class _RenamingLoader(SourceFileLoader):
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
             for patch in ("foreign", "recurrent_layers"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
+            importlib.import_module("stoker.layers")  # so that saved models find them
 
 
 def _require_supported(folder: Path) -> None:
@@ -95,7 +96,11 @@ def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         _require_supported(Path(spec.origin).parent)
         # keras.config.set_backend imports Keras afresh, and the adapter subclasses its classes.
         if "keras" not in sys.modules:
-            for stale in [module for module in sys.modules if module.startswith(_BACKEND)]:
+            for stale in [
+                module
+                for module in sys.modules
+                if module.startswith((_BACKEND, "stoker.data", "stoker.layers"))
+            ]:
                 del sys.modules[stale]
         return None
     spec.loader = _RenamingLoader(name, spec.origin)

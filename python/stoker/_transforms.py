@@ -30,14 +30,8 @@ def compile(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def differentiate(
-    function: Callable[[Any], Any], tree: Any, variables: list[_core.Variable]
-) -> tuple[Any, Any, list[_core.Array | None]]:
-    """Differentiates the first leaf of `function(tree)`.
-
-    Returns the function's result, the gradients for `tree`, and those for `variables`, with None
-    for a variable that the result does not depend on.
-    """
+def differentiate(function: Callable[[Any], Any], tree: Any) -> tuple[Any, Any]:
+    """`function(tree)`, and the gradients of its first leaf for `tree`."""
     inputs, structure = flatten_arrays(tree)
     returned = []
 
@@ -46,12 +40,12 @@ def differentiate(
         returned.append(outputs_structure)
         return outputs
 
-    outputs, gradients = _core.differentiate(flat, inputs, variables)
+    outputs, gradients = _core.differentiate(flat, inputs)
     of_inputs: list[Any] = [
         _core.ops.zeros(x.shape, x.dtype) if gradient is None else gradient
-        for x, gradient in zip(inputs, gradients, strict=False)
+        for x, gradient in zip(inputs, gradients, strict=True)
     ]
-    return returned[0].unflatten(outputs), structure.unflatten(of_inputs), gradients[len(inputs) :]
+    return returned[0].unflatten(outputs), structure.unflatten(of_inputs)
 
 
 def value_and_grad(function: Callable[..., Any], has_aux: bool = False) -> Callable[..., tuple[Any, Any]]:
@@ -70,8 +64,7 @@ def value_and_grad(function: Callable[..., Any], has_aux: bool = False) -> Calla
 
     @functools.wraps(function)
     def differentiated(first: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        result, gradient, _ = differentiate(lambda x: checked(function(x, *args, **kwargs)), first, [])
-        return result, gradient
+        return differentiate(lambda x: checked(function(x, *args, **kwargs)), first)
 
     return differentiated
 

@@ -97,8 +97,10 @@ Arrays record_in(Trace& trace, GraphBuilder build, const Arrays& inputs) {
 
 Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
   Trace* trace = Trace::current();
-  if (trace != nullptr && std::ranges::any_of(inputs, &Array::is_traced))
-    return record_in(*trace, build, inputs);
+  const auto varies = [&](const Array& x) {
+    return x.is_traced() || (trace->makes_program() && Tape::follows(x));
+  };
+  if (trace != nullptr && std::ranges::any_of(inputs, varies)) return record_in(*trace, build, inputs);
 
   ir::Graph graph;
   ir::Values parameters;

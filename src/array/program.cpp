@@ -18,6 +18,8 @@ const std::vector<ArraySpec>& Program::output_specs() const { return state_->out
 
 std::string Program::describe() const { return compiler::describe(state_->plan()); }
 
+ProgramSummary Program::summarize() const { return state_->summarize(); }
+
 Arrays Program::operator()(const Arrays& inputs) const {
   if (is_tracing())
     throw TraceError(

@@ -4,6 +4,8 @@
 
 #include "backends/registry.h"
 #include "compile/compile.h"
+#include "compile/costs.h"
+#include "graph/text.h"
 
 namespace stoker::detail {
 
@@ -57,6 +59,26 @@ void ProgramState::give_back(Loaded loaded) {
     loaded_.workspace = std::move(loaded.workspace);
 }
 
+ProgramSummary ProgramState::summarize() {
+  const auto executable = backend_->load(plan_);
+  ProgramSummary summary{.device = backend_->info().name,
+                         .workspace_bytes = executable->workspace_bytes(),
+                         .source = executable->source()};
+  for (const BoundVariable& bound : variables_) summary.variable_bytes += bound.variable->spec.bytes();
+  for (const compiler::Kernel& kernel : plan_.kernels) {
+    KernelSummary& line =
+        summary.kernels.emplace_back(KernelSummary{.operations = compiler::describe_operations(kernel),
+                                                   .flops = compiler::flops_of(kernel),
+                                                   .bytes = compiler::bytes_of(kernel, plan_)});
+    for (const compiler::View& view : kernel.writes()) line.results.push_back(view.spec);
+    for (const ir::Origin& origin : kernel.origins) {
+      const std::string layer = origin.layer + (origin.backward ? " (backward)" : "");
+      if (!origin.layer.empty() && std::ranges::count(line.layers, layer) == 0) line.layers.push_back(layer);
+    }
+  }
+  return summary;
+}
+
 BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs)
     : program_(program), loaded_(program.borrow()) {
   bindings_.reserve(program.plan_.arena_binding + 1);
@@ -72,10 +94,15 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
   locks_.reserve(program.variables_.size());
   for (const auto& [variable, binding, is_written] : program.variables_) {
     locks_.push_back(variable->lock());
-    if (variable->backend != &program.backend() || (is_written && variable->buffer.use_count() > 1)) {
-      variable->buffer =
-          copy_buffer(program.backend(), *variable->backend, *variable->buffer, variable->spec.bytes());
-      variable->backend = &program.backend();
+    const bool moves = variable->backend != &program.backend();
+    if (variable->is_lent()) {
+      if (moves)
+        throw ValueError(text("a variable on ", variable->backend->info().name, " cannot move to ",
+                              program.backend().info().name,
+                              " while another library holds its memory. Delete that view first."));
+      if (!std::exchange(has_lent_variables_, true)) program.backend().synchronize_with_others();
+    } else if (moves || is_written) {
+      variable->own_buffer_on(program.backend());
     }
     // Also keeps the buffer alive if a host call assigns the variable meanwhile.
     snapshots_.push_back(variable->buffer);
@@ -88,6 +115,10 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
 }
 
 BoundProgram::~BoundProgram() {
+  try {
+    if (has_lent_variables_) program_.backend().synchronize();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next use of a failed device reports it
+  }
   snapshots_.clear();
   program_.give_back(std::move(loaded_));
 }

@@ -21,6 +21,8 @@ class ProgramState {
   const std::vector<ArraySpec>& inputs() const { return inputs_; }
   const std::vector<ArraySpec>& outputs() const { return outputs_; }
 
+  ProgramSummary summarize();
+
  private:
   friend class BoundProgram;
 
@@ -68,6 +70,7 @@ class BoundProgram {
   std::vector<void*> bindings_;
   std::vector<std::shared_ptr<runtime::Buffer>> snapshots_;
   std::vector<std::unique_lock<std::recursive_mutex>> locks_;
+  bool has_lent_variables_ = false;
 };
 
 }  // namespace stoker::detail

@@ -41,7 +41,11 @@ struct VariableState {
   runtime::Backend* backend = nullptr;  // moves to the device of any program that uses it
   std::shared_ptr<runtime::Buffer> buffer;
   std::recursive_mutex mutex;  // held for as long as a program may write the buffer
+  std::weak_ptr<void> lender;  // while it lives, another library has the buffer's address
 
+  bool is_lent() const { return !lender.expired(); }
+  /// Leaves it with a buffer on `device` that nothing else shares.
+  void own_buffer_on(runtime::Backend& device);
   std::unique_lock<std::recursive_mutex> lock();
   static VariableState& of(const Variable& variable) { return *variable.state_; }
 };

@@ -4,62 +4,95 @@
 #include <utility>
 
 #include "array/apply.h"
+#include "array/trace.h"
 #include "autodiff/backward.h"
+#include "stoker/error.h"
 
 namespace stoker::detail {
 namespace {
 
-thread_local Tape* innermost = nullptr;
+thread_local std::vector<Tape*> tapes_on;
+
+TraceId current_trace() { return is_tracing() ? Trace::current()->id() : 0; }
 
 }  // namespace
 
-Tape::Tape() : outer_(std::exchange(innermost, this)) {}
-Tape::~Tape() { innermost = outer_; }
+Tape::Tape() : trace_(current_trace()) { turn_on(); }
+Tape::~Tape() { std::erase(tapes_on, this); }
 
-bool Tape::is_on() { return innermost != nullptr; }
+void Tape::require_own_trace() const {
+  if (trace_ != current_trace())
+    throw ValueError(
+        "a gradient tape was used outside the compiled function, branch or loop body that it began in. "
+        "Make the tape and take its gradient in the same one.");
+}
+
+void Tape::turn_on() {
+  require_own_trace();
+  if (std::exchange(is_on_, true)) return;
+  turns_.push_back(graph().size());
+  tapes_on.push_back(this);
+}
+
+void Tape::turn_off() {
+  std::erase(tapes_on, this);
+  if (std::exchange(is_on_, false) && trace_ == current_trace()) turns_.push_back(graph().size());
+}
+
+bool Tape::is_on() {
+  return std::ranges::any_of(tapes_on, [](const Tape* tape) { return tape->trace_ == 0; });
+}
 
 bool Tape::follows(const Array& array) {
-  for (const Tape* tape = innermost; tape != nullptr; tape = tape->outer_) {
-    if (tape->followed_.contains(&ArrayState::of(array))) return true;
-  }
-  return false;
+  return std::ranges::any_of(
+      tapes_on, [&](const Tape* tape) { return tape->followed_.contains(&ArrayState::of(array)); });
 }
 
 void Tape::note(const ir::Graph& piece, const Arrays& inputs, const Arrays& outputs) {
-  for (Tape* tape = innermost; tape != nullptr; tape = tape->outer_) {
+  for (Tape* tape : tapes_on) {
     const auto is_followed = [&](const Array& input) {
       return tape->followed_.contains(&ArrayState::of(input));
     };
-    if (!tape->is_noting_ || std::ranges::none_of(inputs, is_followed)) continue;
+    if (tape->trace_ != 0 || std::ranges::none_of(inputs, is_followed)) continue;
     ir::Values arguments;
     for (const Array& input : inputs) arguments.push_back(tape->value_of(input));
-    const ir::Values values = ir::inline_graph(tape->graph_, piece, arguments);
+    const ir::Values values = ir::inline_graph(tape->own_graph_, piece, arguments);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (is_inexact(outputs[i].dtype())) tape->remember(outputs[i], values[i]);
     }
   }
 }
 
-void Tape::note_read(const Variable& variable, const Array& value) {
-  for (Tape* tape = innermost; tape != nullptr; tape = tape->outer_) {
-    const auto reads = tape->reads_.find(&VariableState::of(variable));
-    if (reads != tape->reads_.end())
-      tape->remember(value, reads->second.emplace_back(ir::parameter(tape->graph_, value.spec())));
+Array Tape::note_read(const Variable& variable, Array value) {
+  if (!is_float(value.dtype())) return value;
+  const TraceId reader = value.is_traced() ? current_trace() : 0;
+  const auto listens = [reader](const Tape* tape) { return tape->trace_ == reader; };
+  // A node of its own, so that a gradient counts this read and stops at it.
+  if (reader != 0 && std::ranges::any_of(tapes_on, listens))
+    value = Trace::current()->wrap(ir::unary(ir::Op::Copy, Trace::current()->resolve(value)));
+  for (Tape* tape : tapes_on) {
+    if (!listens(tape)) continue;
+    if (reader == 0) tape->remember(value, ir::parameter(tape->own_graph_, value.spec()));
+    Reads& reads = tape->reads_.try_emplace(&VariableState::of(variable), Reads{variable}).first->second;
+    reads.nodes.push_back(tape->value_of(value).id);
   }
+  return value;
 }
 
-Array Tape::watch(const Array& array) {
-  Array alias = apply([](ir::Value same) { return same; }, array);
-  remember(alias, ir::parameter(graph_, alias.spec()));
-  return alias;
+void Tape::watch(const Array& array) {
+  require_own_trace();
+  const auto [entry, is_new] = followed_.try_emplace(&ArrayState::of(array));
+  if (is_new)
+    remember(array, trace_ != 0 ? Trace::current()->resolve(array) : ir::parameter(own_graph_, array.spec()));
 }
 
-void Tape::watch(const Variable& variable) { reads_[&VariableState::of(variable)]; }
+ir::Graph& Tape::graph() { return trace_ != 0 ? Trace::current()->graph() : own_graph_; }
 
 ir::Value Tape::value_of(const Array& array) {
   if (const auto found = followed_.find(&ArrayState::of(array)); found != followed_.end())
-    return {&graph_, found->second};
-  const ir::Value constant = ir::parameter(graph_, array.spec());
+    return {&graph(), found->second};
+  if (trace_ != 0) return Trace::current()->resolve(array);
+  const ir::Value constant = ir::parameter(own_graph_, array.spec());
   known_.emplace(constant.id, array);
   return constant;
 }
@@ -69,49 +102,87 @@ void Tape::remember(const Array& array, ir::Value value) {
   known_.emplace(value.id, array);
 }
 
-std::vector<std::optional<Array>> Tape::gradients(const Array& loss, const Arrays& inputs,
-                                                  const Variables& variables) {
-  is_noting_ = false;
-  std::vector<ir::Values> groups;
-  for (const Array& input : inputs) groups.push_back({value_of(input)});
-  for (const Variable& variable : variables) groups.push_back(reads_.at(&VariableState::of(variable)));
-  ir::Values sources;
-  for (const ir::Values& group : groups) sources.insert(sources.end(), group.begin(), group.end());
-  const ir::Values parts = ir::backward({value_of(loss)}, {ir::full(graph_, loss.spec(), 1)}, sources);
-
-  ir::Values wanted;
-  std::vector<std::size_t> owners;
-  auto part = parts.begin();
-  for (std::size_t i = 0; i < groups.size(); ++i) {
-    ir::Value total;
-    for (const auto end = part + std::ssize(groups[i]); part != end; ++part) {
-      if (*part) total = total ? total + *part : *part;
-    }
-    if (total) wanted.push_back(total), owners.push_back(i);
+std::vector<bool> Tape::find_noted(std::vector<bool>& is_watched) {
+  const ir::Graph& all = graph();
+  std::vector<bool> is_read(all.size());
+  for (const auto& [address, reads] : reads_) {
+    for (const ir::NodeId id : reads.nodes) is_watched[id] = is_read[id] = true;
   }
-  const DeviceScope scope(backend_for({loss}));
-  const Arrays found = compute(wanted);
-  std::vector<std::optional<Array>> gradients(groups.size());
-  for (std::size_t i = 0; i < found.size(); ++i) gradients[owners[i]] = found[i];
-  return gradients;
+  for (const auto& [address, id] : followed_) is_watched[id] = true;
+  std::vector<bool> is_noted(all.size());
+  for (std::size_t turn = 0; turn < turns_.size(); turn += 2) {
+    for (ir::NodeId id = turns_[turn]; id < turns_[turn + 1]; ++id) {
+      is_noted[id] = !is_read[id] &&
+                     std::ranges::any_of(all[id].inputs, [&](ir::NodeId input) { return is_watched[input]; });
+      if (is_noted[id]) is_watched[id] = true;
+    }
+  }
+  return is_noted;
+}
+
+std::vector<std::optional<Array>> Tape::gradients(const Arrays& targets, const Arrays& seeds,
+                                                  const Arrays& arrays, const Variables& variables) {
+  require_own_trace();
+  const bool was_on = is_on_;
+  turn_off();
+  const auto values_of = [this](const Arrays& some) {
+    ir::Values values;
+    for (const Array& array : some) values.push_back(value_of(array));
+    return values;
+  };
+  const ir::Values ends = values_of(targets);
+  const ir::Values weights = values_of(seeds);
+  const ir::Values asked = values_of(arrays);
+  std::vector<bool> is_watched(graph().size());
+  const std::vector<bool> is_noted = find_noted(is_watched);
+
+  ir::Values sources;
+  std::vector<std::size_t> owners;
+  for (std::size_t i = 0; i < asked.size(); ++i) {
+    if (is_watched[asked[i].id]) sources.push_back(asked[i]), owners.push_back(i);
+  }
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    const auto reads = reads_.find(&VariableState::of(variables[i]));
+    if (reads == reads_.end()) continue;
+    for (const ir::NodeId id : reads->second.nodes)
+      sources.push_back({&graph(), id}), owners.push_back(asked.size() + i);
+  }
+  const ir::Values parts = ir::backward(ends, weights, sources, &is_noted);
+  ir::Values totals(asked.size() + variables.size());
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    ir::Value& total = totals[owners[i]];
+    if (parts[i]) total = total ? total + parts[i] : parts[i];
+  }
+
+  ir::Values wanted = totals;
+  std::erase_if(wanted, [](ir::Value total) { return !total; });
+  const DeviceScope scope(backend_for(targets));
+  const Arrays computed = trace_ == 0 ? compute(wanted) : Arrays{};
+  std::vector<std::optional<Array>> found(totals.size());
+  for (std::size_t i = 0, next = 0; i < totals.size(); ++i) {
+    if (totals[i]) found[i] = trace_ == 0 ? computed[next++] : Trace::current()->wrap(totals[i]);
+  }
+  if (was_on) turn_on();
+  return found;
 }
 
 Arrays Tape::compute(const ir::Values& wanted) const {
-  std::vector<bool> is_needed(graph_.size());
+  if (wanted.empty()) return {};
+  std::vector<bool> is_needed(own_graph_.size());
   for (const ir::Value value : wanted) is_needed[value.id] = true;
-  for (ir::NodeId id = graph_.size() - 1; id >= 0; --id) {
+  for (ir::NodeId id = own_graph_.size() - 1; id >= 0; --id) {
     if (!is_needed[id] || known_.contains(id)) continue;
-    for (const ir::NodeId input : graph_[id].inputs) is_needed[input] = true;
+    for (const ir::NodeId input : own_graph_[id].inputs) is_needed[input] = true;
   }
   ir::Graph piece;
   Arrays inputs;
-  std::vector<ir::NodeId> copies(graph_.size());
-  for (ir::NodeId id = 0; id < graph_.size(); ++id) {
+  std::vector<ir::NodeId> copies(own_graph_.size());
+  for (ir::NodeId id = 0; id < own_graph_.size(); ++id) {
     if (!is_needed[id]) continue;
     if (const auto known = known_.find(id); known != known_.end()) {
       copies[id] = ir::parameter(piece, inputs.emplace_back(known->second).spec()).id;
     } else {
-      ir::Node node = graph_[id];
+      ir::Node node = own_graph_[id];
       for (ir::NodeId& input : node.inputs) input = copies[input];
       copies[id] = piece.add(std::move(node));
     }

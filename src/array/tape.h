@@ -1,4 +1,4 @@
-// Gradients of operations that run as they are called, so that code may look at values on the way.
+// What gradients are taken from, when the code to differentiate is not one function.
 #pragma once
 
 #include <optional>
@@ -6,45 +6,61 @@
 
 #include "array/state.h"
 #include "graph/value.h"
+#include "stoker/variable.h"
 
 namespace stoker::detail {
 
-/// While it lives, notes each of this thread's operations that depends on something watched. Tapes nest:
-/// an outer one notes the backward pass of an inner one.
+/// While it is on, notes this thread's operations that depend on something watched. Outside a trace it
+/// keeps a graph of its own, with the values. Inside one, it notes which of the trace's nodes are its own.
+/// An outer tape notes the backward pass of an inner one.
 class Tape {
  public:
+  /// It belongs to the trace that is current now, if any, and starts on.
   Tape();
   ~Tape();
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
+  void turn_on();
+  void turn_off();
+
+  /// Whether a tape outside any trace is on.
   static bool is_on();
-  /// Whether any tape has noted where `array` came from.
+  /// Whether any tape follows `array`, which is then no mere constant.
   static bool follows(const Array& array);
-  /// Tells all tapes that `piece` has made `outputs` from `inputs`.
+  /// Tells the tapes outside any trace that `piece` has made `outputs` from `inputs`.
   static void note(const ir::Graph& piece, const Arrays& inputs, const Arrays& outputs);
-  static void note_read(const Variable& variable, const Array& value);
+  /// What the reader of `variable` is to get in place of `value`.
+  static Array note_read(const Variable& variable, Array value);
 
-  /// An equal array, whose uses alone count towards its gradient.
-  Array watch(const Array& array);
-  void watch(const Variable& variable);
+  void watch(const Array& array);
 
-  /// Of the scalar `loss`, for `inputs` and then `variables`. It ends the noting.
-  std::vector<std::optional<Array>> gradients(const Array& loss, const Arrays& inputs,
-                                              const Variables& variables);
+  /// For `arrays` and then `variables`.
+  std::vector<std::optional<Array>> gradients(const Arrays& targets, const Arrays& seeds,
+                                              const Arrays& arrays, const Variables& variables);
 
  private:
+  struct Reads {
+    Variable variable;  // keeps its address from being used again
+    std::vector<ir::NodeId> nodes;
+  };
+
+  void require_own_trace() const;
+  ir::Graph& graph();
   ir::Value value_of(const Array& array);
   void remember(const Array& array, ir::Value value);
+  /// For each node, whether the tape has seen it made from something watched.
+  std::vector<bool> find_noted(std::vector<bool>& is_watched);
   /// Runs the nodes that `wanted` needs, starting from the values that are known.
   Arrays compute(const ir::Values& wanted) const;
 
-  Tape* outer_;
-  bool is_noting_ = true;
-  ir::Graph graph_;
+  TraceId trace_;
+  bool is_on_ = false;
+  std::vector<ir::NodeId> turns_;  // the size of the graph as it was turned on, off, on...
+  ir::Graph own_graph_;
   std::unordered_map<const ArrayState*, ir::NodeId> followed_;
   std::unordered_multimap<ir::NodeId, Array> known_;  // also keeps the keys of `followed_` alive
-  std::unordered_map<const VariableState*, ir::Values> reads_;
+  std::unordered_map<const VariableState*, Reads> reads_;
 };
 
 }  // namespace stoker::detail

@@ -56,6 +56,7 @@ class Trace {
   Trace& operator=(const Trace&) = delete;
 
   TraceKind kind() const { return kind_; }
+  TraceId id() const { return id_; }
   bool makes_program() const { return kind_ == TraceKind::Program || kind_ == TraceKind::Region; }
   /// The graph, ready to give new nodes the caller's origin.
   ir::Graph& graph();

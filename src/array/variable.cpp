@@ -27,13 +27,24 @@ Variable::Variable(const Array& initial) : state_(std::make_shared<detail::Varia
 
 const ArraySpec& Variable::spec() const { return state_->spec; }
 
+void detail::VariableState::own_buffer_on(runtime::Backend& device) {
+  if (backend == &device && buffer.use_count() == 1 && !buffer->is_borrowed()) return;
+  buffer = copy_buffer(device, *backend, *buffer, spec.bytes());
+  backend = &device;
+}
+
 Array Variable::value() const {
   if (Trace* trace = Trace::current(); trace != nullptr && trace->records(*this))
-    return trace->wrap(trace->read(*this));
+    return detail::Tape::note_read(*this, trace->wrap(trace->read(*this)));
   const auto held = state_->lock();
-  Array snapshot = ArrayState::wrap({state_->spec, state_->backend, state_->buffer});
-  detail::Tape::note_read(*this, snapshot);
-  return snapshot;
+  runtime::Backend& backend = *state_->backend;
+  auto buffer = state_->buffer;
+  if (state_->is_lent()) {
+    backend.synchronize_with_others();
+    buffer = detail::copy_buffer(backend, backend, *buffer, spec().bytes());
+    backend.synchronize();
+  }
+  return detail::Tape::note_read(*this, ArrayState::wrap({state_->spec, &backend, std::move(buffer)}));
 }
 
 void Variable::assign(const Array& value) const {
@@ -46,7 +57,15 @@ void Variable::assign(const Array& value) const {
     return;
   }
   const auto held = state_->lock();
-  state_->buffer = detail::buffer_on(*state_->backend, value);
+  runtime::Backend& backend = *state_->backend;
+  auto buffer = detail::buffer_on(backend, value);
+  if (!state_->is_lent()) {
+    state_->buffer = std::move(buffer);
+    return;
+  }
+  backend.synchronize_with_others();
+  backend.copy(*state_->buffer, *buffer, spec().bytes());
+  backend.synchronize();
 }
 
 }  // namespace stoker

@@ -9,11 +9,13 @@ namespace stoker::ir {
 namespace {
 
 /// Marks the nodes that vary smoothly with a source.
-std::vector<bool> find_active(const Graph& graph, const Values& sources, NodeId first) {
+std::vector<bool> find_active(const Graph& graph, const Values& sources, NodeId first,
+                              const std::vector<bool>* is_open) {
   std::vector<bool> active(graph.size());
   for (const Value source : sources) active[source.id] = is_inexact(source.dtype());
   for (NodeId id = first; id < graph.size(); ++id) {
     const Node& node = graph[id];
+    if (is_open != nullptr && !(*is_open)[id]) continue;
     if (node.op == Op::StopGradient || !(has_results(node.op) || is_inexact(node.spec.dtype))) continue;
     if (std::ranges::any_of(node.inputs, [&](NodeId input) { return active[input]; })) active[id] = true;
   }
@@ -67,12 +69,13 @@ class ForwardValues {
 
 }  // namespace
 
-Values backward(const Values& outputs, const Values& seeds, const Values& sources) {
+Values backward(const Values& outputs, const Values& seeds, const Values& sources,
+                const std::vector<bool>* is_open) {
   if (outputs.empty() || sources.empty()) return Values(sources.size());
   Graph& graph = *outputs.front().graph;
   const NodeId end = graph.size();
   const NodeId first = std::ranges::min(sources, {}, &Value::id).id;
-  const std::vector<bool> active = find_active(graph, sources, first);
+  const std::vector<bool> active = find_active(graph, sources, first, is_open);
   const auto outer_origin = graph.current_origin;
 
   Values gradients(end);
@@ -85,6 +88,7 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
   for (NodeId id = end - 1; id > first; --id) {
     const Node& node = graph[id];
     if (!gradients[id] && !result_gradients.contains(id)) continue;
+    if (node.op == Op::StopGradient || (is_open != nullptr && !(*is_open)[id])) continue;  // itself a source
     graph.current_origin = backward_origin(node);
     std::vector<bool> wanted;
     for (const NodeId input : node.inputs) wanted.push_back(active[input]);

@@ -7,6 +7,8 @@ namespace stoker::ir {
 
 /// Appends the nodes that carry each of `seeds` back from its output to `sources`.
 /// A source that no gradient reaches gets an empty Value; an empty seed counts as zero.
-Values backward(const Values& outputs, const Values& seeds, const Values& sources);
+/// With `is_open`, gradients pass through only the nodes that it marks.
+Values backward(const Values& outputs, const Values& seeds, const Values& sources,
+                const std::vector<bool>* is_open = nullptr);
 
 }  // namespace stoker::ir

@@ -188,9 +188,8 @@ Values region_gradients(Value node, const Values& result_gradients, const std::v
           "grad: while_loop has no gradient, because its length is not known in advance. Use scan, or wrap "
           "it in stop_gradient.");
     default:
-      throw NotImplementedError(
-          text("grad: '", node.node().label,
-               "' runs on the host and has no gradient. Wrap its inputs in stop_gradient."));
+      throw NotImplementedError(text("grad: '", node.node().label,
+                                     "' has no gradient. Give it one, or wrap its inputs in stop_gradient."));
   }
 }
 

@@ -8,23 +8,9 @@
 namespace stoker::compiler {
 namespace {
 
-std::string describe_operations(const Kernel& kernel) {
-  std::string line;
-  if (kernel.node) line = text(ir::name_of(kernel.node->op), " ");
-  if (kernel.program) {
-    std::string names;
-    for (const Instruction& instruction : kernel.program->code) {
-      if (ir::is_elementwise(instruction.op))
-        names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
-    }
-    line += text("[", names, "] ");
-  }
-  return line;
-}
-
 void describe_into(std::string& lines, const Plan& plan, const std::string& indent) {
   for (const Kernel& kernel : plan.kernels) {
-    lines += indent + describe_operations(kernel) + "->";
+    lines += indent + describe_operations(kernel) + " ->";
     for (const View& view : kernel.writes()) lines += text(" ", view.spec);
     for (const ir::Origin& origin : kernel.origins) {
       lines += text(" | ", origin.layer, origin.backward ? " (backward)" : "",
@@ -84,6 +70,18 @@ std::vector<View> Kernel::writes() const {
     for (const auto& output : program->outputs) views.push_back(output.view);
   }
   return views;
+}
+
+std::string describe_operations(const Kernel& kernel) {
+  std::string line;
+  if (kernel.node) line = kernel.node->call ? kernel.node->label : ir::name_of(kernel.node->op);
+  if (!kernel.program) return line;
+  std::string names;
+  for (const Instruction& instruction : kernel.program->code) {
+    if (ir::is_elementwise(instruction.op))
+      names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
+  }
+  return text(line, line.empty() ? "[" : " [", names, "]");
 }
 
 std::string describe(const Plan& plan) {

@@ -100,6 +100,8 @@ struct Plan {
   std::int64_t arena_bytes = 0;
 };
 
+std::string describe_operations(const Kernel& kernel);
+
 /// A line per kernel: its operations, its result and the layers that it came from.
 std::string describe(const Plan& plan);
 

@@ -35,6 +35,11 @@ struct OpaqueCall {
   Kind kind = Kind::HostCall;
   /// Given dense inputs and results in host memory.
   std::function<void(std::span<void* const> inputs, std::span<void* const> results)> run_on_host;
+
+  // For a user's kernel, which may have no form for the host.
+  std::string cuda, opencl;
+  std::int64_t threads = 0;
+  std::vector<std::int64_t> arguments;
 };
 
 struct Graph;

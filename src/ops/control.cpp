@@ -9,6 +9,7 @@
 #include "graph/text.h"
 #include "ops/closure.h"
 #include "stoker/elementwise.h"
+#include "stoker/kernel.h"
 #include "stoker/shaping.h"
 
 namespace stoker {
@@ -32,6 +33,16 @@ void require_same_state(std::string_view op, const Specs& before, const Specs& a
   if (before != after)
     throw TypeError(text(op, ": the body takes ", before, " but returns ", after,
                          ". It must keep every shape and dtype."));
+}
+
+Arrays call_opaque(std::string name, ir::OpaqueCall call, const Arrays& inputs, Specs results) {
+  const ir::Node node{.op = ir::Op::Opaque,
+                      .results = std::move(results),
+                      .call = std::make_shared<const ir::OpaqueCall>(std::move(call)),
+                      .label = std::move(name)};
+  return detail::apply_graph(
+      [&](ir::Graph& graph, const ir::Values& values) { return ir::add_with_results(graph, node, values); },
+      inputs);
 }
 
 }  // namespace
@@ -148,14 +159,24 @@ Arrays vectorized_map(const ArrayFunction& function, const Arrays& xs) {
 
 Arrays host_call(std::string name, HostFunction function, const Arrays& inputs,
                  std::vector<ArraySpec> results) {
-  const ir::Node node{.op = ir::Op::Opaque,
-                      .results = std::move(results),
-                      .call = std::make_shared<const ir::OpaqueCall>(
-                          ir::OpaqueCall{ir::OpaqueCall::Kind::HostCall, std::move(function)}),
-                      .label = std::move(name)};
-  return detail::apply_graph(
-      [&](ir::Graph& graph, const ir::Values& values) { return ir::add_with_results(graph, node, values); },
-      inputs);
+  return call_opaque(std::move(name), {ir::OpaqueCall::Kind::HostCall, std::move(function)}, inputs,
+                     std::move(results));
+}
+
+Arrays launch(const UserKernel& kernel, const Arrays& inputs, const Launch& how) {
+  if (how.results.empty() || how.threads < 0)
+    throw ValueError(
+        text("the kernel '", kernel.name, "' needs at least one result, and no fewer than 0 threads"));
+  ir::OpaqueCall call{
+      ir::OpaqueCall::Kind::UserKernel, {}, kernel.cuda, kernel.opencl, how.threads, how.arguments};
+  if (kernel.cpu) {
+    // Both backends keep the results' pointers right after the inputs'.
+    call.run_on_host = [cpu = kernel.cpu, arguments = how.arguments](std::span<void* const> in,
+                                                                     std::span<void* const> out) {
+      cpu({in.data(), in.size() + out.size()}, arguments);
+    };
+  }
+  return call_opaque(kernel.name, std::move(call), inputs, how.results);
 }
 
 }  // namespace stoker

@@ -65,12 +65,13 @@ Differentiated differentiate(const ArrayFunction& function, const Arrays& inputs
   Arrays watched;
   for (const Array& input : inputs) {
     require_inexact(input.spec());
-    watched.push_back(tape.watch(input));
+    // An equal array, whose uses alone count towards its gradient.
+    tape.watch(watched.emplace_back(detail::apply([](ir::Value same) { return same; }, input)));
   }
-  for (const Variable& variable : variables) tape.watch(variable);
   Arrays outputs = function(watched);
   require_loss(outputs);
-  auto gradients = tape.gradients(outputs[0], watched, variables);
+  auto gradients =
+      tape.gradients({outputs[0]}, {ones(outputs[0].shape(), outputs[0].dtype())}, watched, variables);
   return {std::move(outputs), std::move(gradients)};
 }
 

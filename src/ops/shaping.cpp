@@ -5,6 +5,7 @@
 #include "ops/arguments.h"
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
+#include "stoker/indexing.h"
 
 namespace stoker {
 
@@ -177,6 +178,16 @@ Array flip(const Array& x, const std::optional<Axes>& axis) {
         return v;
       },
       x);
+}
+
+Array roll(const Array& x, const Array& shift, std::optional<int> axis) {
+  if (shift.size() != 1 || !is_integer(shift.dtype()))
+    throw TypeError(text("roll: the shift must be one integer, but is ", shift.spec()));
+  if (!shift.is_traced() || x.size() == 0)
+    return roll(x, x.size() == 0 ? 0 : shift.item<std::int64_t>(), axis);
+  const std::int64_t extent = axis ? x.shape()[detail::checked_axis("roll", *axis, x.ndim())] : x.size();
+  return reshape(take(x, mod(detail::positions({extent}) - mod(reshape(shift, {}), extent), extent), axis),
+                 x.shape());
 }
 
 Array roll(const Array& x, std::int64_t shift, std::optional<int> axis) {

@@ -26,6 +26,9 @@ class Executable {
 
   /// A run that throws has overwritten no parameter.
   virtual void run(Bindings bindings) const = 0;
+
+  /// The code that was generated for it, if any.
+  virtual std::string source() const { return {}; }
 };
 
 class Backend {
@@ -42,6 +45,8 @@ class Backend {
   virtual void download(const Buffer& from, std::size_t bytes, void* to) = 0;
   virtual void copy(Buffer& to, const Buffer& from, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
+  /// Waits for other libraries' work on the device too.
+  virtual void synchronize_with_others() { synchronize(); }
 
   virtual bool claims(const ir::Node& composite) const = 0;
   virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) = 0;

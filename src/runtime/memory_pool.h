@@ -64,17 +64,23 @@ class MemoryPool {
 class Buffer {
  public:
   Buffer(MemoryPool& pool, void* address, std::size_t bytes)
-      : pool_(pool), address_(address), bytes_(bytes) {}
-  ~Buffer() { pool_.give_back(address_, bytes_); }
+      : pool_(&pool), address_(address), bytes_(bytes) {}
+  /// Someone else's memory.
+  Buffer(void* address, std::shared_ptr<void> owner) : address_(address), owner_(std::move(owner)) {}
+  ~Buffer() {
+    if (!is_borrowed()) pool_->give_back(address_, bytes_);
+  }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
   void* address() const { return address_; }
+  bool is_borrowed() const { return pool_ == nullptr; }
 
  private:
-  MemoryPool& pool_;
+  MemoryPool* pool_ = nullptr;
   void* address_;
-  std::size_t bytes_;
+  std::size_t bytes_ = 0;
+  std::shared_ptr<void> owner_;
 };
 
 }  // namespace stoker::runtime

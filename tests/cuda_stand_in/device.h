@@ -20,6 +20,7 @@ struct alignas(16) uint4 {
 };
 
 static Index threadIdx, blockIdx;
+static const Index blockDim{256};
 static void (*meet)();
 
 static void stand_in_barrier() {

@@ -73,6 +73,7 @@ struct Machine {
   std::map<std::uintptr_t, Allocation> allocations;
   std::set<const void*> handles;  // the live streams, events, modules and graphs
   std::set<CUstream> capturing;
+  std::vector<CUstream> streams;  // all that were ever made
   std::map<std::string, std::int64_t> counts;
   std::map<std::string, std::pair<CUresult, std::int64_t>> planned_failures;
 };

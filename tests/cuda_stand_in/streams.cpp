@@ -62,7 +62,7 @@ void stand_in::finish(CUstream stream) { run_until(stream, stream->done + stream
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return call("cuStreamCreate", [&] {
     require(flags <= CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE, "a stream's flags must be valid");
-    *stream = create(CUstream_st{current_context()});
+    *stream = machine().streams.emplace_back(create(CUstream_st{current_context()}));
   });
 }
 
@@ -82,6 +82,16 @@ CUresult cuStreamSynchronize(CUstream stream) {
     forbid_during_capture();
     finish(stream);
     rethrow_fault(stream->context);
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  return call("cuCtxSynchronize", [&] {
+    forbid_during_capture();
+    for (CUstream stream : std::vector(machine().streams)) {
+      if (machine().handles.contains(stream) && stream->context == current_context()) finish(stream);
+    }
+    rethrow_fault(current_context());
   });
 }
 

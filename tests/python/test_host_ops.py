@@ -87,4 +87,11 @@ def test_no_other_module_of_operations_can_reach_numpy():
 
     users = {path.stem for path in package.rglob("*.py") if imports(path) & {"numpy", "scipy", "_host"}}
     # The rest hand data in and out, and `__init__` has a module of that name.
-    assert users == {"linalg", "fourier"} | {"__init__", "array_data", "batches", "columns", "core", "single_batches"}
+    assert users == {"linalg", "fourier"} | {
+        "__init__",
+        "array_data",
+        "batches",
+        "columns",
+        "core",
+        "single_batches",
+    }

@@ -125,6 +125,16 @@ def gru(**options: Any) -> Workload:
     return _recurrent("GRU", options)
 
 
+def adversarial(**options: Any) -> Workload:
+    """An autoencoder against a classifier on Fashion-MNIST, with two optimizers in one step."""
+    from stoker._bench.adversarial import make_model
+
+    images = _fashion_mnist.load()[0][0][:32000].reshape(-1, 784) / np.float32(255)
+    model = make_model()
+    model.compile("sgd", "mse", **options)  # neither is used
+    return Workload(model, images, np.zeros(len(images), "float32"), 14)
+
+
 WORKLOADS: dict[str, Callable[..., Workload]] = {
-    w.__name__: w for w in (mlp, tabular, windows, lstm, gru, cnn, transformer)
+    w.__name__: w for w in (mlp, tabular, windows, lstm, gru, cnn, transformer, adversarial)
 }

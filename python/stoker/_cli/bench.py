@@ -16,6 +16,8 @@ _TUNINGS: dict[str, list[dict[str, Any]]] = {
     "tensorflow": [{"steps_per_execution": 125, "jit_compile": jit} for jit in (False, True)],
     "torch": [{}],
 }
+# A custom step has to be written for each backend.
+_UNWRITTEN = {("adversarial", "torch")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,5 +85,8 @@ def run(options: argparse.Namespace) -> int:
     now = stoker.settings()
     model = next(device.model for device in stoker.devices() if device == now.device)
     print(f"Stoker {stoker.__version__} on {now.device} ({model}; {now.threads} threads, {now.simd}).")
-    learned = [_compare(name, peers, options.rounds) for name in options.workloads or WORKLOADS]
+    learned = [
+        _compare(name, [peer for peer in peers if (name, peer) not in _UNWRITTEN], options.rounds)
+        for name in options.workloads or WORKLOADS
+    ]
     return 0 if all(learned) else 1

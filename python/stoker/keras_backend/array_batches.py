@@ -30,6 +30,7 @@ class ArrayBatches(Batches):
     def __init__(
         self, data: ArrayData, batch_size: Any, steps: Any, shuffle: Any = False, seed: int = 0
     ) -> None:
+        data = data.on_host()
         steps = None if steps is None else _positive(steps, "The number of steps")
         if batch_size is None:
             batch_size = -(-data.rows // steps) if steps else _DEFAULT_BATCH_SIZE
@@ -61,6 +62,8 @@ class ArrayBatches(Batches):
         if compiled is None:
             return _core.Program(list, specs)
         self._outputs = compiled.outputs
+        if specs[0].shape[0] == self._batch_size:
+            step.latest = compiled.program
         return compiled.program
 
     def _make_loop(self, step: Step) -> None:
@@ -77,6 +80,11 @@ class ArrayBatches(Batches):
             compiler,
         )
         self._step = step
+
+    def compile(self, step: Step) -> None:
+        self._compile(
+            step, [_core.Spec((self._batch_size, *c.sample_shape), c.dtype) for c in self._data.columns]
+        )
 
     def start_epoch(self, step: Step, order: int = 0) -> None:
         # A step may turn eager while the loop is made, and then it is made again.

@@ -96,6 +96,10 @@ class ArrayData:
             dataclasses.replace(self, columns=[column[cut:] for column in self.columns], first_row=cut),
         )
 
+    def on_host(self) -> "ArrayData":
+        columns = [dataclasses.replace(c, parts=list(map(np.asarray, c.parts))) for c in self.columns]
+        return dataclasses.replace(self, columns=columns)
+
     def ready_for_shuffling(self) -> "ArrayData":
         columns = [
             column.ready_for_shuffling(name) for column, name in zip(self.columns, self.names, strict=True)

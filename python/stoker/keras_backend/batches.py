@@ -22,6 +22,10 @@ class Batches(abc.ABC):
         """`order` picks the shuffle."""
 
     @abc.abstractmethod
+    def compile(self, step: Step) -> None:
+        """Makes `step.latest` the program for these batches, and runs nothing."""
+
+    @abc.abstractmethod
     def has_more(self) -> bool:
         """Whether the epoch has another step."""
 

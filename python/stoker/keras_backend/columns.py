@@ -17,15 +17,15 @@ _LARGEST_COPY_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Column:
-    """One array of a data set: a NumPy array, or a data frame's fields side by side."""
+    """One array of a data set: a NumPy array, a data frame's fields side by side, or one of Stoker's."""
 
-    parts: list[np.ndarray]
+    parts: list[Any]
     dtype: str
     window: Window | None = None  # of a series, whose rows are not the samples
 
     @property
     def shape(self) -> tuple[int, ...]:
-        first = self.parts[0].shape
+        first: tuple[int, ...] = self.parts[0].shape
         return first if len(self.parts) == 1 else (first[0], sum(part.shape[1] for part in self.parts))
 
     @property
@@ -41,7 +41,7 @@ class Column:
         return parts[0] if len(parts) == 1 else ops.concatenate(parts, 1)
 
     def to_numpy(self) -> np.ndarray:
-        return self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts, 1)
+        return np.asarray(self.parts[0]) if len(self.parts) == 1 else np.concatenate(self.parts, 1)
 
     def ready_for_shuffling(self, name: str) -> "Column":
         """Shuffled rows are read one by one, which is slow if each is spread over the whole array."""
@@ -98,12 +98,15 @@ def _field(series: Any, name: str) -> np.ndarray:
 def to_column(values: Any, name: str) -> Column:
     """Floats are read as Keras' default float type, and other dtypes as they are."""
     pandas = sys.modules.get("pandas")
+    parts: list[Any]
     if pandas and isinstance(values, pandas.DataFrame):
         parts = [_field(values.iloc[:, i], f"{name}[{label!r}]") for i, label in enumerate(values.columns)]
         if not parts:
             raise ValueError(f"{name} is a data frame with no columns.")
     elif pandas and isinstance(values, pandas.Series):
         parts = [_field(values, name)]
+    elif isinstance(values, Array):  # a single batch stays on its device
+        parts = [values]
     else:
         parts = [_numeric(values, name)]
     if parts[0].ndim == 0:

@@ -12,6 +12,7 @@ from keras.src.backend.common.symbolic_scope import SymbolicScope
 from stoker import _core
 from stoker._core import Array, ops
 from stoker._devices import device
+from stoker._exchange import add_protocols
 from stoker._trees import flatten
 from stoker.keras_backend._arguments import refuse_sparse
 from stoker.keras_backend.control_flow import cond as cond
@@ -79,8 +80,11 @@ class Variable(KerasVariable):
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         # The engine's variable is stored as its value.
-        state = {name: value for name, value in vars(self).items() if name != "cell"}
+        state = {name: value for name, value in vars(self).items() if name not in ("cell", "_loan")}
         return object.__new__, (type(self),), (state, {"_value": self._value})
+
+
+add_protocols(Variable, lambda v: _core.share(v.cell), lambda v: v.cell.device if v.cell else "cpu")
 
 
 def convert_to_tensor(

@@ -56,6 +56,7 @@ class Step:
     def __init__(self, model: Any, function: Callable[[Any], Any]) -> None:
         self._model = model
         self._function = function
+        self.latest: _core.Program | None = None  # for the first batch of the latest loop
         self._programs = Programs(self._traced)
         self.is_eager = bool(model.run_eagerly)
 
@@ -119,7 +120,10 @@ class StepFunction:
         return id(getattr(self._model, "optimizer", None)), bool(self._model.run_eagerly)
 
     def _weights(self) -> list[list[int]]:
-        return [list(map(id, weights)) for weights in (self._model.trainable_weights, self._model.weights)]
+        return [
+            list(map(id, weights))
+            for weights in (self._model.trainable_weights, self._model.weights, self._model.metrics_variables)
+        ]
 
     def is_current(self) -> bool:
         """Whether all that a trace builds in is unchanged. A user may change it without compiling."""

@@ -35,6 +35,11 @@ class StreamedBatches(Batches):
         arrays, structure = flatten_arrays(first[2][0])
         return structure.unflatten(arrays)
 
+    def compile(self, step: Step) -> None:
+        arrays, structure = flatten_arrays(self.example())
+        if compiled := step.compiled(structure, _core.specs_of(arrays)):
+            step.latest = compiled.program
+
     def start_epoch(self, step: Step, order: int = 0) -> None:
         self._step = step
         self._source: Iterator[Outputs] = (flatten_arrays(batch) for _, _, (batch,) in self._iterator)
@@ -62,6 +67,8 @@ class StreamedBatches(Batches):
         compiled = self._step.compiled(structure, _core.specs_of(arrays))
         if compiled is None:
             return self._step.run(structure, arrays)
+        if self._fetched == 1:
+            self._step.latest = compiled.program
         # A fetch after the last batch calls the data's on_epoch_end, which must see the last step done.
         if self._sidecar and self._fetched != self.steps_per_epoch:
             return self._sidecar.run(compiled.program, arrays, self._fetch), compiled.outputs

@@ -1,5 +1,6 @@
 """fit, evaluate and predict. Keras' own layers, losses, metrics and optimizers are traced into a step."""
 
+import inspect
 import sys
 import warnings
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
 from stoker import _core
-from stoker._transforms import differentiate
+from stoker._tape import GradientTape
 from stoker._trees import flatten
 from stoker.keras_backend.array_batches import ArrayBatches
 from stoker.keras_backend.array_data import ArrayData, is_array_data, to_array_data
@@ -40,24 +41,15 @@ class StokerTrainer(Trainer):
 
     def train_step(self, data: Any) -> Any:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        weights = self.trainable_weights
-        predictions = []
-
-        def objective(_: None) -> Any:
-            predictions.append(self._forward(x, training=True))
-            return self.optimizer.scale_loss(
-                self._tracked_loss(x, y, predictions[0], sample_weight, training=True)
-            )
-
-        if weights:
-            _, _, gradients = differentiate(
-                lambda _: _core.ops.sum(objective(None)), None, [w.cell for w in weights]
-            )
-            self.optimizer.apply(gradients, weights)
+        with GradientTape() as tape:
+            prediction = self._forward(x, training=True)
+            loss = self._tracked_loss(x, y, prediction, sample_weight, training=True)
+            loss = self.optimizer.scale_loss(loss)
+        if weights := self.trainable_weights:
+            self.optimizer.apply(tape.gradient(loss, weights), weights)
         else:
             warnings.warn("The model has no trainable weights, so fit changes none.", stacklevel=2)
-            objective(None)
-        return self.compute_metrics(x, y, predictions[0], sample_weight=sample_weight)
+        return self.compute_metrics(x, y, prediction, sample_weight=sample_weight)
 
     def test_step(self, data: Any) -> Any:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
@@ -142,7 +134,7 @@ class StokerTrainer(Trainer):
             training = self._batches(
                 x, y, sample_weight, batch_size, steps_per_epoch, shuffle=shuffle, class_weight=class_weight
             )
-        self._build_for(training.example)
+        self._build_for(training.example, "train_step")
 
         callbacks = self._callback_list(callbacks, verbose, epochs, training, add_history=True)
         self.stop_training = False
@@ -197,7 +189,7 @@ class StokerTrainer(Trainer):
         self._assert_compile_called("evaluate")
         batches = x if isinstance(x, Batches) else self._batches(x, y, sample_weight, batch_size, steps)
         batches.rewind()
-        self._build_for(batches.example)
+        self._build_for(batches.example, "test_step")
         callbacks = self._callback_list(callbacks, verbose, 1, batches)
         self.stop_evaluating = False
         callbacks.on_test_begin()
@@ -229,7 +221,15 @@ class StokerTrainer(Trainer):
         callbacks.on_predict_end()
         return batches.joined_outputs()
 
-    def _build_for(self, example: Callable[[], Any]) -> None:
+    def _build_for(self, example: Callable[[], Any], step: str) -> None:
+        if getattr(type(self), step) is not getattr(StokerTrainer, step):
+            # Only a step of the user's own knows what its data is for, so its trace builds what it calls.
+            if "state" in inspect.signature(getattr(self, step)).parameters:
+                raise TypeError(
+                    f"{step}(self, state, data) is the form for JAX. Under Stoker it is {step}(self, data), "
+                    "and takes gradients with sk.GradientTape."
+                )
+            return
         compiled = (self._compile_metrics, self._compile_loss)
         if all(part.built for part in (*self._flatten_layers(), *compiled) if part is not None):
             self._symbolic_build()  # the optimizer, at most, so the data is left alone
@@ -300,6 +300,21 @@ class StokerTrainer(Trainer):
             **options,
         )
 
+    def _training_program(self, x: Any, y: Any, batch_size: int | None) -> _core.Program:
+        """For sk.inspect."""
+        self._assert_compile_called("inspect")
+        step = self.train_function.in_loop if self.train_function else None
+        if x is not None:
+            batches = self._batches(x, y, None, batch_size, None)
+            self._build_for(batches.example, "train_step")
+            step = self.make_train_function().in_loop
+            batches.compile(step)
+        if step is not None and step.is_eager:
+            raise ValueError("inspect: this model runs eagerly, op by op, so it has no compiled step.")
+        if step is None or step.latest is None:
+            raise ValueError("inspect: the model has not been fitted. Pass data: sk.inspect(model, x, y).")
+        return step.latest
+
     # Single batches
 
     @filter_traceback
@@ -312,14 +327,14 @@ class StokerTrainer(Trainer):
         return_dict: bool = False,
     ) -> Any:
         self._assert_compile_called("train_on_batch")
-        return self._logs_on_batch(self.make_train_function, (x, y, sample_weight), class_weight, return_dict)
+        return self._logs_on_batch("train", (x, y, sample_weight), class_weight, return_dict)
 
     @filter_traceback
     def test_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         self._assert_compile_called("test_on_batch")
-        return self._logs_on_batch(self.make_test_function, (x, y, sample_weight), None, return_dict)
+        return self._logs_on_batch("test", (x, y, sample_weight), None, return_dict)
 
     @filter_traceback
     def predict_on_batch(self, x: Any) -> Any:
@@ -333,14 +348,16 @@ class StokerTrainer(Trainer):
 
     def _logs_on_batch(
         self,
-        make_step: Callable[[], StepFunction],
+        kind: str,
         batch: tuple[Any, Any, Any],
         class_weight: Any,
         return_dict: bool,
     ) -> Any:
+        make_step = self.make_train_function if kind == "train" else self.make_test_function
+
         def prepare() -> tuple[ArrayData, Step]:
             data = to_array_data(self, *batch, class_weight)
-            self._build_for(lambda: data.structure.unflatten(data.columns))
+            self._build_for(lambda: data.structure.unflatten(data.columns), f"{kind}_step")
             return data, make_step().alone
 
         present = (

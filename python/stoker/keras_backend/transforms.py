@@ -137,7 +137,7 @@ def jvp(fun: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool = Fa
             again = fun(*inputs)
             return _dot(again[0] if has_aux else again, upstream)
 
-        return _dot(differentiate(weighted, tuple(primals), [])[1], tangents)
+        return _dot(differentiate(weighted, tuple(primals))[1], tangents)
 
-    pushed = differentiate(pulled_back, outputs, [])[1]
+    pushed = differentiate(pulled_back, outputs)[1]
     return (outputs, pushed, result[1]) if has_aux else (outputs, pushed)

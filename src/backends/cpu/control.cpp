@@ -5,6 +5,7 @@
 #include "backends/cpu/executable.h"
 #include "compile/memory.h"
 #include "graph/shapes.h"
+#include "graph/text.h"
 
 namespace stoker::cpu {
 namespace {
@@ -137,6 +138,9 @@ class Control {
 }  // namespace
 
 Job control_job(const compiler::Kernel& kernel, JobContext& context) {
+  if (kernel.node->call && !kernel.node->call->run_on_host)
+    throw NotImplementedError(
+        text("the kernel '", kernel.node->label, "' has no form for the CPU. Give it cpu=, or use a GPU."));
   Job job = context.job_for(kernel);
   job.runs_alone = true;
   job.run = [control = std::make_shared<const Control>(kernel, context)](

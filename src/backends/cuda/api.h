@@ -49,6 +49,7 @@ inline constexpr int kCaptureThreadLocal = 1;
   X(create_stream, cuStreamCreate, Handle*, unsigned)                                                     \
   X(destroy_stream, cuStreamDestroy_v2, Handle)                                                           \
   X(synchronize_stream, cuStreamSynchronize, Handle)                                                      \
+  X(synchronize_context, cuCtxSynchronize, void)                                                          \
   X(stream_wait_event, cuStreamWaitEvent, Handle, Handle, unsigned)                                       \
   X(create_event, cuEventCreate, Handle*, unsigned)                                                       \
   X(record_event, cuEventRecord, Handle, Handle)                                                          \

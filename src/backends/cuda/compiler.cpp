@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "backends/gpu/driver.h"
 #include "graph/text.h"
 #include "stoker/error.h"
 
@@ -51,9 +52,7 @@ std::string Compiler::compile(const std::string& source, int capability) const {
   std::vector<const char*> arguments;
   for (const std::string& option : chosen) arguments.push_back(option.c_str());
   if (api_.compile(program, static_cast<int>(arguments.size()), arguments.data()) != 0) {
-    throw Error(text("NVRTC ", version_,
-                     " could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n",
-                     fetch(program, api_.log_size, api_.log).c_str()));
+    throw gpu::CompileError("NVRTC " + version_, text(fetch(program, api_.log_size, api_.log).c_str()));
   }
   return knows(capability) ? fetch(program, api_.cubin_size, api_.cubin)
                            : fetch(program, api_.ptx_size, api_.ptx);

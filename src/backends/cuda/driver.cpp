@@ -227,6 +227,7 @@ class Driver final : public gpu::Driver {
   void finish(Queue queue) override {
     context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
   }
+  void finish_all() override { context_.check(Entered(context_)->synchronize_context(), "finish its work"); }
   std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override {
     return std::make_unique<Graph>(context_, work);
   }

@@ -56,7 +56,7 @@ std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) 
 
 std::shared_ptr<const Module> Backend::module_for(const std::string& source, int kernels) {
   return modules_.find_or_make(source, [&]() -> std::shared_ptr<const Module> {
-    if (!driver_->has_float64() && source.rfind("f64") > source.find(" idx;")) {
+    if (!driver_->has_float64() && source.find("f64", source.find(" idx;")) != std::string::npos) {
       throw NotImplementedError(text(info().name, " (", info().model,
                                      ") has no float64 arithmetic. Use float32, or the device 'cpu'."));
     }

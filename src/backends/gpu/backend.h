@@ -19,6 +19,7 @@ class Backend final : public runtime::Backend {
   void download(const runtime::Buffer& from, std::size_t bytes, void* to) override;
   void copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) override;
   void synchronize() override;
+  void synchronize_with_others() override { driver_->finish_all(); }
   bool claims(const ir::Node& composite) const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;

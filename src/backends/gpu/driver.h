@@ -7,6 +7,7 @@
 
 #include "runtime/function_ref.h"
 #include "stoker/devices.h"
+#include "stoker/error.h"
 
 namespace stoker::gpu {
 
@@ -23,6 +24,22 @@ enum class Queue : std::uint8_t { Compute, Transfer };
 struct DevicePointer {
   void* allocation = nullptr;
   std::size_t offset = 0;
+};
+
+class CompileError : public Error {
+ public:
+  CompileError(const std::string& compiler, const std::string& log)
+      : Error(compiler + " could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n" +
+              log),
+        log_bytes_(log.size()) {}
+
+  std::string_view log() const {
+    const std::string_view message = what();
+    return message.substr(message.size() - log_bytes_);
+  }
+
+ private:
+  std::size_t log_bytes_;
 };
 
 /// Something that the driver made and must destroy.
@@ -109,6 +126,8 @@ class Driver : public Resource {
 
   virtual std::unique_ptr<Marker> mark(Queue queue) = 0;
   virtual void finish(Queue queue) = 0;
+  /// Other libraries' queues too, where they share the context.
+  virtual void finish_all() { finish(Queue::Compute); }
 
   /// Records, without running them, the launches and products that `work` queues. Null where the
   /// driver cannot record, and `work` is then not called.

@@ -29,7 +29,9 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
     case Op::Gather:
     case Op::Scatter:
     case Op::CheckIndex: return indexing_tasks(kernel, context);
-    default: return {control_task(kernel, context)};
+    default:
+      return {has_user_kernel(*kernel.node, context.backend()) ? user_kernel_task(kernel, context)
+                                                               : control_task(kernel, context)};
   }
 }
 
@@ -44,6 +46,8 @@ Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(
   checks_ = context.checks();
   workspace_bytes_ = context.workspace_bytes();
 }
+
+std::string Executable::source() const { return Sequence::source_of(tasks_, backend_.driver().dialect()); }
 
 void Executable::run(Bindings bindings) const {
   {

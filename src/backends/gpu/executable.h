@@ -14,6 +14,7 @@ class Executable final : public runtime::Executable {
 
   /// Returns once the work is queued, unless the plan has checks whose outcome it must wait for.
   void run(Bindings bindings) const override;
+  std::string source() const override;
 
   // For the step loop, which puts tasks of its own around these.
   const std::vector<Task>& tasks() const { return tasks_; }

@@ -70,7 +70,8 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
   step.sequence.emplace(tasks, backend_);
   if (!step.sequence->never_waits()) {
     runtime::warn(
-        text("this step has control flow or a host call (scan, while_loop, cond, linear algebra, the FFT), "
+        text("this step has control flow or a host call (scan, while_loop, cond, linear algebra, the FFT, a "
+             "CPU kernel), "
              "which the host steers. ",
              backend_.info().name,
              " therefore waits for the host at every step, and a small model may train faster on the device "

@@ -9,6 +9,8 @@ class Sequence {
  public:
   Sequence(const std::vector<Task>& tasks, Backend& backend);
 
+  static std::string source_of(const std::vector<Task>& tasks, Dialect dialect);
+
   /// `before_waiting` is called ahead of each task that reads the device's results.
   void queue(Bindings bindings, FunctionRef<void()> before_waiting) const;
 
@@ -23,6 +25,9 @@ class Sequence {
     std::function<void(Bindings)> on_host;
     bool waits_for_device = false;
   };
+
+  /// Returns the source of the launches that it lists in `items`.
+  static std::string write(const std::vector<Task>& tasks, Dialect dialect, std::vector<Item>& items);
 
   std::vector<Item> items_;
   std::shared_ptr<const Module> module_;

@@ -29,7 +29,7 @@ struct Task {
   /// Tasks of one family write disjoint parts of their storage.
   const void* family = nullptr;
 
-  /// In place of code: work that the host queues between launches.
+  /// Work that the host queues between launches. `code` is then only to be shown.
   std::function<void(Bindings)> on_host;
   bool waits_for_device = false;
 
@@ -90,6 +90,9 @@ std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& c
 bool has_recurrence_kernel(const ir::Node& node);
 Task recurrence_task(const compiler::Kernel& kernel, const TaskContext& context);
 std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
+/// Throws if the node is a kernel that has no form which the device or the host can run.
+bool has_user_kernel(const ir::Node& node, Backend& backend);
+Task user_kernel_task(const compiler::Kernel& kernel, const TaskContext& context);
 Task control_task(const compiler::Kernel& kernel, const TaskContext& context);
 
 }  // namespace stoker::gpu

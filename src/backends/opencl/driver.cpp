@@ -73,9 +73,7 @@ class Module final : public gpu::Module {
       api_.build_info(program, context.device, BuildLog, 0, nullptr, &size);
       std::string log(size, '\0');
       api_.build_info(program, context.device, BuildLog, size, log.data(), nullptr);
-      throw Error(
-          text("OpenCL could not compile a kernel. Use STOKER_DEVICE=cpu meanwhile, and report this:\n",
-               log.c_str()));
+      throw gpu::CompileError("OpenCL", text(log.c_str()));
     }
     for (int i = 0; i < kernels; ++i) {
       Result result = 0;

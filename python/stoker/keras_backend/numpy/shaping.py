@@ -121,21 +121,14 @@ def repeat(x: Any, repeats: Any, axis: int | None = None) -> Array:
     return ops.take(x, parts.searchsorted(ends, ops.arange(int(ends[-1])), True), axis)
 
 
-def _rolled(x: Array, shift: Array, axis: int) -> Array:
-    if not shift.is_traced:
-        return ops.roll(x, int(shift), axis)
-    extent = x.shape[axis]
-    return ops.take(x, (ops.arange(extent) - shift) % extent, axis)
-
-
 def roll(x: Any, shift: Any, axis: Any = None) -> Array:
     result, shifts = Array(x), ravel(shift)
     if axis is None:
-        return _rolled(result.flatten(), shifts.sum(), 0).reshape(result.shape)
+        return ops.roll(result, shifts.sum())
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
     count = (shifts + ravel(axes)).size
     for amount, along in zip(ops.broadcast_to(shifts, count), itertools.cycle(axes)):
-        result = _rolled(result, amount, along)
+        result = ops.roll(result, amount, along)
     return result
 
 

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from support import classifier, labelled_rows
+
+import stoker as sk
+
+X, Y = labelled_rows(100, 200)
+
+
+def test_it_counts_the_step_and_trains_nothing():
+    model = classifier("sgd", inputs=(200,))
+    before = model.get_weights()
+    found = sk.inspect(model, X, Y, batch_size=50)
+    first = found.steps[0]
+    assert (first.operations, first.shapes) == ("matmul [add relu]", [(50, 16)])
+    assert first.layers == [f"{model.name}/{model.layers[1].name}"]
+    assert (first.flops, first.bytes) == (
+        2 * 50 * 200 * 16 + 2 * 50 * 16,
+        4 * (50 * 200 + 200 * 16 + 16 + 50 * 16),
+    )
+    products = 2 * 50 * (2 * 200 * 16 + 3 * 16 * 3)
+    assert products < found.flops < 1.05 * products
+    assert found.variable_bytes >= 4 * model.count_params()
+    assert (found.device, found.batch_shapes, found.source) == ("cpu", [(50, 200), (50,)], "")
+    assert len(str(found).splitlines()) == len(found.steps) + 3
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_without_data_it_shows_the_last_fit():
+    model = classifier(inputs=(200,))
+    with pytest.raises(ValueError, match="Pass data"):
+        sk.inspect(model)
+    model.fit(X, Y, batch_size=16, verbose=0)
+    assert sk.inspect(model).batch_shapes[0] == (16, 200)
+
+
+def test_an_eager_model_has_no_step_to_show():
+    with pytest.raises(ValueError, match="runs eagerly"):
+        sk.inspect(classifier(inputs=(200,), run_eagerly=True), X, Y)
