@@ -29,7 +29,9 @@ def elementwise(name, inputs, formula, **options):
         const long i = get_global_id(0);
         if (i < n) out[i] = {formula};
     }}"""
-    c = f"void {name}({parameters('', 'long long')}) {{ for (long long i = 0; i < n; ++i) out[i] = {formula}; }}"
+    c = f"""void {name}({parameters("", "long long")}) {{
+        for (long long i = 0; i < n; ++i) out[i] = {formula};
+    }}"""
     with tempfile.TemporaryDirectory() as folder:
         command = ["cc", "-O2", "-shared", "-fPIC", "-x", "c", "-", "-o", f"{folder}/{name}.so"]
         subprocess.run(command, input=c, text=True, check=True)

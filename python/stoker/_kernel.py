@@ -76,7 +76,8 @@ def _of_floats(name: str, inputs: list[Array], found: Any) -> list[Array]:
     gradients = list(found) if isinstance(found, tuple | list) else [found]
     if len(gradients) != len(inputs):
         raise ValueError(
-            f"The gradient of {name!r} gave {len(gradients)} results for {len(inputs)} inputs. Give one each, or None."
+            f"The gradient of {name!r} gave {len(gradients)} results for {len(inputs)} inputs. "
+            "Give one each, or None."
         )
     return [
         ops.zeros(x.shape, x.dtype) if g is None else Array(g, x.dtype)

@@ -36,7 +36,8 @@ void Tape::turn_on() {
 
 void Tape::turn_off() {
   std::erase(tapes_on, this);
-  if (std::exchange(is_on_, false) && trace_ == current_trace()) turns_.push_back(graph().size());
+  if (std::exchange(is_on_, false))
+    turns_.push_back(trace_ == current_trace() ? graph().size() : turns_.back());
 }
 
 bool Tape::is_on() {
@@ -81,8 +82,7 @@ Array Tape::note_read(const Variable& variable, Array value) {
 
 void Tape::watch(const Array& array) {
   require_own_trace();
-  const auto [entry, is_new] = followed_.try_emplace(&ArrayState::of(array));
-  if (is_new)
+  if (!followed_.contains(&ArrayState::of(array)))
     remember(array, trace_ != 0 ? Trace::current()->resolve(array) : ir::parameter(own_graph_, array.spec()));
 }
 

@@ -14,6 +14,7 @@ import stand_in
 from keras import ops
 
 import stoker as sk
+from stoker._bench.workloads import WORKLOADS
 from stoker._selftest.op_cases import CASES
 from stoker._selftest.op_check import check_compiled, check_uncompiled
 

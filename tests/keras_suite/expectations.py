@@ -6,7 +6,8 @@ HOST_FUNCTIONS = {"cholesky", "det", "eig", "eigh", "fft", "lu_factor", "qr", "s
 
 # These are left out of the count.
 EXCLUSIONS = {
-    r"Skipped: .*supports? (sparse|ragged)|category_encoding.*_sparse$|discretization.*correctness.*_true$": "Sparse and ragged tensors",
+    r"Skipped: .*supports? (sparse|ragged)": "Sparse and ragged tensors",
+    r"category_encoding.*_sparse$|discretization.*correctness.*_true$": "Sparse and ragged tensors",
     r"::test_export_error$": "Export: the test expects the wording of Keras' own refusal",
     r"(?i)Skipped: (.*jax (errors )?only|.*requires (the )?`?jax|Memory optimization is only)": (
         "JAX's own errors, keys, tracing and state handling"

@@ -77,6 +77,6 @@ def test_a_shared_batch_is_read_where_it_lies():
 def test_what_cannot_be_shared_is_explained():
     with pytest.raises(ValueError, match="Make it contiguous"):
         sk.from_dlpack(np.ones((3, 3)).T)
-    with pytest.raises(TypeError, match="Copy it with sk.array"):
+    with pytest.raises(TypeError, match=r"Copy it with sk\.array"):
         sk.from_dlpack([1.0])
     assert not hasattr(sk.ones(2), "__cuda_array_interface__")

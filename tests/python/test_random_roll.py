@@ -22,9 +22,8 @@ def test_each_sample_gets_its_own_shift_in_training_only(max_shift, seen, run):
 
 
 def test_one_shift_for_the_batch_is_new_at_each_call():
-    roll = sk.compile(
-        lambda x, layer=sk.layers.RandomRoll(1, per_sample=False, seed=1): layer(x, training=True)
-    )
+    layer = sk.layers.RandomRoll(1, per_sample=False, seed=1)
+    roll = sk.compile(lambda x: layer(x, training=True))
     calls = [set(shifts_of(roll(X).numpy())) for _ in range(9)]
     assert {len(shifts) for shifts in calls} == {1}
     assert len(set.union(*calls)) > 3
@@ -41,7 +40,10 @@ def test_it_loads_in_a_process_that_never_names_it(tmp_path):
     keras.Sequential([keras.Input((7, 2)), sk.layers.RandomRoll(1, 2, False, 5)]).save(
         tmp_path / "roll.keras"
     )
-    code = "import keras, sys; print(*map(keras.saving.load_model(sys.argv[1]).layers[0].get_config().get, sys.argv[2:]))"
+    code = """
+        import keras, sys
+        print(*map(keras.saving.load_model(sys.argv[1]).layers[0].get_config().get, sys.argv[2:]))
+    """
     assert (
         run_python(code, tmp_path / "roll.keras", "axis", "max_shift", "per_sample", "seed").stdout
         == "1 2 False 5\n"
