@@ -69,7 +69,7 @@ STOKER_PARAMETER(std::optional<DType>, object.is_none() ? std::nullopt : std::op
 /// `function`, taking what Python users pass: NumPy arrays, lists, numbers, dtype names.
 template <class Result, class... Parameters>
 auto lenient(Result (*function)(Parameters...)) {
-  return [function](const typename Parameter<std::decay_t<Parameters>>::Received&... arguments) {
+  return [function](const Parameter<std::decay_t<Parameters>>::Received&... arguments) {
     const auto is_double = []<class T>(const T& argument) {
       if constexpr (std::same_as<T, nb::handle>) return holds_double_array(argument);
       return false;

@@ -21,7 +21,7 @@ class Sidecar {
     std::packaged_task<Arrays()> task([&] { return program(inputs); });
     std::future<Arrays> outputs = task.get_future();
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       task_ = std::move(task);
     }
     posted_.notify_one();

@@ -44,7 +44,7 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
 }
 
 ProgramState::Loaded ProgramState::borrow() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (const std::uint64_t version = runtime::settings_version(); loaded_.settings_version != version) {
     loaded_ = {version, backend_->load(plan_)};
   }
@@ -54,7 +54,7 @@ ProgramState::Loaded ProgramState::borrow() {
 }
 
 void ProgramState::give_back(Loaded loaded) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (loaded.executable == loaded_.executable && !backend_->memory().keeps_freed_blocks())
     loaded_.workspace = std::move(loaded.workspace);
 }

@@ -59,12 +59,12 @@ class Registry {
 
   /// Calls `action` with the devices, which only one thread uses at a time.
   decltype(auto) with_devices(const auto& action) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return action(devices_);
   }
 
   void configure(const Settings& changes) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const std::string simd = changes.simd.value_or(simd_);
     const int threads = changes.threads.value_or(threads_);
     require_simd(simd);
@@ -89,13 +89,13 @@ class Registry {
 
   Settings settings() {
     const std::string device = default_backend().info().name;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return {device, threads_, simd_, limit_.text, tf32_};
   }
 
   Backend& default_backend() {
     if (default_ != nullptr) return *default_;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (default_ == nullptr) {
       const std::optional<std::string> named = environment("STOKER_DEVICE");
       default_ = named ? &devices_.named(*named) : &devices_.choose();

@@ -128,7 +128,7 @@ Graph lower(const Graph& graph, const Options& options) {
   };
   Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
     const Value replacement = lowered(node, inputs);
-    has_changed |= bool(replacement);
+    has_changed |= static_cast<bool>(replacement);
     return replacement || !options.optimize ? replacement : apply_identities(node, inputs);
   });
   return has_changed ? lower(result, options) : result;

@@ -5,6 +5,7 @@
 //   exp, expm1, erf, tanh, sigmoid, softplus
 //   STOKER_CELL_HOT, STOKER_CELL_COLD    how to declare a function
 
+// NOLINTBEGIN(performance-unnecessary-value-param): in the SIMD kernels a V is a register
 struct Activated {
   V value, slope;
 };
@@ -128,3 +129,4 @@ STOKER_CELL_HOT CellGradient retreat(ir::CellFunctions f, const CellSums& sums, 
             {zero, memory * forget.value}};
   }
 }
+// NOLINTEND(performance-unnecessary-value-param)

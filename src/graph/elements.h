@@ -34,7 +34,7 @@ To cast_number(From value) {
   } else if constexpr (ComplexNumber<From> && !ComplexNumber<To>) {
     return cast_number<To>(value.real());
   } else if constexpr (ComplexNumber<To> && !ComplexNumber<From>) {
-    return To(static_cast<typename To::value_type>(value));
+    return To(static_cast<To::value_type>(value));
   } else if constexpr (std::floating_point<From> && std::integral<To>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();

@@ -62,7 +62,7 @@ Array bincount(const Array& x, const std::optional<Array>& weights, std::int64_t
         text("bincount: the weights have shape ", weights->shape(), " but the values ", x.shape()));
   const DeviceScope scope = detail::beside(x);
   std::int64_t bins = std::max<std::int64_t>(minlength, 0);
-  if (x.size() > 0 && !(x.is_traced() && bins > 0))
+  if (x.size() > 0 && (!x.is_traced() || bins <= 0))
     bins = std::max(bins, detail::known_extent("bincount", max(x), "Give it a minlength.") + 1);
   const Array added = !weights                          ? ones(x.shape(), DType::Int32)
                       : weights->dtype() == DType::Bool ? astype(*weights, DType::Int32)

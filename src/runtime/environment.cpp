@@ -12,14 +12,14 @@
 namespace stoker::runtime {
 namespace {
 
-void (*warning_handler)(const std::string&) = [](const std::string& message) {
-  std::fprintf(stderr, "stoker: %s\n", message.c_str());
-};
+void print_warning(const std::string& message) { std::fprintf(stderr, "stoker: %s\n", message.c_str()); }
+
+void (*warning_handler)(const std::string&) = print_warning;
 
 bool is_new(const std::string& message) {
   static std::mutex mutex;
   static auto* given = new std::set<std::string>;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   return given->insert(message).second;
 }
 

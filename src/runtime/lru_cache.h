@@ -25,7 +25,7 @@ class LruCache {
     lock.unlock();
     std::shared_ptr<Value> value = make();
     Entries evicted;  // destroyed after the lock is released
-    const std::lock_guard relock(mutex_);
+    const std::scoped_lock relock(mutex_);
     if (index_.contains(key)) return value;
     entries_.emplace_front(key, value);
     index_.emplace(entries_.front().first, entries_.begin());

@@ -57,7 +57,7 @@ MemoryLimit MemoryLimit::parse(std::string_view given) {
 MemoryPool::MemoryPool(Source source) : source_(std::move(source)) { set_limit({"default"}); }
 
 void MemoryPool::set_limit(const MemoryLimit& limit) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const double share = limit.share > 0 ? limit.share : source_.default_share;
   stats_.limit = limit.bytes > 0 ? limit.bytes
                                  : static_cast<std::size_t>(share * static_cast<double>(source_.total_bytes));
@@ -68,7 +68,7 @@ void MemoryPool::set_limit(const MemoryLimit& limit) {
 std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
   const std::size_t bytes =
       keeps_freed_blocks() ? block_size(std::max<std::size_t>(asked, 1)) : std::max<std::size_t>(asked, 1);
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (stats_.in_use + bytes > stats_.limit) fail(asked, true);
 
   void* address = nullptr;
@@ -93,7 +93,7 @@ std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
 }
 
 void MemoryPool::give_back(void* address, std::size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   stats_.in_use -= bytes;
   if (keeps_freed_blocks()) {
     unused_[bytes].push_back(address);
@@ -104,12 +104,12 @@ void MemoryPool::give_back(void* address, std::size_t bytes) {
 }
 
 memory::Stats MemoryPool::stats() const {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return stats_;
 }
 
 void MemoryPool::release_unused() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   release_unused_locked();
 }
 

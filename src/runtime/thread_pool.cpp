@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kApart = 128;
 
 void relax() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
   asm volatile("yield");
@@ -33,7 +33,7 @@ class alignas(kApart) Beacon {
   void advance() {
     count_.fetch_add(1);
     if (sleepers_.load() == 0) return;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     woken_.notify_all();
   }
 

@@ -49,7 +49,7 @@ std::string compiled(const std::string& source, const std::string& entries) {
       "g++ -O1 -w -shared -fPIC -ffp-contract=off -fsanitize=alignment -fsanitize-undefined-trap-on-error "
       "-include " DEVICE_HEADER " '" +
       own + ".cpp' -o '" + own + "'";
-  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor)
   require(std::system(command.c_str()) == 0, CUDA_ERROR_INVALID_SOURCE, "the source must compile");
   std::filesystem::remove(own + ".cpp");
   std::filesystem::rename(own, stem + ".so");

@@ -54,7 +54,7 @@ void count(const std::string& name) {
 }
 
 CUresult call(const char* name, const std::function<void()>& body, bool needs_init) {
-  const std::lock_guard lock(machine().mutex);
+  const std::scoped_lock lock(machine().mutex);
   try {
     count(name);
     require(machine().is_initialised || !needs_init, CUDA_ERROR_NOT_INITIALIZED, "cuInit comes first");
@@ -78,11 +78,11 @@ void retire(const void* handle) {
 }  // namespace stand_in
 
 extern "C" void stand_in_fail(const char* rule) {
-  const std::lock_guard lock(stand_in::machine().mutex);
+  const std::scoped_lock lock(stand_in::machine().mutex);
   stand_in::plan_failure(stand_in::machine(), rule);
 }
 
 extern "C" std::int64_t stand_in_count(const char* name) {
-  const std::lock_guard lock(stand_in::machine().mutex);
+  const std::scoped_lock lock(stand_in::machine().mutex);
   return stand_in::machine().counts[name];
 }

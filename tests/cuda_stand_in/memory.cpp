@@ -61,7 +61,7 @@ void enqueue_copy(CUstream stream, Range to, Range from, std::size_t bytes) {
 }
 
 void forbid_pageable_in_capture(CUstream stream) {
-  stream->is_capture_invalid |= bool(stream->capture);
+  stream->is_capture_invalid |= static_cast<bool>(stream->capture);
   require(!stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a captured copy needs pinned memory");
 }
 

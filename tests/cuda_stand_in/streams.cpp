@@ -10,7 +10,7 @@ void rethrow_fault(CUcontext context) {
 }
 
 void forbid_on_capturing_stream(CUstream_st& stream, CUresult result, const char* rule) {
-  stream.is_capture_invalid |= bool(stream.capture);
+  stream.is_capture_invalid |= static_cast<bool>(stream.capture);
   require(!stream.capture, result, rule);
 }
 
@@ -143,7 +143,8 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return call("cuStreamEndCapture", [&] {
     *graph = nullptr;
-    require(bool(own_stream(stream).capture), CUDA_ERROR_ILLEGAL_STATE, "only a capture can be ended");
+    require(static_cast<bool>(own_stream(stream).capture), CUDA_ERROR_ILLEGAL_STATE,
+            "only a capture can be ended");
     require(stream->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
                 stream->capturing_thread == std::this_thread::get_id(),
             CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "a capture ends on its own thread");

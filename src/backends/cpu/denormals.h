@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
@@ -18,7 +18,7 @@ class FlushDenormals {
   FlushDenormals& operator=(const FlushDenormals&) = delete;
 
  private:
-#if defined(__x86_64__)
+#ifdef __x86_64__
   static constexpr std::uint64_t kFlushBits = 0x8040;  // MXCSR.FTZ and DAZ
   static std::uint64_t mode() { return _mm_getcsr(); }
   static void set_mode(std::uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }

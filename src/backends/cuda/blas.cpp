@@ -23,7 +23,7 @@ void Blas::check(Result status, std::string_view action) const {
 }
 
 bool Blas::is_available() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!api_) api_.emplace(major_);
   if (!api_->library) {
     runtime::warn(text("large matrix products run slower without cuBLAS: ", api_->library.problem(),
@@ -36,7 +36,7 @@ bool Blas::is_available() {
 }
 
 void Blas::multiply(const gpu::LibraryProduct& p) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const Context::Entered entered(context_);
   // Setting the stream resets the workspace. With one of ours, cuBLAS allocates nothing while recorded.
   check(api_->set_stream(handle_, context_.stream(gpu::Queue::Compute)), "take a stream");

@@ -17,7 +17,7 @@ Context::Entered::~Entered() {
 
 void Context::open() {
   fork_guard_.require_same_process(name_);
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (streams_.back() != nullptr) return;
   if (context_ == nullptr) check(api_.retain_primary_context(&context_, device_), "open its context");
   check(api_.push_context(context_), "enter its context");

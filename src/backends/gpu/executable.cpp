@@ -51,7 +51,7 @@ std::string Executable::source() const { return Sequence::source_of(tasks_, back
 
 void Executable::run(Bindings bindings) const {
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!sequence_) sequence_.emplace(tasks_, backend_);
   }
   Driver& driver = backend_.driver();

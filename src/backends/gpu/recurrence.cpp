@@ -46,9 +46,7 @@ V softplus(const V& x) { return x.then("fmax(", x.name, ", 0.0f) + log1p(exp(-fa
 
 #define STOKER_CELL_HOT
 #define STOKER_CELL_COLD
-// NOLINTBEGIN(performance-unnecessary-value-param): elsewhere a V is a register
 #include "graph/cells.inc"
-// NOLINTEND(performance-unnecessary-value-param)
 
 constexpr std::string_view kMultiply = R"(BARRIER;
 #pragma unroll $unroll_columns
@@ -76,7 +74,8 @@ class RecurrenceWriter : ir::RecurrenceLayout {
         kernel_(kernel),
         context_(context),
         columns_(gates() * units),
-        rows_(std::clamp<std::int64_t>(std::min(batch / kFewestBlocks, 2 * kBlockThreads / units), 1, 4)),
+        rows_(std::clamp<std::int64_t>(
+            std::min(batch / kFewestBlocks, std::int64_t{2} * kBlockThreads / units), 1, 4)),
         own_units_(ceil_div(rows_ * units, kBlockThreads)),
         own_columns_(ceil_div(columns_, kBlockThreads)) {}
 

@@ -24,7 +24,7 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
   std::vector<std::string> kernels;
   for (auto first = tasks.begin(); first != tasks.end();) {
     const auto on_host =
-        std::find_if(first, tasks.end(), [](const Task& task) { return bool(task.on_host); });
+        std::find_if(first, tasks.end(), [](const Task& task) { return static_cast<bool>(task.on_host); });
     for (Launch& launch : pack_launches({first, on_host})) {
       items.push_back({static_cast<int>(kernels.size()), launch.blocks, std::move(launch.bindings)});
       kernels.push_back(std::move(launch.parameters_and_body));

@@ -24,7 +24,7 @@ class Context {
 
   Handle handle() {
     fork_guard_.require_same_process(name_);
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     Result result = 0;
     if (context_ == nullptr) context_ = api.create_context(nullptr, 1, &device, nullptr, nullptr, &result);
     for (Handle& queue : queues_) {
@@ -88,7 +88,7 @@ class Module final : public gpu::Module {
     const std::size_t global = blocks * local;
     Handle handle = kernels_[kernel].get();
     Handle queue = context_.queue();
-    const std::lock_guard lock(mutex_);  // a kernel object holds its arguments
+    const std::scoped_lock lock(mutex_);  // a kernel object holds its arguments
     for (Count i = 0; i < allocations.size(); ++i)
       context_.check(api_.set_argument(handle, i, sizeof(Handle), static_cast<const void*>(&allocations[i])),
                      "bind a kernel");

@@ -10,6 +10,7 @@
 #include <hwy/contrib/math/math-inl.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "backends/cpu/simd/vectors-inl.h"
 
@@ -61,8 +62,9 @@ HWY_INLINE Exponential split_exp(V x) {
   x = hn::IfThenElse(hn::Gt(x, all(88)), all(88), hn::IfThenElse(hn::Lt(x, all(-87)), all(-87), x));
   // Adding this rounds to a whole number, and leaves it in the low bits with the exponent's bias.
   const V shifter = all(0x1.8p23F + 127);
-  const V shifted = hn::MulAdd(x, all(1.44269504F), shifter);
+  const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), shifter);
   const V doublings = hn::Sub(shifted, shifter);
+  // NOLINTNEXTLINE(modernize-use-std-numbers): ln 2 in two parts, of which the first multiplies exactly
   const V r = hn::MulAdd(doublings, all(2.12194440e-4F), hn::NegMulAdd(doublings, all(0.693359375F), x));
   const V curve = polynomial(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
   return {hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(di, shifted))), hn::MulAdd(hn::Mul(r, r), curve, r)};

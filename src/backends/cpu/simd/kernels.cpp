@@ -14,7 +14,7 @@ std::span<const SimdKernels> available_simd_kernels() {
                        row_kernels(target), fold_kernels(target), word_kernels(target),
                        recurrence_kernels(target)});
     };
-#if defined(__x86_64__)
+#ifdef __x86_64__
     const bool has_avx2 =
         __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
     const bool has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
@@ -22,7 +22,7 @@ std::span<const SimdKernels> available_simd_kernels() {
     if (has_avx2 && has_avx512) add("avx512", SimdTarget::Avx512);
     if (has_avx2) add("avx2", SimdTarget::Avx2);
 #endif
-#if defined(__aarch64__)
+#ifdef __aarch64__
     add("neon", SimdTarget::Baseline);
 #else
     add("portable", SimdTarget::Baseline);

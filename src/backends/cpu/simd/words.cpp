@@ -74,8 +74,11 @@ Converter find_converter(DType from, DType to) {
 
 template <ir::Op kOp>
 void combine_words(void* out, const void* left, const void* right, const void* /*c*/, std::int64_t count) {
-  // `out` may be an operand, but is never offset from one.
-  _Pragma("GCC ivdep") for (std::int64_t i = 0; i < count; ++i) {
+// `out` may be an operand, but is never offset from one.
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+  for (std::int64_t i = 0; i < count; ++i) {
     const uint32_t a = static_cast<const uint32_t*>(left)[i];
     const uint32_t b = static_cast<const uint32_t*>(right)[i];
     uint32_t result = 0;
