@@ -64,7 +64,7 @@ def measure(name: str, backend: str, options: dict[str, Any]) -> Measurement:
         command, env={**os.environ, "KERAS_BACKEND": backend}, capture_output=True, text=True
     )
     if run.returncode != 0:
-        raise ChildProcessError(f"{name} failed on {backend}: {run.stderr.strip().splitlines()[-1:]}")
+        raise ChildProcessError(f"{name} failed on {backend}: {run.stderr.strip()[-2000:]}")
     return Measurement(**json.loads(run.stdout.splitlines()[-1]))
 
 

@@ -132,7 +132,7 @@ def adversarial(**options: Any) -> Workload:
     images = _fashion_mnist.load()[0][0][:32000].reshape(-1, 784) / np.float32(255)
     model = make_model()
     model.compile("sgd", "mse", **options)  # neither is used
-    return Workload(model, images, np.zeros(len(images), "float32"), 14)
+    return Workload(model, images, np.zeros((len(images), 1), "float32"), 14)
 
 
 WORKLOADS: dict[str, Callable[..., Workload]] = {
