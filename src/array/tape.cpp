@@ -82,7 +82,8 @@ Array Tape::note_read(const Variable& variable, Array value) {
 
 void Tape::watch(const Array& array) {
   require_own_trace();
-  if (!followed_.contains(&ArrayState::of(array)))
+  // Followed first, or the trace would make a number a new constant at each use.
+  if (followed_.try_emplace(&ArrayState::of(array)).second)
     remember(array, trace_ != 0 ? Trace::current()->resolve(array) : ir::parameter(own_graph_, array.spec()));
 }
 
