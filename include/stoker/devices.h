@@ -42,7 +42,7 @@ class DeviceScope {
   runtime::Backend* outer_;
 };
 
-/// Waits for all the work that has been queued on any device.
+/// Waits for all the work that has been queued on any device, and throws if any failed.
 void synchronize();
 
 /// One thing learned while looking for devices.

@@ -1,6 +1,7 @@
 // A data set in host memory, to be read a batch at a time.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -16,6 +17,14 @@ struct Window {
   std::int64_t step = 1;
 };
 
+namespace detail {
+struct DeviceCopies;
+}
+
+/// Lets several feeds have one copy of a column on each GPU, which lasts as long as this does.
+using DeviceCopies = std::shared_ptr<detail::DeviceCopies>;
+DeviceCopies make_device_copies();
+
 /// One input of the step. Its first axis counts rows. It is converted as it is read, never copied whole.
 struct Column {
   /// One array, or several matrices side by side, as the fields of a data frame are.
@@ -23,6 +32,8 @@ struct Column {
   DType dtype = DType::Float32;
   /// Makes it a series of any length, in one part. Without one, it has a row for each sample.
   std::optional<Window> window;
+  /// Columns that have the same one must have the same parts and dtype.
+  DeviceCopies copies;
 };
 
 /// Batches puts the full batches in a random order, and leaves their rows as they are.

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "stoker/array.h"
+#include "stoker/replicas.h"
 
 namespace stoker {
 
@@ -35,6 +36,9 @@ class Program {
   /// Calls `function` once, on traced arrays. Variables are read and written when the program runs.
   /// It runs on the device that is current now, and moves its inputs and variables there.
   Program(const ArrayFunction& function, const std::vector<ArraySpec>& inputs);
+  /// The same, with the rows of the first input, and of every other that has as many, shared among
+  /// `replicas`. Its summary is that of the first replica.
+  Program(const ArrayFunction& function, const std::vector<ArraySpec>& inputs, const Replicas& replicas);
 
   const std::vector<ArraySpec>& input_specs() const;
   const std::vector<ArraySpec>& output_specs() const;
@@ -48,6 +52,8 @@ class Program {
 
  private:
   friend class detail::ProgramState;
+  friend class detail::ReplicatedProgram;
+  std::shared_ptr<detail::ReplicatedProgram> replicated_;
   std::shared_ptr<detail::ProgramState> state_;
 };
 

@@ -19,5 +19,7 @@ void bind_kernels(nb::module_& m);
 void bind_exchange(nb::module_& m);
 void bind_runtime(nb::module_& m);
 void bind_devices(nb::module_& m);
+void bind_streams(nb::module_& m);
+void bind_replicas(nb::module_& m);
 
 }  // namespace stoker::python

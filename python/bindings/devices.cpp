@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "array/embedder.h"
+#include "backends/registry.h"
 #include "bindings.h"
 #include "graph/text.h"
 #include "runtime/disk_cache.h"
@@ -34,6 +35,7 @@ void bind_memory(nb::module_& m) {
       });
   m.def("memory_stats", &memory::stats, "device"_a);
   m.def("set_memory_limit", &memory::set_limit, "limit"_a, "device"_a);
+  m.def("byte_size_text", &byte_size_text, "bytes"_a);
   m.def("release_memory", &memory::release);
 }
 
@@ -56,6 +58,9 @@ void bind_devices(nb::module_& m) {
           "other"_a.none())
       .def("__hash__", [](const DeviceInfo& d) { return nb::hash(nb::str(d.name.c_str())); });
   m.def("devices", &devices, "The devices present, the CPU first.");
+  m.def(
+      "device_named", [](std::string_view name) { return runtime::backend_named(name).info().name; },
+      "name"_a);
   m.def("is_gpu_available", &is_gpu_available, "Whether there is a usable device that really is a GPU.");
   m.def("current_device", &current_device);
   m.def(

@@ -8,10 +8,12 @@ NB_MODULE(_core, m) {
   bind_errors(m);
   bind_runtime(m);
   bind_devices(m);
+  bind_streams(m);
   bind_array(m);
   bind_ops(m.def_submodule("ops", "NumPy-style functions."));
   bind_random(m.def_submodule("random", "Random numbers as pure functions of a key."));
   bind_parts(m.def_submodule("parts", "What the Keras adapter builds its operations from."));
+  bind_replicas(m);
   bind_programs(m);
   bind_step_loop(m);
   bind_sidecar(m);

@@ -77,6 +77,8 @@ void bind_programs(nb::module_& m) {
       .def_ro("source", &ProgramSummary::source);
   nb::class_<Program>(m, "Program")
       .def(nb::init<const ArrayFunction&, const Specs&>(), "function"_a, "inputs"_a)
+      .def(nb::init<const ArrayFunction&, const Specs&, const Replicas&>(), "function"_a, "inputs"_a,
+           "replicas"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("run_on_numpy", &run_on_numpy, "inputs"_a, "gives_logs"_a)
       .def_prop_ro("input_specs", [](const Program& program) { return program.input_specs(); })

@@ -12,8 +12,13 @@ namespace {
 
 using nb::literals::operator""_a;
 
-/// NumPy arrays that stand side by side, the dtype to read them as, and their window.
-using ColumnSource = std::tuple<std::vector<nb::object>, std::string, std::optional<Window>>;
+struct SharedCopies {
+  DeviceCopies copies = make_device_copies();
+};
+
+/// NumPy arrays that stand side by side, the dtype to read them as, their window, and their copies on GPUs.
+using ColumnSource =
+    std::tuple<std::vector<nb::object>, std::string, std::optional<Window>, std::optional<SharedCopies>>;
 
 /// A step loop that keeps the NumPy arrays that it reads and writes alive.
 struct NumpyLoop {
@@ -30,8 +35,9 @@ Feed make_feed(const std::vector<ColumnSource>& columns, nb::handle starts, Feed
       throw TypeError("the starts of windows must be a contiguous array of int64");
     feed.starts = {static_cast<const std::int64_t*>(view.data), static_cast<std::size_t>(view.spec.size())};
   }
-  for (const auto& [parts, dtype, window] : columns) {
-    Column& column = feed.columns.emplace_back(Column{{}, dtype_from_name(dtype), window});
+  for (const auto& [parts, dtype, window, shared] : columns) {
+    Column& column = feed.columns.emplace_back(
+        Column{{}, dtype_from_name(dtype), window, shared ? shared->copies : nullptr});
     for (const nb::object& part : parts) column.parts.push_back(view_of(part));
   }
   return feed;
@@ -45,6 +51,7 @@ void bind_step_loop(nb::module_& m) {
       .value("ROWS", Shuffle::Rows)
       .value("WITHIN_BATCHES", Shuffle::WithinBatches)
       .value("BATCHES", Shuffle::Batches);
+  nb::class_<SharedCopies>(m, "DeviceCopies").def(nb::init<>());
   nb::class_<Window>(m, "Window")
       .def(nb::init<std::int64_t, std::optional<std::int64_t>, std::int64_t>(), "offset"_a, "length"_a.none(),
            "step"_a)

@@ -21,9 +21,15 @@ from stoker._core import synchronize as synchronize
 from stoker._core.ops import *  # noqa: F403
 from stoker._devices import device as device
 from stoker._exchange import from_dlpack as from_dlpack
+from stoker._fit_many import fit_many as fit_many
 from stoker._inspect import inspect as inspect
 from stoker._kernel import kernel as kernel
+from stoker._matmul_batches import matmul_batches as matmul_batches
 from stoker._states import reset_states as reset_states
+from stoker._streams import Event as Event
+from stoker._streams import Stream as Stream
+from stoker._streams import get_current_stream as get_current_stream
+from stoker._streams import get_elapsed_time as get_elapsed_time
 from stoker._tape import GradientTape as GradientTape
 from stoker._transforms import compile as compile
 from stoker._transforms import grad as grad

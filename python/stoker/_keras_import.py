@@ -66,8 +66,10 @@ class _RenamingLoader(SourceFileLoader):
         code = self.get_code(self.name)
         assert code is not None
         exec(renamed_code(code, _MODULES[self.name]), module.__dict__)
+        if self.name == "keras.src.backend":
+            vars(module)["distribution_lib"] = importlib.import_module(f"{_BACKEND}.distribution_lib")
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
-            for patch in ("foreign", "recurrent_layers"):
+            for patch in ("foreign", "ranks", "recurrent_layers"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
             importlib.import_module("stoker.layers")  # so that saved models find them
 

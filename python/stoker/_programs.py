@@ -23,8 +23,9 @@ class Compiled:
 class Programs:
     """Compiles `function(tree)` for each structure, shape and dtype of tree, keeping the most recent."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any], Any], replicas: _core.Replicas | None = None) -> None:
         self._function = function
+        self._replicas = replicas
         self._compiled: OrderedDict[Hashable, Compiled] = OrderedDict()
         self._lock = threading.RLock()
         self._dropped = 0
@@ -63,4 +64,5 @@ class Programs:
             returned.append(outputs_structure)
             return outputs
 
-        return Compiled(_core.Program(traced, specs), returned[0])
+        program = _core.Program(traced, specs, self._replicas) if self._replicas else _core.Program(traced, specs)
+        return Compiled(program, returned[0])

@@ -72,7 +72,7 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
         {.spec = graph[id].spec, .backend = &backend, .buffer = buffers.back(), .is_portable = is_folding}));
   }
   std::vector<void*> bindings;
-  for (const auto& buffer : buffers) bindings.push_back(buffer->address());
+  for (const auto& buffer : buffers) bindings.push_back(backend.bind(*buffer, false));
   const auto executable = executable_for(graph, backend);
   const auto workspace = backend.allocate(executable->workspace_bytes());
   bindings.push_back(workspace->address());
@@ -80,7 +80,7 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
   const LongWork work(has_regions_or_calls(graph) ||
                       largest_size(graph, graph.parameters) + largest_size(graph, graph.outputs) >
                           kLongWorkElements);
-  executable->run(bindings);
+  cast_doubts(outputs, std::span(buffers).first(inputs.size()), executable->queue(bindings));
   return outputs;
 }
 

@@ -1,6 +1,7 @@
 #include "stoker/array.h"
 
 #include "array/apply.h"
+#include "array/embedder.h"
 #include "array/tape.h"
 #include "array/trace.h"
 #include "backends/registry.h"
@@ -45,9 +46,11 @@ std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runti
   auto copy = to.allocate(bytes);
   if (&to == &from) {
     to.copy(*copy, buffer, bytes);
-  } else {
+  } else if (!to.copy_from_peer(*copy, from, buffer, bytes)) {
+    const LongWork waiting(&from != &runtime::host_backend());
     to.upload(*copy, bytes, [&](void* staged) { from.download(buffer, bytes, staged); });
   }
+  copy->inherit_doubts(buffer);
   return copy;
 }
 
@@ -106,6 +109,7 @@ bool Array::is_traced() const { return !state_->buffer; }
 
 void Array::copy_to(void* destination, DType as) const {
   const runtime::Buffer& buffer = *detail::buffer_of(*this);
+  const detail::LongWork waiting(state_->backend != &runtime::host_backend());
   if (as == dtype()) {
     state_->backend->download(buffer, spec().bytes(), destination);
     return;

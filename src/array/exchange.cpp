@@ -36,6 +36,7 @@ std::shared_ptr<void> released_when_idle(Backend& backend, std::shared_ptr<void>
 SharedMemory lend(Backend& backend, const std::shared_ptr<Buffer>& buffer, const ArraySpec& spec) {
   require_addressable(backend);
   backend.synchronize();
+  buffer->require_sound();
   return {buffer->address(), spec, backend.info().name, released_when_idle(backend, buffer)};
 }
 

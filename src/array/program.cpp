@@ -1,7 +1,7 @@
 #include "stoker/program.h"
 
 #include "array/embedder.h"
-#include "array/program_state.h"
+#include "array/replicated_program.h"
 #include "array/tape.h"
 #include "graph/text.h"
 #include "runtime/lru_cache.h"
@@ -12,9 +12,18 @@ Program::Program(const ArrayFunction& function, const std::vector<ArraySpec>& in
     : state_(std::make_shared<detail::ProgramState>(
           detail::record(function, inputs, detail::TraceKind::Program), inputs)) {}
 
-const std::vector<ArraySpec>& Program::input_specs() const { return state_->inputs(); }
+Program::Program(const ArrayFunction& function, const std::vector<ArraySpec>& inputs,
+                 const Replicas& replicas)
+    : replicated_(std::make_shared<detail::ReplicatedProgram>(function, inputs, replicas)),
+      state_(replicated_->parts()[0]) {}
 
-const std::vector<ArraySpec>& Program::output_specs() const { return state_->outputs(); }
+const std::vector<ArraySpec>& Program::input_specs() const {
+  return replicated_ ? replicated_->inputs() : state_->inputs();
+}
+
+const std::vector<ArraySpec>& Program::output_specs() const {
+  return replicated_ ? replicated_->outputs() : state_->outputs();
+}
 
 std::string Program::describe() const { return compiler::describe(state_->plan()); }
 
@@ -28,12 +37,10 @@ Arrays Program::operator()(const Arrays& inputs) const {
     throw ValueError(text("the program was compiled for ", input_specs(), " but was given ", given,
                           ". Use compile() for inputs that vary."));
   }
-  Arrays outputs;
-  for (const ArraySpec& spec : output_specs())
-    outputs.push_back(detail::allocate_array(state_->backend(), spec));
+  if (replicated_) return (*replicated_)(inputs);
+  Arrays outputs = detail::allocate_arrays(state_->backend(), output_specs());
   const detail::LongWork work;
-  const detail::BoundProgram bound(*state_, inputs, outputs);
-  bound.executable()->run(bound.bindings());
+  detail::BoundProgram(*state_, inputs, outputs).run(outputs);
   return outputs;
 }
 

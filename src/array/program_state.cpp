@@ -15,8 +15,20 @@ compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& gra
                            {.claims = [&](const ir::Node& node) { return backend.claims(node); }});
 }
 
-Array allocate_array(runtime::Backend& backend, const ArraySpec& spec) {
-  return ArrayState::wrap({spec, &backend, backend.allocate(spec.bytes())});
+Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs) {
+  Arrays arrays;
+  for (const ArraySpec& spec : specs)
+    arrays.push_back(ArrayState::wrap({spec, &backend, backend.allocate(spec.bytes())}));
+  return arrays;
+}
+
+void cast_doubts(const Arrays& outputs, std::span<const std::shared_ptr<runtime::Buffer>> sources,
+                 const std::shared_ptr<runtime::Verdict>& verdict) {
+  for (const Array& output : outputs) {
+    runtime::Buffer& buffer = *buffer_of(output);
+    for (const auto& source : sources) buffer.inherit_doubts(*source);
+    if (verdict) buffer.doubts.push_back(verdict);
+  }
 }
 
 ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
@@ -37,7 +49,10 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
       variables_.push_back({&VariableState::of(*variable), first_capture + i, is_written[i]});
   }
   for (Capture& capture : captures_) {
-    if (auto* array = std::get_if<Array>(&capture)) *array = moved_to(*backend_, *array);
+    if (auto* array = std::get_if<Array>(&capture)) {
+      *array = moved_to(*backend_, *array);
+      buffer_of(*array)->require_sound();
+    }
   }
   std::ranges::sort(variables_, {}, &BoundVariable::variable);
   plan_ = compile_for(*backend_, recording.graph, updated);
@@ -57,6 +72,10 @@ void ProgramState::give_back(Loaded loaded) {
   const std::scoped_lock lock(mutex_);
   if (loaded.executable == loaded_.executable && !backend_->memory().keeps_freed_blocks())
     loaded_.workspace = std::move(loaded.workspace);
+}
+
+bool ProgramState::writes_variables() const {
+  return std::ranges::any_of(variables_, &BoundVariable::is_written);
 }
 
 ProgramSummary ProgramState::summarize() {
@@ -82,13 +101,17 @@ ProgramSummary ProgramState::summarize() {
 BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs)
     : program_(program), loaded_(program.borrow()) {
   bindings_.reserve(program.plan_.arena_binding + 1);
-  for (const Array& input : inputs)
-    bindings_.push_back(snapshots_.emplace_back(buffer_on(program.backend(), input))->address());
+  runtime::Backend& backend = program.backend();
+  for (const Array& input : inputs) {
+    const runtime::Buffer& buffer = *snapshots_.emplace_back(buffer_on(backend, input));
+    if (!buffer.doubts.empty() && program.writes_variables()) buffer.require_sound();
+    bindings_.push_back(backend.bind(buffer, false));
+  }
   for (const Capture& capture : program.captures_) {
     const auto* array = std::get_if<Array>(&capture);
-    bindings_.push_back(array != nullptr ? buffer_of(*array)->address() : nullptr);
+    bindings_.push_back(array != nullptr ? backend.bind(*buffer_of(*array), false) : nullptr);
   }
-  for (const Array& output : outputs) bindings_.push_back(buffer_of(output)->address());
+  for (const Array& output : outputs) bindings_.push_back(backend.bind(*buffer_of(output), true));
   bindings_.push_back(loaded_.workspace->address());
 
   locks_.reserve(program.variables_.size());
@@ -104,14 +127,20 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
     } else if (moves || is_written) {
       variable->own_buffer_on(program.backend());
     }
+    if (is_written) ++variable->version;
     // Also keeps the buffer alive if a host call assigns the variable meanwhile.
     snapshots_.push_back(variable->buffer);
-    bindings_[binding] = variable->buffer->address();
+    bindings_[binding] = backend.bind(*variable->buffer, is_written);
   }
   // Released only now, so that what is read comes from between two steps of any other thread.
   for (std::size_t i = 0; i < locks_.size(); ++i) {
     if (!program.variables_[i].is_written) locks_[i].unlock();
   }
+}
+
+void BoundProgram::run(const Arrays& outputs) const {
+  if (program_.writes_variables()) return executable()->run(bindings_);
+  cast_doubts(outputs, snapshots_, executable()->queue(bindings_));
 }
 
 BoundProgram::~BoundProgram() {

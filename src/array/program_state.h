@@ -8,7 +8,11 @@ namespace stoker::detail {
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
                            const std::vector<int>& updated);
 
-Array allocate_array(runtime::Backend& backend, const ArraySpec& spec);
+Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs);
+
+/// Makes new arrays only as sound as the buffers and the checks that they come from.
+void cast_doubts(const Arrays& outputs, std::span<const std::shared_ptr<runtime::Buffer>> sources,
+                 const std::shared_ptr<runtime::Verdict>& verdict);
 
 class ProgramState {
  public:
@@ -22,6 +26,7 @@ class ProgramState {
   const std::vector<ArraySpec>& outputs() const { return outputs_; }
 
   ProgramSummary summarize();
+  bool writes_variables() const;
 
  private:
   friend class BoundProgram;
@@ -62,6 +67,9 @@ class BoundProgram {
 
   const std::shared_ptr<const runtime::Executable>& executable() const { return loaded_.executable; }
   runtime::Bindings bindings() const { return bindings_; }
+
+  /// Runs it once. Only one that writes variables waits for its checks.
+  void run(const Arrays& outputs) const;
 
  private:
   PauseTracing for_host_calls_;

@@ -1,6 +1,7 @@
 // What lies behind the public Array and Variable.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "runtime/backend.h"
@@ -42,6 +43,15 @@ struct VariableState {
   std::shared_ptr<runtime::Buffer> buffer;
   std::recursive_mutex mutex;  // held for as long as a program may write the buffer
   std::weak_ptr<void> lender;  // while it lives, another library has the buffer's address
+  std::uint64_t version = 1;   // counts the writes
+
+  // Under data parallelism.
+  struct Mirror {
+    Variable variable;
+    std::uint64_t version = 0;  // of the original, when they were last equal
+  };
+  std::map<std::pair<int, runtime::Backend*>, Mirror> mirrors;  // by replica
+  std::uint64_t version_on_all_ranks = 0;
 
   bool is_lent() const { return !lender.expired(); }
   /// Leaves it with a buffer on `device` that nothing else shares.

@@ -1,5 +1,6 @@
 #include "backends/device_list.h"
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
@@ -90,7 +91,12 @@ Backend& DeviceList::named(std::string_view name) {
 }
 
 Backend& DeviceList::choose() {
-  for (gpu::Backend* candidate : gpus()) {
+  // The ranks on one machine take a card each.
+  std::vector<gpu::Backend*> candidates = gpus();
+  if (!candidates.empty())
+    std::ranges::rotate(candidates,
+                        candidates.begin() + job_place().rank_on_machine % std::ssize(candidates));
+  for (gpu::Backend* candidate : candidates) {
     const std::string fault = gpu::self_check(*candidate, cpu_);
     if (fault.empty()) {
       for (const Finding& finding : failed_checks_)

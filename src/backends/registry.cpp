@@ -17,6 +17,7 @@ namespace {
 using runtime::Backend;
 using runtime::environment;
 using runtime::MemoryLimit;
+using runtime::named_or_current;
 
 constexpr int kMostThreads = 1024;
 
@@ -128,10 +129,6 @@ class Registry {
   std::atomic<std::uint64_t> version_{0};
 };
 
-Backend& named_or_current(std::string_view device) {
-  return device.empty() ? runtime::current_backend() : runtime::backend_named(device);
-}
-
 /// Those that have been given memory. Asking any other would open its context.
 std::vector<gpu::Backend*> gpus_in_use() {
   auto backends =
@@ -150,6 +147,10 @@ Backend& runtime::host_backend() { return Registry::instance().cpu(); }
 
 Backend& runtime::backend_named(std::string_view name) {
   return Registry::instance().with_devices([&](DeviceList& list) -> Backend& { return list.named(name); });
+}
+
+Backend& runtime::named_or_current(std::string_view name) {
+  return name.empty() ? current_backend() : backend_named(name);
 }
 
 std::uint64_t runtime::settings_version() { return Registry::instance().version(); }
@@ -190,6 +191,7 @@ DeviceScope::~DeviceScope() { scoped_backend = outer_; }
 
 void synchronize() {
   for (gpu::Backend* backend : gpus_in_use()) backend->synchronize();
+  for (gpu::Backend* backend : gpus_in_use()) backend->report();
 }
 
 memory::Stats memory::stats(std::string_view device) { return named_or_current(device).memory().stats(); }

@@ -12,6 +12,8 @@ Backend& host_backend();
 
 /// Throws, listing the devices present, if there is none of that name.
 Backend& backend_named(std::string_view name);
+/// The same, but no name means the current one.
+Backend& named_or_current(std::string_view name);
 
 /// Changes whenever the settings do, so that what was loaded under older ones can be loaded again.
 std::uint64_t settings_version();

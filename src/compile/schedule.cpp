@@ -14,12 +14,6 @@ using ir::Op;
 /// Up to this size a kernel costs more to start than to run, so unrelated ones are merged too.
 constexpr std::int64_t kSmallKernel = 256;
 
-bool can_fail(const ir::Node& node) {
-  return node.op == Op::CheckIndex || node.op == Op::Opaque ||
-         std::ranges::any_of(node.regions,
-                             [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
-}
-
 /// A list scheduler. A cluster is *ready* once its inputs exist, and *free* once it may also
 /// overwrite its parameters: their other readers have run, and so has all that can fail.
 class Scheduler {
@@ -187,6 +181,12 @@ class Scheduler {
 };
 
 }  // namespace
+
+bool can_fail(const ir::Node& node) {
+  return node.op == Op::CheckIndex || node.op == Op::Opaque ||
+         std::ranges::any_of(node.regions,
+                             [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
+}
 
 Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse) {
   return Scheduler(layout, clusters, fuse).run();

@@ -11,6 +11,8 @@ struct Schedule {
   std::vector<ir::NodeId> late_updates;
 };
 
+bool can_fail(const ir::Node& node);
+
 Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse);
 
 }  // namespace stoker::compiler

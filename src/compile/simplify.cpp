@@ -16,17 +16,6 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 
-std::vector<bool> find_live(const Graph& graph) {
-  std::vector<bool> live(graph.size());
-  for (const NodeId id : graph.outputs) live[id] = true;
-  for (const NodeId id : graph.parameters) live[id] = true;
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!live[id]) continue;
-    for (const NodeId input : graph[id].inputs) live[input] = true;
-  }
-  return live;
-}
-
 /// Copies the live nodes of `source`. `replace` may give another value in place of a copy.
 Graph rewrite(const Graph& source, const std::function<Value(const Node&, const Values&)>& replace) {
   const std::vector<bool> live = find_live(source);
@@ -109,7 +98,19 @@ Values select_among_branches(Value cond) {
   return results;
 }
 
-/// Replaces what the backend is not to see, which may bring up more of the same.
+}  // namespace
+
+std::vector<bool> find_live(const Graph& graph) {
+  std::vector<bool> live(graph.size());
+  for (const NodeId id : graph.outputs) live[id] = true;
+  for (const NodeId id : graph.parameters) live[id] = true;
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    for (const NodeId input : graph[id].inputs) live[input] = true;
+  }
+  return live;
+}
+
 Graph lower(const Graph& graph, const Options& options) {
   bool has_changed = false;
   std::unordered_map<NodeId, Values> replaced;
@@ -133,8 +134,6 @@ Graph lower(const Graph& graph, const Options& options) {
   });
   return has_changed ? lower(result, options) : result;
 }
-
-}  // namespace
 
 Graph simplify(const Graph& graph, const Options& options) {
   Graph result = lower(graph, options);

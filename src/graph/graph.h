@@ -28,6 +28,12 @@ struct Origin {
   bool operator==(const Origin&) const = default;
 };
 
+/// A place in a device's memory. OpenCL's allocations are handles, so the offset is kept apart.
+struct Place {
+  void* allocation = nullptr;
+  std::size_t offset = 0;
+};
+
 /// Work that the compiler orders but does not look into.
 struct OpaqueCall {
   enum class Kind : std::uint8_t { HostCall, UserKernel, Collective };
@@ -40,6 +46,9 @@ struct OpaqueCall {
   std::string cuda, opencl;
   std::int64_t threads = 0;
   std::vector<std::int64_t> arguments;
+
+  /// For a collective, which is given them where they lie, and only queues its work.
+  std::function<void(std::span<const Place> inputs, std::span<const Place> results)> run_in_place;
 };
 
 struct Graph;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "array/state.h"
 #include "ops/arguments.h"
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
@@ -85,6 +86,22 @@ Array moveaxis(const Array& x, const Axes& source, const Axes& destination) {
   return transpose(x, order);
 }
 
+namespace {
+
+/// On the device of the first that has one.
+Arrays brought_together(Arrays arrays) {
+  const runtime::Backend* home = nullptr;
+  for (Array& x : arrays) {
+    const detail::ArrayState& state = detail::ArrayState::of(x);
+    if (state.is_portable || x.is_traced()) continue;
+    if (home == nullptr) home = state.backend;
+    if (home != state.backend) x = x.to(home->info().name);
+  }
+  return arrays;
+}
+
+}  // namespace
+
 Array concatenate(const Arrays& arrays, int axis) {
   if (arrays.empty()) throw ValueError("concatenate: needs at least one array");
   const Shape& first = arrays[0].shape();
@@ -101,7 +118,7 @@ Array concatenate(const Arrays& arrays, int axis) {
     for (Value& part : parts) part = ir::cast(part, dtype);
     return ir::Values{ir::concatenate(parts, axis)};
   };
-  return detail::apply_graph(build, arrays)[0];
+  return detail::apply_graph(build, brought_together(arrays))[0];
 }
 
 Array stack(const Arrays& arrays, int axis) {

@@ -26,6 +26,8 @@ class Executable {
 
   /// A run that throws has overwritten no parameter.
   virtual void run(Bindings bindings) const = 0;
+  /// The same, but a device need not wait for the checks. Null if they have passed.
+  virtual std::shared_ptr<Verdict> queue(Bindings bindings) const { return run(bindings), nullptr; }
 
   /// The code that was generated for it, if any.
   virtual std::string source() const { return {}; }
@@ -44,6 +46,20 @@ class Backend {
   /// Waits for the work that writes `from`.
   virtual void download(const Buffer& from, std::size_t bytes, void* to) = 0;
   virtual void copy(Buffer& to, const Buffer& from, std::size_t bytes) = 0;
+  /// Queues a copy from another device. False if it would have to go through the host.
+  virtual bool copy_from_peer(Buffer& /*to*/, Backend& /*peer*/, const Buffer& /*from*/,
+                              std::size_t /*bytes*/) {
+    return false;
+  }
+
+  virtual std::shared_ptr<Stream> make_stream() = 0;
+  virtual std::shared_ptr<Stream> default_stream() = 0;
+  /// The one that this thread's work goes to.
+  virtual std::shared_ptr<Stream> stream() = 0;
+  virtual void use(std::shared_ptr<Stream> stream) = 0;
+  /// The address of `buffer`, for work that this thread is about to queue.
+  virtual void* bind(const Buffer& buffer, bool /*writes*/) { return buffer.address(); }
+  /// Waits for every stream.
   virtual void synchronize() = 0;
   /// Waits for other libraries' work on the device too.
   virtual void synchronize_with_others() { synchronize(); }

@@ -17,13 +17,14 @@ struct Range {
   std::int64_t first, last;
 };
 
-Range share_of(std::int64_t count, int part, int parts) {
+Range range_of(std::int64_t count, int part, int parts) {
   return {count * part / parts, count * (part + 1) / parts};
 }
 
 }  // namespace
 
-BatchReader::BatchReader(const Feed& feed) : feed_(feed), batch_size_(feed.batch_size) {
+BatchReader::BatchReader(const Feed& feed, int part, int parts)
+    : feed_(feed), batch_size_(feed.batch_size), part_(part), parts_(parts) {
   if (batch_size_ < 1) throw ValueError(text("batch_size is ", batch_size_, ": it must be at least 1"));
   if (feed.columns.empty()) throw ValueError("the feed has no columns: give it at least one array");
   for (const Column& column : feed.columns) add_column(column);
@@ -42,8 +43,8 @@ void BatchReader::add_column(const Column& column) {
       throw ValueError(
           text("a column is one array with an axis of rows, or several matrices, but one has shape ", shape));
     }
-    if (column.window && column.parts.size() > 1)
-      throw ValueError("a column with a window must be one array");
+    if (column.window && column.window->length && column.parts.size() > 1)
+      throw ValueError("a column with a window of several rows must be one array");
     const std::int64_t samples = column.window ? std::ssize(feed_.starts) : shape[0];
     if (rows_ >= 0 && samples != rows_)
       throw ValueError(text("the arrays differ in length: one has ", rows_, " rows and another ", samples,
@@ -84,8 +85,8 @@ std::int64_t BatchReader::widen_to_window(HostView& row, const Window& window, s
 
 std::int64_t BatchReader::batches() const { return ceil_div(rows_, batch_size_); }
 
-std::int64_t BatchReader::rows_in(std::int64_t batch) const {
-  return std::min(batch_size_, rows_ - batch * batch_size_);
+compiler::Share BatchReader::share_of(std::int64_t batch) const {
+  return {std::min(batch_size_, rows_ - batch * batch_size_), part_, parts_};
 }
 
 std::vector<ArraySpec> BatchReader::specs_of(std::int64_t batch) const {
@@ -96,19 +97,20 @@ std::vector<ArraySpec> BatchReader::specs_of(std::int64_t batch) const {
 
 void BatchReader::seek(std::uint64_t epoch, std::int64_t batch) {
   const std::int64_t first = batch * batch_size_;
-  chosen_.resize(rows_in(batch));
+  const compiler::Share share = share_of(batch);
+  chosen_.resize(share.count());
   switch (feed_.shuffle) {
-    case Shuffle::None: seek_in_order(first, rows_in(batch)); break;
-    case Shuffle::Rows: Permutation(rows_, feed_.seed, epoch).fill(first, chosen_); break;
+    case Shuffle::None: seek_in_order(first + share.first(), share.count()); break;
+    case Shuffle::Rows: Permutation(rows_, feed_.seed, epoch).fill(first + share.first(), chosen_); break;
     case Shuffle::Batches: {
       const std::int64_t full = rows_ / batch_size_;
       std::int64_t other = batch;
       if (batch < full) Permutation(full, feed_.seed, epoch).fill(batch, {&other, 1});
-      seek_in_order(other * batch_size_, rows_in(batch));
+      seek_in_order(other * batch_size_ + share.first(), share.count());
       break;
     }
     case Shuffle::WithinBatches:
-      Permutation(std::ssize(chosen_), feed_.seed ^ mix_bits(batch), epoch).fill(0, chosen_);
+      Permutation(share.rows, feed_.seed ^ mix_bits(batch), epoch).fill(share.first(), chosen_);
       for (std::int64_t& row : chosen_) row += first;
       break;
   }
@@ -132,9 +134,9 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
   if (rows.last * elements.last < 2048) {
     if (part > 0) return;
   } else if (elements.last >= 8 * rows.last) {
-    elements = share_of(elements.last, part, parts);
+    elements = range_of(elements.last, part, parts);
   } else {
-    rows = share_of(rows.last, part, parts);
+    rows = range_of(rows.last, part, parts);
   }
 
   // Shuffled rows come from far apart in memory, so several are kept on their way at once.
@@ -159,3 +161,5 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
 }
 
 }  // namespace stoker::runtime
+
+stoker::DeviceCopies stoker::make_device_copies() { return std::make_shared<detail::DeviceCopies>(); }

@@ -1,23 +1,35 @@
 // Picks the rows of each batch of a feed, and copies them out.
 #pragma once
 
+#include <map>
 #include <span>
 
+#include "compile/split.h"
 #include "runtime/host_reader.h"
 #include "stoker/feed.h"
+
+namespace stoker::runtime {
+class Buffer;
+}
+
+struct stoker::detail::DeviceCopies {
+  std::map<std::string, std::shared_ptr<runtime::Buffer>> by_device;
+};
 
 namespace stoker::runtime {
 
 class BatchReader {
  public:
-  /// Throws if the feed is empty or its columns disagree.
-  explicit BatchReader(const Feed& feed);
+  /// Throws if the feed is empty or its columns disagree. It reads one of `parts` shares of each batch.
+  explicit BatchReader(const Feed& feed, int part = 0, int parts = 1);
 
   const Feed& feed() const { return feed_; }
   std::int64_t row_count() const { return rows_; }
 
   std::int64_t batches() const;
-  std::int64_t rows_in(std::int64_t batch) const;
+  std::int64_t batch_size() const { return batch_size_; }
+  compiler::Share share_of(std::int64_t batch) const;
+  std::int64_t rows_in(std::int64_t batch) const { return share_of(batch).count(); }
   std::vector<ArraySpec> specs_of(std::int64_t batch) const;
 
   /// Chooses what `read` copies.
@@ -49,6 +61,7 @@ class BatchReader {
   Feed feed_;
   std::int64_t rows_ = -1;
   std::int64_t batch_size_;
+  int part_, parts_;
   std::vector<ArraySpec> row_specs_;
   std::vector<std::int64_t> row_bytes_;
   std::vector<Source> sources_;

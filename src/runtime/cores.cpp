@@ -5,6 +5,8 @@
 #include <fstream>
 #include <thread>
 
+#include "runtime/environment.h"
+
 #ifdef __linux__
 #include <sched.h>
 #endif
@@ -36,10 +38,10 @@ double cores_by_quota() {
 }  // namespace
 
 int usable_cores() {
-  int cores = cores_by_affinity();
+  int of_machine = static_cast<int>(std::thread::hardware_concurrency());
   if (const double quota = cores_by_quota(); quota > 0)
-    cores = std::min(cores, static_cast<int>(std::lround(quota)));
-  return std::max(cores, 1);
+    of_machine = std::min(of_machine, static_cast<int>(std::lround(quota)));
+  return std::max(std::min(cores_by_affinity(), of_machine / job_place().ranks_on_machine), 1);
 }
 
 }  // namespace stoker::runtime

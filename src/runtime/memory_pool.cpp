@@ -68,14 +68,12 @@ void MemoryPool::set_limit(const MemoryLimit& limit) {
 std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
   const std::size_t bytes =
       keeps_freed_blocks() ? block_size(std::max<std::size_t>(asked, 1)) : std::max<std::size_t>(asked, 1);
+  const std::shared_ptr<Stream> stream = keeps_freed_blocks() ? source_.stream() : nullptr;
   const std::scoped_lock lock(mutex_);
   if (stats_.in_use + bytes > stats_.limit) fail(asked, true);
 
-  void* address = nullptr;
-  if (const auto kept = unused_.find(bytes); kept != unused_.end() && !kept->second.empty()) {
-    address = kept->second.back();
-    kept->second.pop_back();
-  } else {
+  void* address = stream ? take_unused(bytes, *stream) : nullptr;
+  if (address == nullptr) {
     if (stats_.reserved + bytes > stats_.limit ||
         stats_.reserved - stats_.in_use > std::max(kAlwaysKeptBytes, stats_.peak))
       release_unused_locked();
@@ -89,17 +87,32 @@ std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
   }
   stats_.in_use += bytes;
   stats_.peak = std::max(stats_.peak, stats_.in_use);
-  return std::make_shared<Buffer>(*this, address, bytes);
+  auto buffer = std::make_shared<Buffer>(*this, address, bytes);
+  if (stream) buffer->users.admit(stream, true);
+  return buffer;
 }
 
-void MemoryPool::give_back(void* address, std::size_t bytes) {
+void* MemoryPool::take_unused(std::size_t bytes, const Stream& stream) {
+  const auto kept = unused_.find(bytes);
+  if (kept == unused_.end()) return nullptr;
+  std::vector<Block>& blocks = kept->second;
+  const auto found = std::find_if(blocks.rbegin(), blocks.rend(),
+                                  [&](const Block& block) { return block.users.leave_it_to(stream); });
+  if (found == blocks.rend()) return nullptr;
+  void* const address = found->address;
+  blocks.erase(std::next(found).base());
+  return address;
+}
+
+void MemoryPool::give_back(Block block, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   stats_.in_use -= bytes;
   if (keeps_freed_blocks()) {
-    unused_[bytes].push_back(address);
+    block.users.retire();
+    unused_[bytes].push_back(std::move(block));
   } else {
     stats_.reserved -= bytes;
-    source_.release({&address, 1});
+    source_.release({&block.address, 1});
   }
 }
 
@@ -114,12 +127,16 @@ void MemoryPool::release_unused() {
 }
 
 void MemoryPool::release_unused_locked() {
-  std::vector<void*> blocks;
-  for (const auto& [bytes, addresses] : unused_)
-    blocks.insert(blocks.end(), addresses.begin(), addresses.end());
+  std::vector<void*> addresses;
+  for (const auto& [bytes, blocks] : unused_) {
+    for (const Block& block : blocks) {
+      block.users.wait_since_retired();
+      addresses.push_back(block.address);
+    }
+  }
   unused_.clear();
   stats_.reserved = stats_.in_use;
-  if (!blocks.empty()) source_.release(blocks);
+  if (!addresses.empty()) source_.release(addresses);
 }
 
 void MemoryPool::fail(std::size_t bytes, bool is_over_limit) const {
@@ -131,6 +148,16 @@ void MemoryPool::fail(std::size_t bytes, bool is_over_limit) const {
                                         ? "Lower the batch size or raise the limit."
                                         : "The device itself refused: other processes may hold its memory "
                                           "(`stoker devices` lists them). Lower the batch size."));
+}
+
+void Buffer::require_sound() const {
+  for (const auto& doubt : doubts) doubt->require();
+}
+
+void Buffer::inherit_doubts(const Buffer& source) {
+  for (const auto& doubt : source.doubts) {
+    if (!doubt->has_passed() && std::ranges::count(doubts, doubt) == 0) doubts.push_back(doubt);
+  }
 }
 
 }  // namespace stoker::runtime

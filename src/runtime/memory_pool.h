@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/stream.h"
 #include "stoker/memory.h"
 
 namespace stoker::runtime {
@@ -34,6 +35,8 @@ class MemoryPool {
     bool keeps_freed_blocks;
     std::function<void*(std::size_t)> allocate;  // null when there is no room
     std::function<void(std::span<void* const>)> release;
+    /// Where blocks are kept: the stream that the calling thread will first use one on.
+    std::function<std::shared_ptr<Stream>()> stream;
   };
 
   explicit MemoryPool(Source source);
@@ -49,7 +52,13 @@ class MemoryPool {
  private:
   friend class Buffer;
 
-  void give_back(void* address, std::size_t bytes);
+  struct Block {
+    void* address;
+    Users users;
+  };
+
+  void* take_unused(std::size_t bytes, const Stream& stream);
+  void give_back(Block block, std::size_t bytes);
   void release_unused_locked();
   [[noreturn]] void fail(std::size_t bytes, bool is_over_limit) const;
 
@@ -57,7 +66,7 @@ class MemoryPool {
   mutable std::mutex mutex_;
   memory::Stats stats_;
   std::string limit_text_;
-  std::map<std::size_t, std::vector<void*>> unused_;
+  std::map<std::size_t, std::vector<Block>> unused_;
 };
 
 /// Memory on a device. Only the backend that allocated it may look behind the address.
@@ -68,13 +77,21 @@ class Buffer {
   /// Someone else's memory.
   Buffer(void* address, std::shared_ptr<void> owner) : address_(address), owner_(std::move(owner)) {}
   ~Buffer() {
-    if (!is_borrowed()) pool_->give_back(address_, bytes_);
+    if (!is_borrowed()) pool_->give_back({address_, std::move(users)}, bytes_);
   }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
   void* address() const { return address_; }
   bool is_borrowed() const { return pool_ == nullptr; }
+
+  /// Throws if a check that its values depend on has failed. It waits for those checks.
+  void require_sound() const;
+  /// For a new buffer: it is only as sound as `source`.
+  void inherit_doubts(const Buffer& source);
+
+  mutable Users users;
+  std::vector<std::shared_ptr<Verdict>> doubts;
 
  private:
   MemoryPool* pool_ = nullptr;

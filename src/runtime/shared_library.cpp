@@ -7,14 +7,14 @@
 
 namespace stoker::runtime {
 
-SharedLibrary::SharedLibrary(std::string file, const std::vector<std::string>& folders)
+SharedLibrary::SharedLibrary(std::string file, const std::vector<std::string>& folders, Symbols symbols)
     : path_(std::move(file)) {
-  constexpr int kMode = RTLD_NOW | RTLD_LOCAL;
-  handle_ = dlopen(path_.c_str(), kMode);
+  const int mode = RTLD_NOW | (symbols == Symbols::Global ? RTLD_GLOBAL : RTLD_LOCAL);
+  handle_ = dlopen(path_.c_str(), mode);
   failure_ = text(path_, " was not found on the system's library path (LD_LIBRARY_PATH, ldconfig)");
   for (auto folder = folders.begin(); handle_ == nullptr && folder != folders.end(); ++folder) {
     const std::string candidate = text(*folder, "/", path_);
-    handle_ = dlopen(candidate.c_str(), kMode);
+    handle_ = dlopen(candidate.c_str(), mode);
     failure_ += text(", nor in ", *folder);
     if (handle_ == nullptr && access(candidate.c_str(), F_OK) == 0)
       failure_ += text(" (", dlerror(), ")");  // NOLINT(concurrency-mt-unsafe)

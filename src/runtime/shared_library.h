@@ -1,6 +1,7 @@
 // Loads vendors' libraries at run time, so that one build serves machines with and without them.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,10 @@ namespace stoker::runtime {
 /// Never unloaded.
 class SharedLibrary {
  public:
+  enum class Symbols : std::uint8_t { Local, Global };
+
   /// Tries the system's search path, then each of `folders`.
-  SharedLibrary(std::string file, const std::vector<std::string>& folders);
+  SharedLibrary(std::string file, const std::vector<std::string>& folders, Symbols symbols = Symbols::Local);
 
   explicit operator bool() const { return handle_ != nullptr && missing_.empty(); }
   /// The file that was loaded.

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
+#include <vector>
 
 namespace stoker::runtime {
 namespace {
@@ -66,16 +68,6 @@ class alignas(kApart) Beacon {
 
 class ThreadPool {
  public:
-  /// Never destroyed, so that exit does not wait for its threads. A forked child has none of
-  /// those threads, and starts a pool of its own.
-  static ThreadPool& instance() {
-    static ThreadPool* pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { pool = new ThreadPool; });
-      return new ThreadPool;
-    }();
-    return *pool;
-  }
-
   bool try_run(int size, FunctionRef<void(const Teammate&)> work) {
     const std::unique_lock lock(in_use_, std::try_to_lock);
     if (!lock) return false;
@@ -132,12 +124,49 @@ class ThreadPool {
   std::deque<Worker> workers_;
 };
 
+namespace {
+
+struct Pools {
+  ThreadPool shared;
+  std::mutex mutex;
+  std::vector<ThreadPool*> spare;
+};
+
+/// Never destroyed, so that exit does not wait for their threads. A forked child has none of those
+/// threads, and starts pools of its own.
+Pools& pools() {
+  static Pools* all = [] {
+    pthread_atfork(nullptr, nullptr, [] { all = new Pools; });
+    return new Pools;
+  }();
+  return *all;
+}
+
+thread_local const OwnTeam* own_team = nullptr;
+
+}  // namespace
+
 void Teammate::meet() const {
   if (team_size_ > 1) pool_->meet(team_size_);
 }
 
 void run_team(int size, FunctionRef<void(const Teammate&)> work) {
-  if (size <= 1 || !ThreadPool::instance().try_run(size, work)) work(Teammate(nullptr, 0, 1));
+  if (own_team != nullptr) size = std::min(size, own_team->size_);
+  if (size <= 1 || !(own_team != nullptr ? *own_team->pool_ : pools().shared).try_run(size, work))
+    work(Teammate(nullptr, 0, 1));
+}
+
+OwnTeam::OwnTeam(int size) : size_(size), outer_(std::exchange(own_team, this)) {
+  const std::scoped_lock lock(pools().mutex);
+  if (pools().spare.empty()) pools().spare.push_back(new ThreadPool);
+  pool_ = pools().spare.back();
+  pools().spare.pop_back();
+}
+
+OwnTeam::~OwnTeam() {
+  own_team = outer_;
+  const std::scoped_lock lock(pools().mutex);
+  pools().spare.push_back(pool_);
 }
 
 }  // namespace stoker::runtime

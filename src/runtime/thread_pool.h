@@ -28,4 +28,20 @@ class Teammate {
 /// While another team is at work its cores are taken, so the caller then works alone.
 void run_team(int size, FunctionRef<void(const Teammate&)> work);
 
+/// While it lives, this thread's teams have threads of their own, and at most `size` with the caller.
+class OwnTeam {
+ public:
+  explicit OwnTeam(int size);
+  ~OwnTeam();
+  OwnTeam(const OwnTeam&) = delete;
+  OwnTeam& operator=(const OwnTeam&) = delete;
+
+ private:
+  friend void run_team(int size, FunctionRef<void(const Teammate&)> work);
+
+  int size_;
+  ThreadPool* pool_;
+  const OwnTeam* outer_;
+};
+
 }  // namespace stoker::runtime

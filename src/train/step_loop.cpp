@@ -1,9 +1,11 @@
 #include "stoker/step_loop.h"
 
+#include <algorithm>
 #include <chrono>
+#include <deque>
 
 #include "array/embedder.h"
-#include "array/program_state.h"
+#include "array/replicated_program.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 
@@ -12,22 +14,52 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// A program with the arrays that its batches and outputs pass through.
+/// A program, or a replica's part of one, with the arrays that its batches and outputs pass through.
+struct Part {
+  detail::ProgramState* program;
+  Arrays batch = detail::allocate_arrays(program->backend(), program->inputs());
+  Arrays outputs = detail::allocate_arrays(program->backend(), program->outputs());
+};
+
 struct Step {
   Program program;
-  Arrays batch;
-  Arrays outputs;
+  detail::ReplicatedProgram* replicated = detail::ReplicatedProgram::of(program);
+  std::vector<Part> parts;
 
   Step(const StepLoop::Compiler& compiler, const std::vector<ArraySpec>& specs) : program(compiler(specs)) {
     if (program.input_specs() != specs)
       throw ValueError(
           text("the step was compiled for ", program.input_specs(), " but the feed gives ", specs));
-    runtime::Backend& backend = detail::ProgramState::of(program).backend();
-    for (const ArraySpec& spec : specs) batch.push_back(detail::allocate_array(backend, spec));
-    for (const ArraySpec& spec : program.output_specs())
-      outputs.push_back(detail::allocate_array(backend, spec));
+    if (replicated == nullptr) {
+      parts.push_back({&detail::ProgramState::of(program)});
+      return;
+    }
+    for (const auto& part : replicated->parts()) parts.push_back({part.get()});
+  }
+
+  std::span<const Array> outputs() const {
+    return std::span(parts[0].outputs).last(program.output_specs().size());
+  }
+
+  std::vector<runtime::Backend*> devices() const {
+    std::vector<runtime::Backend*> backends;
+    for (const Part& part : parts) backends.push_back(&part.program->backend());
+    return backends;
   }
 };
+
+/// What takes one device through the feed.
+struct Walker {
+  runtime::BatchReader reader;
+  std::unique_ptr<runtime::Loop> loop;
+
+  Walker(const Feed& feed, const compiler::Share& share, runtime::Backend& device)
+      : reader(feed, share.part, share.parts), loop(device.make_loop(reader)) {}
+};
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 ArraySpec with_rows(const ArraySpec& spec) {
   return {spec.dtype, spec.shape.empty() ? Shape{1} : spec.shape};
@@ -37,47 +69,83 @@ ArraySpec with_rows(const ArraySpec& spec) {
 
 class StepLoop::State {
  public:
-  State(const Feed& feed, const Compiler& compiler)
-      : reader(feed), first_row(feed.first_row), full(compiler, reader.specs_of(0)) {
+  State(Feed feed, const Compiler& compiler) : reader(feed), full(compiler, reader.specs_of(0)) {
     const std::int64_t last = reader.batches() - 1;
     if (reader.rows_in(last) != reader.rows_in(0)) ragged.emplace(compiler, reader.specs_of(last));
-    runtime::Backend& backend = detail::ProgramState::of(full.program).backend();
-    if (ragged && &detail::ProgramState::of(ragged->program).backend() != &backend)
+    if (ragged && ragged->devices() != full.devices())
       throw ValueError("the step was compiled for two devices. Compile it in one device scope.");
-    loop = backend.make_loop(reader);
+    if (full.replicated != nullptr) {
+      feed.seed = full.replicated->agreed_seed(feed.seed);
+      reader = runtime::BatchReader(feed);
+    }
+    for (int i = 0; i < std::ssize(full.parts); ++i)
+      walkers.emplace_back(feed,
+                           full.replicated != nullptr ? full.replicated->share_of(i) : compiler::Share{},
+                           *full.devices()[i]);
   }
 
   std::int64_t full_batches() const { return reader.batches() - (ragged ? 1 : 0); }
 
   /// Runs `step` until `position` reaches `end` or `seconds` have passed.
   void run(const Step& step, std::int64_t end, double seconds) {
-    const detail::BoundProgram bound(detail::ProgramState::of(step.program), step.batch, step.outputs);
-    std::vector<runtime::KeptOutput> kept;
-    for (std::size_t i = 0; i < destinations.size(); ++i) {
-      const auto binding = static_cast<int>(bound.bindings().size() - 1 - destinations.size() + i);
-      kept.push_back({binding, step.outputs[i].spec().bytes(), static_cast<std::byte*>(destinations[i]),
-                      full.outputs[i].spec().bytes()});
-    }
     latest = nullptr;
     try {
-      loop->run({bound.executable(), bound.bindings(), kept, epoch, end, seconds}, position);
+      step.replicated != nullptr ? run_replicas(step, end, seconds)
+                                 : run_part(step, 0, end, seconds, position);
     } catch (const runtime::IndexCheckError& error) {
       reader.seek(epoch, position);
       if (error.rows() != std::ssize(reader.rows())) throw;
-      throw error.in_data_row(first_row + reader.rows()[error.row()]);
+      const Feed& feed = reader.feed();
+      const std::int64_t sample = reader.rows()[error.row()];
+      const bool picks_rows = feed.columns[0].window && !feed.columns[0].window->length;
+      throw error.in_data_row(feed.first_row + (picks_rows ? feed.starts[sample] : sample));
     }
     latest = &step;
   }
 
-  runtime::BatchReader reader;
-  std::int64_t first_row;
+  runtime::BatchReader reader;  // of whole batches
   Step full;
   std::optional<Step> ragged;
-  std::unique_ptr<runtime::Loop> loop;
+  std::deque<Walker> walkers;
   const Step* latest = nullptr;
   std::uint64_t epoch = 0;
   std::int64_t position = 0;
   std::vector<void*> destinations;
+
+ private:
+  void run_part(const Step& step, int number, std::int64_t end, double seconds, std::int64_t& reached) {
+    const Part& part = step.parts[number];
+    const detail::BoundProgram bound(*part.program, part.batch, part.outputs);
+    std::vector<runtime::KeptOutput> kept;
+    for (std::size_t i = 0; number == 0 && i < destinations.size(); ++i) {
+      const auto binding = static_cast<int>(bound.bindings().size() - 1 - destinations.size() + i);
+      kept.push_back({binding, step.outputs()[i].spec().bytes(), static_cast<std::byte*>(destinations[i]),
+                      full.outputs()[i].spec().bytes()});
+    }
+    walkers[number].loop->run({bound.executable(), bound.bindings(), kept, epoch, end, seconds}, reached);
+  }
+
+  /// The replicas must take the same number of steps, so that is settled before each stretch.
+  void run_replicas(const Step& step, std::int64_t end, double seconds) {
+    const auto start = Clock::now();
+    do {
+      const std::int64_t first = position;
+      std::vector<std::int64_t> reached(walkers.size(), first);
+      const std::string place = text(reader.row_count(), " ", epoch, " ", first);
+      try {
+        position += step.replicated->run(
+            end - first, seconds - seconds_since(start), place, [&](int replica, std::int64_t steps) {
+              run_part(step, replica, first + steps, std::numeric_limits<double>::infinity(),
+                       reached[replica]);
+            });
+      } catch (const std::exception&) {
+        position = std::ranges::max(reached);
+        throw;
+      }
+    } while (position < end && seconds_since(start) < seconds / 2);
+    if (&step == &full && step.replicated->is_due_for_comparison(position == full_batches()))
+      step.replicated->compare_with_one_device(reader.feed());
+  }
 };
 
 StepLoop::StepLoop(const Feed& feed, const Compiler& compiler)
@@ -108,8 +176,7 @@ std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
   const detail::LongWork work;
   const auto start = Clock::now();
   if (first < end_of_full) state_->run(state_->full, end_of_full, seconds);
-  const bool has_time =
-      position() == first || std::chrono::duration<double>(Clock::now() - start).count() < seconds;
+  const bool has_time = position() == first || seconds_since(start) < seconds;
   if (has_time && position() >= end_of_full && position() < end) state_->run(*state_->ragged, end, seconds);
   return position() - first;
 }
@@ -117,7 +184,7 @@ std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
 Arrays StepLoop::outputs() const {
   Arrays copies;
   if (state_->latest == nullptr) return copies;
-  for (const Array& output : state_->latest->outputs) {
+  for (const Array& output : state_->latest->outputs()) {
     detail::ArrayState state = detail::ArrayState::of(output);
     state.buffer = detail::copy_buffer(*state.backend, *state.backend, *state.buffer, state.spec.bytes());
     copies.push_back(detail::ArrayState::wrap(std::move(state)));

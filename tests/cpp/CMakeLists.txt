@@ -17,3 +17,9 @@ stoker_add_test(allocation_tests allocations.cpp)
 add_test(NAME opencl_tests COMMAND engine_tests --gtest_filter=OnOpenCl.*)
 set_tests_properties(opencl_tests PROPERTIES ENVIRONMENT
                      "ASAN_OPTIONS=detect_leaks=0;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels")
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+add_library(mpi_signatures OBJECT mpi_signatures.cpp)
+stoker_own_target(mpi_signatures)
+target_link_libraries(mpi_signatures PRIVATE stoker MPI::MPI_CXX)

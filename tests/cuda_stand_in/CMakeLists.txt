@@ -9,7 +9,7 @@ set(NVIDIA_WHEELS "" CACHE PATH "The folder nvidia/cu13 of NVIDIA's wheels, with
 
 # Threads are fibers that jump between stacks, which a fortified longjmp forbids.
 add_compile_options(-O2 -U_FORTIFY_SOURCE -Wall -Wextra -Wno-missing-field-initializers -Werror)
-include_directories(SYSTEM "${NVIDIA_WHEELS}/include")
+include_directories(SYSTEM "${NVIDIA_WHEELS}/include" "${NVIDIA_WHEELS}/../nccl/include")
 
 # Each has a folder of its own, so that a test can leave one out.
 function(add_stand_in name version)
@@ -23,6 +23,8 @@ add_stand_in(nvrtc 13 nvrtc.cpp)
 target_compile_definitions(nvrtc PRIVATE REAL_NVRTC_FOLDER="${NVIDIA_WHEELS}/lib")
 add_stand_in(cublas 13 cublas.cpp)
 target_link_libraries(cublas PRIVATE cuda)
+add_stand_in(nccl 2 nccl.cpp)
+target_link_libraries(nccl PRIVATE cuda)
 
 add_library(signatures OBJECT signatures.cpp)
 target_include_directories(signatures PRIVATE ../../src)

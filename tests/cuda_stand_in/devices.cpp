@@ -24,10 +24,10 @@ CUctx_st& card(CUdevice device) {
 
 void start() {
   if (machine().is_initialised) return;
-  const std::vector<int> present = numbers_in(setting("STAND_IN_CARDS", "90,90"));
+  const std::vector<int> present = numbers_in(setting("STAND_IN_CARDS", "90,90,90"));
   for (const int index : numbers_in(setting("CUDA_VISIBLE_DEVICES", "0,1,2,3"))) {
     if (index >= std::ssize(present)) break;
-    machine().cards.push_back({present[index]});
+    machine().cards.push_back({present[index], static_cast<int>(machine().cards.size())});
   }
   if (machine().cards.empty()) throw Failure{CUDA_ERROR_NO_DEVICE};
   machine().is_initialised = true;
@@ -103,6 +103,20 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return call("cuDevicePrimaryCtxRetain", [&] {
     *context = &card(device);
     if (!std::exchange(card(device).is_retained, true)) ++machine().counts["contexts"];
+  });
+}
+
+// Cards 0 and 1 are linked, and no others.
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  return call("cuDeviceCanAccessPeer",
+              [&] { *can = card(device).ordinal + card(peer).ordinal == 1 ? 1 : 0; });
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  return call("cuCtxEnablePeerAccess", [&] {
+    require(flags == 0 && peer->ordinal + current_context()->ordinal == 1, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
+            "only a linked card is made a peer");
+    if (!current_context()->peers.insert(peer).second) throw Failure{CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED};
   });
 }
 

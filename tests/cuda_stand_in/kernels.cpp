@@ -89,6 +89,7 @@ void run_grid(const CUfunc_st& function, unsigned blocks, unsigned threads,
               const std::vector<Range>& ranges) {
   count("kernel");
   ++machine().counts["kernels run"];
+  note_run("kernel " + std::to_string(function.module->context->ordinal));
   require(machine().handles.contains(function.module), CUDA_ERROR_ILLEGAL_INSTRUCTION,
           "a module must outlive its launches");
   std::vector<void*> arguments;
@@ -148,6 +149,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     for (int i = 0; i < function->parameters; ++i)
       ranges.emplace_back(context, *static_cast<CUdeviceptr*>(parameters[i]), 1);
     enqueue(stream, [=] { run_grid(*function, grid_x, block_x, ranges); });
+    note_run("queued " + std::to_string(context->ordinal));
   });
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

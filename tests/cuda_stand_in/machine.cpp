@@ -53,6 +53,11 @@ void count(const std::string& name) {
   throw Failure{result};
 }
 
+void note_run(const std::string& what) {
+  constexpr std::size_t kLongest = 1 << 20;
+  if (machine().history.size() < kLongest) machine().history += what + "\n";
+}
+
 CUresult call(const char* name, const std::function<void()>& body, bool needs_init) {
   const std::scoped_lock lock(machine().mutex);
   try {
@@ -85,4 +90,11 @@ extern "C" void stand_in_fail(const char* rule) {
 extern "C" std::int64_t stand_in_count(const char* name) {
   const std::scoped_lock lock(stand_in::machine().mutex);
   return stand_in::machine().counts[name];
+}
+
+extern "C" const char* stand_in_take_history() {
+  const std::scoped_lock lock(stand_in::machine().mutex);
+  thread_local std::string taken;
+  taken = std::exchange(stand_in::machine().history, {});
+  return taken.c_str();
 }

@@ -18,9 +18,11 @@
 // NOLINTBEGIN(readability-identifier-naming)
 struct CUctx_st {
   int capability;
+  int ordinal;
   bool is_retained = false;
   std::size_t bytes_used = 0;
   CUresult fault = CUDA_SUCCESS;
+  std::set<CUctx_st*> peers;
 };
 
 struct CUgraph_st {
@@ -42,8 +44,10 @@ struct CUstream_st {
 
 struct CUevent_st {
   CUcontext context;
+  bool is_timed;
   CUstream stream = nullptr;
   std::uint64_t position = 0;
+  std::shared_ptr<std::int64_t> kernels_before;  // the stand-in's clock, read when the stream gets there
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -75,6 +79,7 @@ struct Machine {
   std::set<CUstream> capturing;
   std::vector<CUstream> streams;  // all that were ever made
   std::map<std::string, std::int64_t> counts;
+  std::string history;
   std::map<std::string, std::pair<CUresult, std::int64_t>> planned_failures;
 };
 
@@ -84,6 +89,9 @@ std::vector<CUcontext>& context_stack();
 
 /// Counts a use of `name`, and throws if a failure is planned for it.
 void count(const std::string& name);
+
+/// Adds to the record of what has run, in order.
+void note_run(const std::string& what);
 
 /// The body of an exported function.
 CUresult call(const char* name, const std::function<void()>& body, bool needs_init = true);

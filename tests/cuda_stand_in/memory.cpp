@@ -125,8 +125,10 @@ CUresult cuMemFreeHost(void* host) {
 CUresult cuMemcpyHtoDAsync(CUdeviceptr device, const void* host, std::size_t bytes, CUstream stream) {
   return call("cuMemcpyHtoDAsync", [&] {
     const Range to(own_stream(stream).context, device, bytes);
-    if (is_pinned(host))
-      return enqueue_copy(stream, to, Range(nullptr, reinterpret_cast<std::uintptr_t>(host), bytes), bytes);
+    if (is_pinned(host)) {
+      enqueue_copy(stream, to, Range(nullptr, reinterpret_cast<std::uintptr_t>(host), bytes), bytes);
+      return enqueue(stream, [] { note_run("upload"); });
+    }
     forbid_pageable_in_capture(stream);
     enqueue(stream, [to, staged = std::string(static_cast<const char*>(host), bytes)] {
       std::memcpy(to.use(), staged.data(), staged.size());
@@ -141,6 +143,12 @@ CUresult cuMemcpyDtoHAsync(void* host, CUdeviceptr device, std::size_t bytes, CU
     // To pageable memory it "might be" synchronous, so a caller cannot count on that.
     enqueue(stream, [=] { std::memcpy(host, from.use(), bytes); });
   });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
+                           std::size_t bytes, CUstream stream) {
+  return call("cuMemcpyPeerAsync",
+              [&] { enqueue_copy(stream, {to_context, to, bytes}, {from_context, from, bytes}, bytes); });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {

@@ -1,32 +1,12 @@
 // Compiles only if Stoker's declarations pass their arguments as NVIDIA's headers do.
 #include <cuda.h>
+#include <nccl.h>
 #include <nvrtc.h>
 
-#include <type_traits>
-
+#include "../cpp/signatures.h"
 #include "backends/cuda/api.h"
 
 namespace {
-
-template <class Ours, class Theirs>
-constexpr bool passes_alike() {
-  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
-    // A handle is opaque. Any other pointer must point to alike things.
-    if constexpr (std::is_void_v<std::remove_pointer_t<Ours>>) {
-      return true;
-    } else {
-      return passes_alike<std::remove_cv_t<std::remove_pointer_t<Ours>>,
-                          std::remove_cv_t<std::remove_pointer_t<Theirs>>>();
-    }
-  } else {
-    return !std::is_pointer_v<Ours> && !std::is_pointer_v<Theirs> && sizeof(Ours) == sizeof(Theirs);
-  }
-}
-
-template <class... Ours, class Result, class... Theirs>
-constexpr bool matches(int (*)(Ours...), Result (*)(Theirs...)) {
-  return sizeof(Result) == sizeof(int) && (passes_alike<Ours, Theirs>() && ...);
-}
 
 namespace ours = stoker::cuda;
 
@@ -40,6 +20,10 @@ namespace nvrtc {
 using Api = ours::NvrtcApi;
 STOKER_NVRTC_FUNCTIONS(STOKER_CHECK)
 }  // namespace nvrtc
+namespace nccl {
+using Api = ours::NcclApi;
+STOKER_NCCL_FUNCTIONS(STOKER_CHECK)
+}  // namespace nccl
 
 static_assert(ours::kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY &&
               ours::kStubLibrary == CUDA_ERROR_STUB_LIBRARY);
@@ -51,5 +35,8 @@ static_assert(ours::kStreamNonBlocking == CU_STREAM_NON_BLOCKING &&
               ours::kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
 static_assert(ours::kEventSleeps == CU_EVENT_BLOCKING_SYNC);
 static_assert(ours::kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+static_assert(ours::kNotReady == CUDA_ERROR_NOT_READY && ours::kNcclSum == ncclSum);
+static_assert(ours::kNcclInt32 == ncclInt32 && ours::kNcclInt64 == ncclInt64);
+static_assert(ours::kNcclFloat32 == ncclFloat32 && ours::kNcclFloat64 == ncclFloat64);
 
 }  // namespace

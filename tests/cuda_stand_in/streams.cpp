@@ -95,8 +95,10 @@ CUresult cuCtxSynchronize() {
   });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
-  return call("cuEventCreate", [&] { *event = create(CUevent_st{current_context()}); });
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return call("cuEventCreate", [&] {
+    *event = create(CUevent_st{current_context(), (flags & CU_EVENT_DISABLE_TIMING) == 0});
+  });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -108,7 +110,9 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     require(live(event).context == own_stream(stream).context, CUDA_ERROR_INVALID_HANDLE,
             "an event is recorded in its own context");
     forbid_on_capturing_stream(*stream, CUDA_ERROR_NOT_SUPPORTED, "the stand-in captures one stream only");
-    *event = {event->context, stream, stream->done + stream->pending.size()};
+    const auto clock = std::make_shared<std::int64_t>();
+    if (event->is_timed) enqueue(stream, [clock] { *clock = machine().counts["kernels run"]; });
+    *event = {event->context, event->is_timed, stream, stream->done + stream->pending.size(), clock};
   });
 }
 
@@ -117,6 +121,36 @@ CUresult cuEventSynchronize(CUevent event) {
     forbid_during_capture();
     if (live(event).stream != nullptr) run_until(event->stream, event->position);
     rethrow_fault(event->context);
+  });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  return call("cuStreamQuery", [&] {
+    forbid_on_capturing_stream(own_stream(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                               "no asking about a stream that is capturing");
+    if (!stream->pending.empty()) throw Failure{CUDA_ERROR_NOT_READY};
+  });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return call("cuEventQuery", [&] {
+    rethrow_fault(live(event).context);
+    if (event->stream != nullptr && event->stream->done < event->position)
+      throw Failure{CUDA_ERROR_NOT_READY};
+  });
+}
+
+// The symbol that CUDA 12's drivers have too. A kernel takes a millisecond.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return call("cuEventElapsedTime", [&] {
+    for (CUevent event : {start, end}) {
+      require(live(event).is_timed && event->stream != nullptr && event->context == end->context,
+              CUDA_ERROR_INVALID_HANDLE, "events are timed, recorded, and of one context");
+      require(event->stream->done >= event->position, CUDA_ERROR_NOT_READY,
+              "events are done before they are timed");
+    }
+    *milliseconds = static_cast<float>(*end->kernels_before - *start->kernels_before);
   });
 }
 

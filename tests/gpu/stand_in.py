@@ -7,17 +7,23 @@ from pathlib import Path
 from processes import run_python
 
 BUILD = Path(__file__).resolve().parents[2] / "build/stand_in"
-LIBRARIES = {"cuda": "libcuda.so.1", "nvrtc": "libnvrtc.so.13", "cublas": "libcublas.so.13"}
+LIBRARIES = {"cuda": "libcuda.so.1", "nvrtc": "libnvrtc.so.13", "cublas": "libcublas.so.13", "nccl": "libnccl.so.2"}
 
 (BUILD / "kernels").mkdir(exist_ok=True)
 os.environ["STAND_IN_FOLDER"] = str(BUILD / "kernels")
 # Once loaded, they answer to their names ahead of any real library.
 driver, *_ = (ctypes.CDLL(BUILD / folder / file) for folder, file in LIBRARIES.items())
 driver.stand_in_count.restype = ctypes.c_int64
+driver.stand_in_take_history.restype = ctypes.c_char_p
 
 
 def count(name):
     return driver.stand_in_count(name.encode())
+
+
+def history():
+    """What has been queued and has run since the last call, in order."""
+    return driver.stand_in_take_history().decode().splitlines()
 
 
 def fail(function, error, after=0):

@@ -41,6 +41,7 @@ if __name__ == "__main__":
     import tensorflow as tf
 
     sk.GradientTape = tf.GradientTape  # the only change
+    tf.config.run_functions_eagerly(True)  # or the fixed random numbers would not know the batch's size
     Path(sys.argv[1]).write_bytes(
         pickle.dumps({make.__name__: updates(make)[0] for make in (adversarial, wgan_gp)})
     )

@@ -67,7 +67,7 @@ class ArrayBatches(Batches):
         return compiled.program
 
     def _make_loop(self, step: Step) -> None:
-        columns = [(column.parts, column.dtype, column.window) for column in self._data.columns]
+        columns = [(column.parts, column.dtype, column.window, column.copies) for column in self._data.columns]
         compiler = functools.partial(self._compile, step)
         self._step, self._is_eager = None, step.is_eager
         self._loop = _core.StepLoop(

@@ -11,6 +11,7 @@ import numpy as np
 from keras.src.backend.config import floatx
 from keras.src.trainers.data_adapters.data_adapter_utils import pack_x_y_sample_weight
 
+from stoker._core import DeviceCopies, Window
 from stoker._trees import Structure, flatten
 from stoker.keras_backend.columns import Column, to_column
 
@@ -28,7 +29,7 @@ def is_array_data(x: Any) -> bool:
         return all(is_array_data(item) for item in x.values())
     if isinstance(x, list | tuple):
         return _is_plain(x) or all(item is None or is_array_data(item) for item in x)
-    return hasattr(x, "__array__")
+    return hasattr(x, "__array__") or isinstance(x, ArrayData)
 
 
 def _to_columns(value: Any, name: str, expected: int | None) -> Any:
@@ -84,17 +85,31 @@ class ArrayData:
     def rows(self) -> int:
         return self.columns[0].shape[0] if self.starts is None else len(self.starts)
 
-    def split(self, validation_split: float) -> tuple["ArrayData", "ArrayData"]:
+    def validation_cut(self, validation_split: float) -> int:
         cut = math.floor(self.rows * (1 - validation_split))
         if not 0 < cut < self.rows:
             raise ValueError(
                 f"validation_split={validation_split} leaves no rows on one side of the {self.rows} given. "
                 "Give more data, or a fraction further from 0 and 1."
             )
+        return cut
+
+    def split(self, validation_split: float) -> tuple["ArrayData", "ArrayData"]:
+        cut = self.validation_cut(validation_split)
         return (
             dataclasses.replace(self, columns=[column[:cut] for column in self.columns]),
             dataclasses.replace(self, columns=[column[cut:] for column in self.columns], first_row=cut),
         )
+
+    def at(self, rows: np.ndarray) -> "ArrayData":
+        """Those rows, with nothing copied."""
+        columns = [dataclasses.replace(column, window=Window(0, None, 1)) for column in self.columns]
+        return dataclasses.replace(self, columns=columns, starts=np.ascontiguousarray(rows, np.int64))
+
+    def shared(self) -> "ArrayData":
+        """All the loops that read it have one copy on a GPU."""
+        columns = [dataclasses.replace(column, copies=DeviceCopies()) for column in self.columns]
+        return dataclasses.replace(self, columns=columns)
 
     def on_host(self) -> "ArrayData":
         columns = [dataclasses.replace(c, parts=list(map(np.asarray, c.parts))) for c in self.columns]
@@ -110,6 +125,8 @@ class ArrayData:
 def to_array_data(
     model: Any, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None
 ) -> ArrayData:
+    if isinstance(x, ArrayData):
+        return x
     if x is None:
         raise ValueError("x is None: pass the model's inputs.")
     x = _to_columns(x, "x", _count(model, "_inputs"))

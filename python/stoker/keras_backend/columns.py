@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from keras.src.backend.config import floatx
 
-from stoker._core import Array, Window, ops
+from stoker._core import Array, DeviceCopies, Window, ops
 from stoker._warnings import PerformanceWarning
 
 # Up to this size, an array whose rows are scattered is copied once so that they are not.
@@ -22,6 +22,7 @@ class Column:
     parts: list[Any]
     dtype: str
     window: Window | None = None  # of a series, whose rows are not the samples
+    copies: DeviceCopies | None = None  # where several loops share it
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -45,6 +46,8 @@ class Column:
 
     def ready_for_shuffling(self, name: str) -> "Column":
         """Shuffled rows are read one by one, which is slow if each is spread over the whole array."""
+        if self.copies is not None:  # seen to already
+            return self
         first = self.parts[0]
         inner_strides = [
             abs(s) for s, extent in zip(first.strides[1:], first.shape[1:], strict=True) if extent > 1

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-from keras.src.callbacks import BackupAndRestore, CallbackList, ModelCheckpoint, ProgbarLogger
+from keras.src.callbacks import BackupAndRestore, Callback, CallbackList, ModelCheckpoint, ProgbarLogger
 from keras.src.utils.python_utils import is_default
 
 from stoker import _core
@@ -20,6 +20,13 @@ _SLICE_SECONDS = 0.05
 _SAVING_HOOKS = (ModelCheckpoint.on_train_batch_end, BackupAndRestore.on_train_batch_end)
 
 
+class NativeCallback(Callback):
+    """Its batch hooks are called whenever the engine returns, which it does at least when they are due."""
+
+    def _steps_until_due(self) -> int:
+        return sys.maxsize
+
+
 def _listeners(callbacks: Any, mode: Mode) -> tuple[bool, list[Any]]:
     """Whether any callback wants every batch, and those that save every so many."""
     if type(callbacks) is not CallbackList:
@@ -32,13 +39,15 @@ def _listeners(callbacks: Any, mode: Mode) -> tuple[bool, list[Any]]:
         for hook in (getattr(callback, name) for name in hooks):
             if getattr(hook, "__func__", None) in _SAVING_HOOKS:
                 savers += [callback] if callback.save_freq != "epoch" else []
+            elif isinstance(callback, NativeCallback):
+                savers.append(callback)
             elif not is_default(hook) and type(callback) is not ProgbarLogger:
                 return True, []
     return False, savers
 
 
 def _steps_until_a_save(savers: list[Any]) -> int:
-    due = (saver.save_freq - saver._batches_seen_since_last_saving for saver in savers)
+    due = (saver._steps_until_due() if isinstance(saver, NativeCallback) else saver.save_freq - saver._batches_seen_since_last_saving for saver in savers)
     return max(min(due, default=sys.maxsize), 1)
 
 

@@ -14,6 +14,7 @@ from stoker._programs import Compiled, Programs
 from stoker._states import carried_states
 from stoker._trees import Structure, flatten_arrays
 from stoker._warnings import PerformanceWarning
+from stoker.keras_backend import distribution_lib
 from stoker.keras_backend.control_flow import is_stepping
 from stoker.keras_backend.core import Variable
 
@@ -53,11 +54,12 @@ def _who_looked(error: BaseException, model: Any) -> str:
 
 
 class Step:
-    def __init__(self, model: Any, function: Callable[[Any], Any]) -> None:
+    def __init__(self, model: Any, function: Callable[[Any], Any], replicas: _core.Replicas | None) -> None:
         self._model = model
         self._function = function
         self.latest: _core.Program | None = None  # for the first batch of the latest loop
-        self._programs = Programs(self._traced)
+        self._programs = Programs(self._traced, replicas)
+        self._is_replicated = replicas is not None
         self.is_eager = bool(model.run_eagerly)
 
     def _traced(self, data: Any) -> Any:
@@ -88,6 +90,11 @@ class Step:
     def run(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
         if compiled := self.compiled(structure, _core.specs_of(arrays)):
             return compiled.program(arrays), compiled.outputs
+        if self._is_replicated:
+            raise NotImplementedError(
+                "This step runs eagerly, op by op, and only a compiled step can be shared among devices. "
+                "Debug it with keras.distribution.set_distribution(None)."
+            )
         token = is_stepping.set(True)
         try:
             return flatten_arrays(self._function(structure.unflatten(arrays)))
@@ -109,15 +116,17 @@ class StepFunction:
             model.reset_metrics()
             return function(data)
 
-        self.in_loop = Step(model, after_resets)
-        self.alone = Step(model, from_fresh_metrics)
+        replicas = distribution_lib.replicas_for(distribution_lib.current(), function == model.predict_step)
+        self.in_loop = Step(model, after_resets, replicas)
+        self.alone = Step(model, from_fresh_metrics, replicas)
         self.shortcuts: dict[Hashable, tuple[_core.Program, Callable[[list[Any]], Any]]] = {}
         self._model = model
         self._built_in = self._settings(), self._weights()
         self._checked_at = Variable.changes
 
-    def _settings(self) -> tuple[int, bool]:
-        return id(getattr(self._model, "optimizer", None)), bool(self._model.run_eagerly)
+    def _settings(self) -> tuple[int, bool, Any]:
+        optimizer = getattr(self._model, "optimizer", None)
+        return id(optimizer), bool(self._model.run_eagerly), distribution_lib.current()
 
     def _weights(self) -> list[list[int]]:
         return [

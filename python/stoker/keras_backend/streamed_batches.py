@@ -4,10 +4,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from keras.src.distribution import set_distribution
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 from stoker import _core
 from stoker._trees import flatten_arrays
+from stoker.keras_backend import distribution_lib
 from stoker.keras_backend.batches import Batches
 from stoker.keras_backend.steps import Outputs, Step
 
@@ -19,7 +21,14 @@ class StreamedBatches(Batches):
     """The next batch is made on the caller's thread, while another runs the step."""
 
     def __init__(self, **arguments: Any) -> None:
-        self._iterator = EpochIterator(**arguments)
+        distribution_lib.shuffle_alike()
+        # The engine takes each rank's share of a batch, so Keras is not to.
+        distribution = distribution_lib.current()
+        set_distribution(None)
+        try:
+            self._iterator = EpochIterator(**arguments)
+        finally:
+            set_distribution(distribution)
         self._sidecar: _core.Sidecar | None = None
 
     @property

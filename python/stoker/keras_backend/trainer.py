@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from keras.src import backend, optimizers
+from keras.src import backend, optimizers, tree
 from keras.src.backend import config
 from keras.src.callbacks import CallbackList
 from keras.src.random.seed_generator import make_default_seed
@@ -21,7 +21,9 @@ from stoker._trees import flatten
 from stoker.keras_backend.array_batches import ArrayBatches
 from stoker.keras_backend.array_data import ArrayData, is_array_data, to_array_data
 from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.distribution_lib import is_follower
 from stoker.keras_backend.epochs import run_epoch
+from stoker.keras_backend.ranks import followers_callbacks
 from stoker.keras_backend.single_batches import run_batch
 from stoker.keras_backend.steps import Step, StepFunction
 from stoker.keras_backend.streamed_batches import StreamedBatches
@@ -245,7 +247,7 @@ class StokerTrainer(Trainer):
             raise
         except ValueError as error:
             x, y, _ = unpack_x_y_sample_weight(batch)
-            given = [[tuple(leaf.shape) for leaf in flatten(tree)[0]] for tree in (x, y)]
+            given = [[tuple(leaf.shape) for leaf in flatten(nest)[0]] for nest in (x, y)]
             error.add_note(
                 f"A batch of x has shapes {given[0]}, and of y {given[1]}. They must fit the model."
             )
@@ -290,6 +292,8 @@ class StokerTrainer(Trainer):
     ) -> Any:
         if isinstance(callbacks, CallbackList):
             return callbacks
+        if is_follower():
+            callbacks, verbose = followers_callbacks(tree.flatten(callbacks) if callbacks else []), 0
         return CallbackList(
             callbacks,
             add_progbar=verbose != 0,
@@ -299,6 +303,11 @@ class StokerTrainer(Trainer):
             model=self,
             **options,
         )
+
+    def _prepare_to_fit(self, x: Any, batch_size: int | None) -> None:
+        """For sk.fit_many."""
+        self._assert_compile_called("fit")
+        self._build_for(self._batches(x, None, None, batch_size, None).example, "train_step")
 
     def _training_program(self, x: Any, y: Any, batch_size: int | None) -> _core.Program:
         """For sk.inspect."""

@@ -23,9 +23,10 @@ class WindowBatches(ArrayBatches):
     def __init__(
         self, windows: Windows, steps: Any, shuffles_batches: bool, class_weight: Any, seed: int
     ) -> None:
+        shared = getattr(windows, "_device_copies", [None] * len(windows._windows))
         columns = [
-            Column([values], _series.dtype_for(values), window)
-            for values, window in zip(windows._series.arrays, windows._windows, strict=True)
+            Column([values], _series.dtype_for(values), window, copies)
+            for values, window, copies in zip(windows._series.arrays, windows._windows, shared, strict=True)
         ]
         if (weights := windows._sample_weights()) is not None:
             columns.append(Column([weights], "float32"))

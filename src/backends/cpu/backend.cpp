@@ -12,6 +12,8 @@
 namespace stoker::cpu {
 namespace {
 
+thread_local std::shared_ptr<runtime::Stream> chosen_stream;
+
 std::string processor_model() {
   std::ifstream description("/proc/cpuinfo");
   for (std::string line; std::getline(description, line);) {
@@ -53,6 +55,10 @@ void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to)
 void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) {
   download(from, bytes, to.address());
 }
+
+std::shared_ptr<runtime::Stream> Backend::stream() { return chosen_stream ? chosen_stream : default_stream_; }
+
+void Backend::use(std::shared_ptr<runtime::Stream> stream) { chosen_stream = std::move(stream); }
 
 bool Backend::claims(const ir::Node& composite) const {
   const ArraySpec& result = composite.results.empty() ? composite.spec : composite.results[0];

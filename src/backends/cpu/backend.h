@@ -21,6 +21,10 @@ class Backend final : public runtime::Backend {
   void upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) override;
   void download(const runtime::Buffer& from, std::size_t bytes, void* to) override;
   void copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) override;
+  std::shared_ptr<runtime::Stream> make_stream() override { return std::make_shared<runtime::Stream>(); }
+  std::shared_ptr<runtime::Stream> default_stream() override { return default_stream_; }
+  std::shared_ptr<runtime::Stream> stream() override;
+  void use(std::shared_ptr<runtime::Stream> stream) override;
   void synchronize() override {}
   bool claims(const ir::Node& composite) const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
@@ -29,6 +33,7 @@ class Backend final : public runtime::Backend {
  private:
   DeviceInfo info_;
   runtime::MemoryPool memory_;
+  std::shared_ptr<runtime::Stream> default_stream_ = std::make_shared<runtime::Stream>();
   std::atomic<int> threads_{1};
   std::atomic<const SimdKernels*> simd_{nullptr};
 };

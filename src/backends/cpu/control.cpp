@@ -77,12 +77,20 @@ class Control {
       case Op::While: return run_while(pointers, bindings);
       case Op::Scan: return run_scan(pointers, bindings);
       default:
+        if (node_.call->run_in_place) return run_in_place(all);
         return node_.call->run_on_host(all.first(inputs_.size()),
                                        all.subspan(inputs_.size(), results_.size()));
     }
   }
 
  private:
+  void run_in_place(Bindings pointers) const {
+    std::vector<ir::Place> places;
+    for (void* pointer : pointers) places.push_back({pointer});
+    node_.call->run_in_place(std::span(places).first(inputs_.size()),
+                             std::span(places).subspan(inputs_.size(), results_.size()));
+  }
+
   void run_body(Pointers& pointers, Bindings bindings, std::int64_t iteration) const {
     const std::vector<Address>& next = iteration % 2 == 0 ? results_ : spares_;
     for (std::size_t i = 0; i < spares_.size(); ++i) pointers[inputs_.size() + i] = next[i].in(bindings);
@@ -138,7 +146,7 @@ class Control {
 }  // namespace
 
 Job control_job(const compiler::Kernel& kernel, JobContext& context) {
-  if (kernel.node->call && !kernel.node->call->run_on_host)
+  if (kernel.node->call && !kernel.node->call->run_on_host && !kernel.node->call->run_in_place)
     throw NotImplementedError(
         text("the kernel '", kernel.node->label, "' has no form for the CPU. Give it cpu=, or use a GPU."));
   Job job = context.job_for(kernel);

@@ -16,6 +16,7 @@ using Address = unsigned long long;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kStubLibrary = 34;
 inline constexpr Result kNoDevice = 100;
+inline constexpr Result kNotReady = 600;
 inline constexpr Result kSystemDriverMismatch = 803;
 inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
@@ -23,6 +24,11 @@ inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventSleeps = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kCaptureThreadLocal = 1;
+inline constexpr int kNcclSum = 0;
+inline constexpr int kNcclInt32 = 2;
+inline constexpr int kNcclInt64 = 4;
+inline constexpr int kNcclFloat32 = 7;
+inline constexpr int kNcclFloat64 = 8;
 
 // (our name, the exported symbol, parameters)
 #define STOKER_CUDA_DRIVER_FUNCTIONS(X)                                                                   \
@@ -46,6 +52,10 @@ inline constexpr int kCaptureThreadLocal = 1;
   X(copy_to_device, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle)                      \
   X(copy_to_host, cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, Handle)                              \
   X(copy_on_device, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, Handle)                          \
+  X(copy_from_peer, cuMemcpyPeerAsync, Address, Handle, Address, Handle, std::size_t, Handle)             \
+  X(can_reach_peer, cuDeviceCanAccessPeer, int*, int, int)                                                \
+  X(reach_peer, cuCtxEnablePeerAccess, Handle, unsigned)                                                  \
+  X(query_stream, cuStreamQuery, Handle)                                                                  \
   X(create_stream, cuStreamCreate, Handle*, unsigned)                                                     \
   X(destroy_stream, cuStreamDestroy_v2, Handle)                                                           \
   X(synchronize_stream, cuStreamSynchronize, Handle)                                                      \
@@ -54,6 +64,8 @@ inline constexpr int kCaptureThreadLocal = 1;
   X(create_event, cuEventCreate, Handle*, unsigned)                                                       \
   X(record_event, cuEventRecord, Handle, Handle)                                                          \
   X(synchronize_event, cuEventSynchronize, Handle)                                                        \
+  X(query_event, cuEventQuery, Handle)                                                                    \
+  X(milliseconds_between, cuEventElapsedTime, float*, Handle, Handle)                                     \
   X(destroy_event, cuEventDestroy_v2, Handle)                                                             \
   X(load_module, cuModuleLoadData, Handle*, const void*)                                                  \
   X(unload_module, cuModuleUnload, Handle)                                                                \
@@ -90,6 +102,13 @@ inline constexpr int kCaptureThreadLocal = 1;
   X(multiply, cublasSgemmStridedBatched, Handle, int, int, int, int, int, const float*, const float*, int, \
     long long, const float*, int, long long, const float*, float*, int, long long, int)
 
+#define STOKER_NCCL_FUNCTIONS(X)                       \
+  X(create, ncclCommInitAll, Handle*, int, const int*) \
+  X(destroy, ncclCommDestroy, Handle)                  \
+  X(begin_group, ncclGroupStart, void)                 \
+  X(end_group, ncclGroupEnd, void)                     \
+  X(all_reduce, ncclAllReduce, const void*, void*, std::size_t, int, int, Handle, Handle)
+
 #define STOKER_DECLARE(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
 
 struct DriverApi {
@@ -110,6 +129,13 @@ struct CublasApi {
   explicit CublasApi(int major);
   runtime::SharedLibrary library;
   STOKER_CUBLAS_FUNCTIONS(STOKER_DECLARE)
+};
+
+struct NcclApi {
+  NcclApi();
+  runtime::SharedLibrary library;
+  STOKER_NCCL_FUNCTIONS(STOKER_DECLARE)
+  const char* (*error_text)(Result) = nullptr;
 };
 
 #undef STOKER_DECLARE

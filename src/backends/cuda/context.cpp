@@ -37,8 +37,23 @@ Handle& Context::recording_stream() {
 }
 
 Handle Context::stream(gpu::Queue queue) const {
-  return queue == gpu::Queue::Compute && recording_stream() != nullptr ? recording_stream()
-                                                                       : streams_[static_cast<int>(queue)];
+  if (queue == gpu::Queue::Compute) {
+    for (Handle chosen : {recording_stream(), owner_.chosen_queue()}) {
+      if (chosen != nullptr) return chosen;
+    }
+  }
+  return streams_[static_cast<int>(queue)];
+}
+
+void Context::reach(Context& peer) {
+  Handle other = peer.handle();
+  const Entered entered(*this);
+  const std::scoped_lock lock(mutex_);
+  int is_linked = 0;
+  // It may be on already, or be refused. The driver then stages the copies by itself.
+  if (reached_.insert(&peer).second && api_.can_reach_peer(&is_linked, device_, peer.device_) == 0 &&
+      is_linked != 0)
+    api_.reach_peer(other, 0);
 }
 
 void Context::check(Result result, std::string_view action) const {

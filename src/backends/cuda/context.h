@@ -3,6 +3,7 @@
 
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "backends/cuda/api.h"
 #include "backends/gpu/driver.h"
@@ -13,8 +14,8 @@ namespace stoker::cuda {
 /// Retained at first use, since a context takes hundreds of megabytes of the card.
 class Context {
  public:
-  Context(const DriverApi& api, int device, std::string name)
-      : api_(api), device_(device), name_(std::move(name)) {}
+  Context(const gpu::Driver& owner, const DriverApi& api, int device, std::string name)
+      : owner_(owner), api_(api), device_(device), name_(std::move(name)) {}
 
   /// Makes the context current, and leaves the thread's own as it was afterwards.
   class Entered {
@@ -32,6 +33,11 @@ class Context {
 
   const DriverApi& api() const { return api_; }
   const std::string& name() const { return name_; }
+  int device() const { return device_; }
+  Handle handle() { return open(), context_; }
+
+  /// Lets copies from `peer` go straight across, where the cards are linked.
+  void reach(Context& peer);
 
   /// While this thread records, Compute is the stream that it records from.
   Handle stream(gpu::Queue queue) const;
@@ -45,12 +51,14 @@ class Context {
  private:
   void open();
 
+  const gpu::Driver& owner_;
   const DriverApi& api_;
   int device_;
   std::string name_;
   std::mutex mutex_;
   Handle context_ = nullptr;
   std::array<Handle, 2> streams_{};
+  std::set<const Context*> reached_;
   runtime::ForkGuard fork_guard_;
 };
 

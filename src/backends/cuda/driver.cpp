@@ -1,6 +1,7 @@
 #include "backends/cuda/driver.h"
 
 #include "backends/cuda/blas.h"
+#include "backends/cuda/nccl.h"
 #include "graph/text.h"
 #include "stoker/error.h"
 
@@ -43,11 +44,6 @@ class Module final : public gpu::Module {
                     "find a kernel");
   }
 
-  ~Module() override {
-    Context& context = module_.context();
-    context.quietly([&](const DriverApi& api) { api.synchronize_stream(context.stream(Queue::Compute)); });
-  }
-
   void launch(int kernel, std::int64_t blocks, std::span<void* const> allocations) const override {
     Context& context = module_.context();
     if (blocks > std::numeric_limits<std::int32_t>::max())
@@ -69,23 +65,38 @@ class Module final : public gpu::Module {
   std::vector<Handle> functions_;
 };
 
+bool has_finished(const Context& context, Result of_query) {
+  if (of_query != kNotReady) context.check(of_query, "finish its work");
+  return of_query == 0;
+}
+
 class Marker final : public gpu::Marker {
  public:
-  Marker(Context& context, Queue queue) : event_(context, &DriverApi::destroy_event) {
+  Marker(Context& context, Queue queue, bool is_timed) : event_(context, &DriverApi::destroy_event) {
     const Entered api(context);
-    context.check(api->create_event(&event_.handle, kEventSleeps | kEventWithoutTiming), "create an event");
+    context.check(api->create_event(&event_.handle, kEventSleeps | (is_timed ? 0 : kEventWithoutTiming)),
+                  "create an event");
     context.check(api->record_event(event_.handle, context.stream(queue)), "record an event");
+  }
+
+  bool is_done() const override {
+    return has_finished(event_.context(), Entered(event_.context())->query_event(event_.handle));
   }
 
   void wait() const override {
     event_.context().check(Entered(event_.context())->synchronize_event(event_.handle), "finish its work");
   }
 
-  void hold_back(Queue queue) const override {
-    Context& context = event_.context();
-    context.check(Entered(context)->stream_wait_event(context.stream(queue), event_.handle, 0),
-                  "order its streams");
+  double seconds_since(const gpu::Marker& earlier) const override {
+    float milliseconds = 0;
+    event_.context().check(
+        Entered(event_.context())
+            ->milliseconds_between(&milliseconds, static_cast<const Marker&>(earlier).handle(), handle()),
+        "time its work");
+    return milliseconds / 1e3;
   }
+
+  Handle handle() const { return event_.handle; }
 
  private:
   Owned event_;
@@ -149,7 +160,7 @@ class Driver final : public gpu::Driver {
   Driver(const DriverApi& api, const Compiler& compiler, Card card)
       : card_(std::move(card)),
         compiler_(compiler),
-        context_(api, card_.device, card_.info.name),
+        context_(*this, api, card_.device, card_.info.name),
         blas_(context_, compiler.major()) {}
 
   const DeviceInfo& info() const override { return card_.info; }
@@ -202,11 +213,39 @@ class Driver final : public gpu::Driver {
     finish(Queue::Compute);
   }
 
+  void read_pinned(void* to, DevicePointer from, std::size_t bytes) override {
+    if (bytes > 0)
+      context_.check(
+          Entered(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Transfer)),
+          "copy to the host");
+  }
+
   void copy(DevicePointer to, DevicePointer from, std::size_t bytes) override {
     if (bytes > 0)
       context_.check(Entered(context_)->copy_on_device(address_of(to), address_of(from), bytes,
                                                        context_.stream(Queue::Compute)),
                      "copy");
+  }
+
+  bool can_copy_from(const gpu::Driver& peer) const override { return peer.dialect() == dialect(); }
+
+  void copy_from_peer(DevicePointer to, gpu::Driver& peer, DevicePointer from, std::size_t bytes) override {
+    Context& source = static_cast<Driver&>(peer).context_;
+    context_.reach(source);
+    if (bytes > 0)
+      context_.check(
+          Entered(context_)->copy_from_peer(address_of(to), context_.handle(), address_of(from),
+                                            source.handle(), bytes, context_.stream(Queue::Compute)),
+          text("copy from ", source.name()));
+  }
+
+  std::unique_ptr<gpu::Ring> make_ring(std::span<gpu::Driver* const> drivers) override {
+    std::vector<Context*> contexts;
+    for (gpu::Driver* driver : drivers) {
+      if (!can_copy_from(*driver)) return nullptr;
+      contexts.push_back(&static_cast<Driver*>(driver)->context_);
+    }
+    return cuda::make_ring(std::move(contexts), compiler_.major());
   }
 
   std::unique_ptr<gpu::Module> compile(const std::string& source, int kernels) override {
@@ -221,13 +260,35 @@ class Driver final : public gpu::Driver {
     }
   }
 
-  std::unique_ptr<gpu::Marker> mark(Queue queue) override {
-    return std::make_unique<Marker>(context_, queue);
+  void* create_queue() override {
+    Handle stream = nullptr;
+    context_.check(Entered(context_)->create_stream(&stream, kStreamNonBlocking), "create a stream");
+    return stream;
+  }
+  void destroy_queue(void* queue) noexcept override {
+    context_.quietly([&](const DriverApi& api) { api.destroy_stream(queue); });
+  }
+  void* default_queue() override {
+    const gpu::QueueScope scope(*this, nullptr);
+    context_.handle();
+    return context_.stream(Queue::Compute);
+  }
+
+  void hold_back(Queue queue, const gpu::Marker& marker) override {
+    const auto* own = dynamic_cast<const Marker*>(&marker);
+    if (own == nullptr) return marker.wait();
+    context_.check(Entered(context_)->stream_wait_event(context_.stream(queue), own->handle(), 0),
+                   "order its streams");
+  }
+  bool is_idle() override {
+    return has_finished(context_, Entered(context_)->query_stream(context_.stream(Queue::Compute)));
   }
   void finish(Queue queue) override {
     context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
   }
-  void finish_all() override { context_.check(Entered(context_)->synchronize_context(), "finish its work"); }
+  void finish_others() override {
+    context_.check(Entered(context_)->synchronize_context(), "finish its work");
+  }
   std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override {
     return std::make_unique<Graph>(context_, work);
   }
@@ -235,6 +296,10 @@ class Driver final : public gpu::Driver {
   void multiply(const gpu::LibraryProduct& product) override { blas_.multiply(product); }
 
  private:
+  std::unique_ptr<gpu::Marker> make_marker(Queue queue, bool is_timed) override {
+    return std::make_unique<Marker>(context_, queue, is_timed);
+  }
+
   void write_on(Queue queue, DevicePointer to, const void* from, std::size_t bytes) {
     if (bytes > 0)
       context_.check(Entered(context_)->copy_to_device(address_of(to), from, bytes, context_.stream(queue)),

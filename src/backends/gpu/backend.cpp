@@ -10,10 +10,13 @@ constexpr std::size_t kLoadedModules = 512;
 /// The rest is for the driver, the display and other people.
 constexpr double kDefaultShare = 0.9;
 
+thread_local std::map<const Backend*, std::shared_ptr<Stream>> chosen_streams;
+
 }  // namespace
 
 Backend::Backend(std::unique_ptr<Driver> driver)
     : driver_(std::move(driver)),
+      default_stream_(std::make_shared<Stream>(*driver_, true)),
       memory_({.device = info().name,
                .total_bytes = info().memory_bytes,
                .default_share = kDefaultShare,
@@ -21,26 +24,80 @@ Backend::Backend(std::unique_ptr<Driver> driver)
                .allocate = [this](std::size_t bytes) { return driver_->allocate(bytes); },
                .release =
                    [this](std::span<void* const> blocks) {
-                     synchronize();
                      for (void* block : blocks) driver_->release(block);
-                   }}),
+                   },
+               .stream = [this] { return stream(); }}),
       modules_(kLoadedModules) {}
 
 void Backend::upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) {
   const auto staged = std::make_unique_for_overwrite<std::byte[]>(bytes);
   fill(staged.get());
-  driver_->write({to.address()}, staged.get(), bytes);
+  driver_->write({bind(to, true)}, staged.get(), bytes);
 }
 
 void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to) {
-  driver_->read(to, {from.address()}, bytes);
+  const auto stream = own_stream();
+  stream->naming_suspects([&] { driver_->read(to, {bind(from, false)}, bytes); });
+  from.require_sound();
+  stream->report();
 }
 
 void Backend::copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) {
-  driver_->copy({to.address()}, {from.address()}, bytes);
+  driver_->copy({bind(to, true)}, {bind(from, false)}, bytes);
 }
 
-void Backend::synchronize() { driver_->finish(Queue::Compute); }
+bool Backend::copy_from_peer(runtime::Buffer& to, runtime::Backend& peer, const runtime::Buffer& from,
+                             std::size_t bytes) {
+  Driver* source = driver_of(peer);
+  if (source == nullptr || !driver_->can_copy_from(*source)) return false;
+  driver_->copy_from_peer({bind(to, true)}, *source, {bind(from, false)}, bytes);
+  return true;
+}
+
+std::shared_ptr<runtime::Stream> Backend::make_stream() {
+  auto stream = std::make_shared<Stream>(*driver_, false);
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(other_streams_, [](const auto& other) { return other.expired(); });
+  other_streams_.push_back(stream);
+  return stream;
+}
+
+std::shared_ptr<Stream> Backend::own_stream() const {
+  return driver_->chosen_queue() == nullptr ? default_stream_ : chosen_streams.at(this);
+}
+
+void Backend::use(std::shared_ptr<runtime::Stream> stream) {
+  auto own = std::static_pointer_cast<Stream>(std::move(stream));
+  driver_->chosen_queue() = own->queue();
+  chosen_streams[this] = std::move(own);
+}
+
+void* Backend::bind(const runtime::Buffer& buffer, bool writes) {
+  buffer.users.admit(stream(), writes);
+  return buffer.address();
+}
+
+std::vector<std::shared_ptr<Stream>> Backend::live_streams() {
+  std::vector streams{default_stream_};
+  const std::scoped_lock lock(mutex_);
+  for (const auto& other : other_streams_) {
+    if (auto stream = other.lock()) streams.push_back(std::move(stream));
+  }
+  return streams;
+}
+
+void Backend::synchronize() {
+  for (const auto& stream : live_streams()) stream->drain();
+}
+
+void Backend::synchronize_with_others() {
+  synchronize();
+  driver_->finish_others();
+}
+
+void Backend::report() {
+  for (const auto& stream : live_streams()) stream->report();
+}
 
 bool Backend::claims(const ir::Node& composite) const {
   return has_attention_kernel(composite) || has_recurrence_kernel(composite);
@@ -55,6 +112,15 @@ std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) 
 }
 
 std::shared_ptr<const Module> Backend::module_for(const std::string& source, int kernels) {
+  const auto kept_while_queued = [this](std::unique_ptr<Module> module) {
+    return std::shared_ptr<const Module>(module.release(), [this](const Module* unloaded) {
+      try {
+        synchronize();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing more
+      }
+      delete unloaded;
+    });
+  };
   return modules_.find_or_make(source, [&]() -> std::shared_ptr<const Module> {
     if (!driver_->has_float64() && source.find("f64", source.find(" idx;")) != std::string::npos) {
       throw NotImplementedError(text(info().name, " (", info().model,
@@ -62,11 +128,11 @@ std::shared_ptr<const Module> Backend::module_for(const std::string& source, int
     }
     const std::string key = driver_->identity() + "\n" + source;
     if (const auto binary = runtime::read_cached(key)) {
-      if (auto module = driver_->load(*binary, kernels)) return module;
+      if (auto module = driver_->load(*binary, kernels)) return kept_while_queued(std::move(module));
     }
     auto module = driver_->compile(source, kernels);
     runtime::write_cached(key, module->binary());
-    return module;
+    return kept_while_queued(std::move(module));
   });
 }
 

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "backends/gpu/driver.h"
+#include "backends/gpu/stream.h"
 #include "runtime/backend.h"
 #include "runtime/lru_cache.h"
 
@@ -18,13 +18,23 @@ class Backend final : public runtime::Backend {
   void upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) override;
   void download(const runtime::Buffer& from, std::size_t bytes, void* to) override;
   void copy(runtime::Buffer& to, const runtime::Buffer& from, std::size_t bytes) override;
+  bool copy_from_peer(runtime::Buffer& to, runtime::Backend& peer, const runtime::Buffer& from,
+                      std::size_t bytes) override;
+  std::shared_ptr<runtime::Stream> make_stream() override;
+  std::shared_ptr<runtime::Stream> default_stream() override { return default_stream_; }
+  std::shared_ptr<runtime::Stream> stream() override { return own_stream(); }
+  void use(std::shared_ptr<runtime::Stream> stream) override;
+  void* bind(const runtime::Buffer& buffer, bool writes) override;
   void synchronize() override;
-  void synchronize_with_others() override { driver_->finish_all(); }
+  void synchronize_with_others() override;
   bool claims(const ir::Node& composite) const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 
   Driver& driver() const { return *driver_; }
+  std::shared_ptr<Stream> own_stream() const;
+  /// Throws the first failure of a check on any stream that nobody has been told of.
+  void report();
 
   /// From memory, else from the disk cache, else from the compiler.
   std::shared_ptr<const Module> module_for(const std::string& source, int kernels);
@@ -33,10 +43,21 @@ class Backend final : public runtime::Backend {
   void allow_tf32(bool allowed) { allows_tf32_ = allowed; }
 
  private:
+  std::vector<std::shared_ptr<Stream>> live_streams();
+
   std::unique_ptr<Driver> driver_;
+  std::shared_ptr<Stream> default_stream_;
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Stream>> other_streams_;
   runtime::MemoryPool memory_;
   LruCache<const Module> modules_;
   std::atomic<bool> allows_tf32_{false};
 };
+
+/// Null for the CPU.
+inline Driver* driver_of(runtime::Backend& backend) {
+  const auto* gpu = dynamic_cast<Backend*>(&backend);
+  return gpu != nullptr ? &gpu->driver() : nullptr;
+}
 
 }  // namespace stoker::gpu

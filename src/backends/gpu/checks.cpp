@@ -12,9 +12,12 @@ void Checks::reset(Driver& driver, runtime::Bindings bindings) const {
 }
 
 void Checks::rethrow(Driver& driver, runtime::Bindings bindings) const {
-  if (all.empty()) return;
+  if (!all.empty()) rethrow(driver, locate(status, bindings));
+}
+
+void Checks::rethrow(Driver& driver, DevicePointer copy_of_status) const {
   Status found{};
-  driver.read(found.data(), locate(status, bindings), sizeof(Status));
+  driver.read(found.data(), copy_of_status, sizeof(Status));
   if (found[0] == 0) return;
   const Check& check = all.at(found[0] - 1);
   throw runtime::IndexCheckError(check.node, found[1], read_as_double(&found[2], check.dtype));

@@ -23,6 +23,7 @@ struct Checks {
   void reset(Driver& driver, runtime::Bindings bindings) const;
   /// Waits for the device, if there are any checks.
   void rethrow(Driver& driver, runtime::Bindings bindings) const;
+  void rethrow(Driver& driver, DevicePointer copy_of_status) const;
 };
 
 inline DevicePointer locate(const compiler::Storage& place, runtime::Bindings bindings) {

@@ -25,7 +25,7 @@ class Control {
       case Op::Cond: return run_cond(bindings);
       case Op::While: return run_while(bindings);
       case Op::Scan: return run_scan(bindings);
-      default: return call_host(bindings);
+      default: return node_.call->run_in_place ? call_in_place(bindings) : call_host(bindings);
     }
   }
 
@@ -103,6 +103,13 @@ class Control {
     deliver(state, std::span(results_).first(layout.carried), bindings);
   }
 
+  void call_in_place(Bindings bindings) const {
+    std::vector<DevicePointer> places;
+    for (const Storage& place : joined(inputs_, results_)) places.push_back(locate(place, bindings));
+    node_.call->run_in_place(std::span(places).first(inputs_.size()),
+                             std::span(places).subspan(inputs_.size()));
+  }
+
   void call_host(Bindings bindings) const {
     std::vector<std::vector<std::byte>> arrays;
     std::vector<void*> pointers;
@@ -127,9 +134,11 @@ class Control {
 }  // namespace
 
 Task control_task(const compiler::Kernel& kernel, const TaskContext& context) {
+  const bool is_collective = kernel.node->call && kernel.node->call->run_in_place;
   return {.on_host = [control = std::make_shared<const Control>(kernel, context)](
                          Bindings bindings) { control->run(bindings); },
-          .waits_for_device = true};
+          .waits_for_device = !is_collective,
+          .can_be_recorded = false};
 }
 
 }  // namespace stoker::gpu

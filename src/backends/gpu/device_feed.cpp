@@ -32,7 +32,8 @@ else row += n;
 /// What a device holds of a feed that fits: the columns as they are, and the starts if any has a window.
 std::vector<Column> stored_columns(const Feed& feed) {
   std::vector<Column> columns;
-  for (const Column& column : feed.columns) columns.push_back({column.parts, column.dtype});
+  for (const Column& column : feed.columns)
+    columns.push_back({column.parts, column.dtype, {}, column.copies});
   if (!feed.starts.empty())
     columns.push_back({{{feed.starts.data(), {DType::Int64, {std::ssize(feed.starts)}}}}, DType::Int64});
   return columns;
@@ -53,25 +54,39 @@ DeviceFeed::DeviceFeed(Backend& backend, runtime::BatchReader& reader)
   const std::int64_t row_bytes = std::max<std::int64_t>(std::reduce(row_bytes_.begin(), row_bytes_.end()), 1);
   const std::int64_t batch_bytes = row_bytes * reader.rows_in(0);
 
+  const std::vector<Column> stored = stored_columns(reader.feed());
+  static std::mutex sharing;
+  std::unique_lock lock(sharing, std::defer_lock);
+  if (std::ranges::any_of(stored, [](const Column& column) { return column.copies != nullptr; })) lock.lock();
+  std::vector<std::shared_ptr<runtime::Buffer>> present;
+  double missing_bytes = 0;
+  for (const Column& column : stored) {
+    if (!present.emplace_back(column.copies ? column.copies->by_device[backend.info().name] : nullptr))
+      missing_bytes += bytes_of(column);
+  }
+
   // At most half of what is left, so that validation data and other processes find room too.
   const memory::Stats stats = backend.memory().stats();
   const auto allowance = static_cast<std::int64_t>(std::min(stats.limit - std::min(stats.in_use, stats.limit),
                                                             driver_.room() + stats.reserved - stats.in_use) /
                                                    2);
-  const std::vector<Column> stored = stored_columns(reader.feed());
-  is_resident_ = std::transform_reduce(stored.begin(), stored.end(), 0.0, std::plus(), bytes_of) <=
-                 static_cast<double>(allowance);
+  is_resident_ = missing_bytes <= static_cast<double>(allowance);
   group_steps_ = is_resident_ ? kMostGroupSteps
                               : std::clamp<std::int64_t>(std::min(kSlotBytes, allowance / 2) / batch_bytes, 1,
                                                          kMostGroupSteps);
   slot_rows_ = group_steps_ * reader.rows_in(0);
-  for (std::size_t i = 0; i < (is_resident_ ? stored.size() : row_bytes_.size()); ++i)
-    columns_.push_back(backend.allocate(is_resident_ ? static_cast<std::size_t>(bytes_of(stored[i]))
-                                                     : 2 * slot_rows_ * row_bytes_[i]));
+  for (std::size_t i = 0; i < (is_resident_ ? stored.size() : row_bytes_.size()); ++i) {
+    const std::size_t bytes =
+        is_resident_ ? static_cast<std::size_t>(bytes_of(stored[i])) : 2 * slot_rows_ * row_bytes_[i];
+    columns_.push_back(is_resident_ && present[i] ? present[i] : backend.allocate(bytes));
+  }
 
   // The pool's blocks may still be in use by kernels that are queued.
   for (Slot& slot : slots_) slot.used = driver_.mark(Queue::Compute);
-  for (std::size_t i = 0; is_resident_ && i < stored.size(); ++i) upload(stored[i], *columns_[i]);
+  for (std::size_t i = 0; is_resident_ && i < stored.size(); ++i) {
+    if (!present[i]) upload(stored[i], *columns_[i]);
+    if (stored[i].copies) stored[i].copies->by_device[backend.info().name] = columns_[i];
+  }
   if (is_resident_) slots_ = {};
 }
 
@@ -85,7 +100,7 @@ DeviceFeed::~DeviceFeed() {
 std::byte* DeviceFeed::reclaim(Slot& slot, std::int64_t bytes) {
   if (!slot.pinned) slot.pinned = driver_.allocate_pinned(std::max<std::int64_t>(bytes, 1));
   if (slot.copied) slot.copied->wait();
-  slot.used->hold_back(Queue::Transfer);
+  driver_.hold_back(Queue::Transfer, *slot.used);
   return slot.pinned->data();
 }
 
@@ -135,11 +150,13 @@ std::vector<void*> DeviceFeed::bindings() const {
   return addresses;
 }
 
-std::vector<Task> DeviceFeed::gather_tasks(std::int64_t rows, int first_binding) const {
+std::vector<Task> DeviceFeed::gather_tasks(std::int64_t batch, int first_binding) const {
+  const compiler::Share share = reader_.share_of(batch);
+  const std::int64_t rows = share.count();
   const Storage control{first_binding, 0, sizeof(Control)};
   const std::string find_row =
       expand(kFindRow, {{"control", pointer_to(control, "i64")},
-                        {"rows", rows},
+                        {"rows", share.rows},
                         {"by_rows", static_cast<int>(Shuffle::Rows)},
                         {"by_batches", static_cast<int>(Shuffle::Batches)},
                         {"within_batches", static_cast<int>(Shuffle::WithinBatches)}});
@@ -161,14 +178,14 @@ std::vector<Task> DeviceFeed::gather_tasks(std::int64_t rows, int first_binding)
                                   ? text("row = ", pointer_to(starts, "i64"), "[row] + ", window->offset,
                                          " + (i64)(i / ", words, " % ", length, ") * ", window->step, ";\n")
                                   : "";
-    task.cover(
-        to.bytes / word,
-        expand("const idx n = i / $sample_words;\n$find_row$to[i] = $from[row * $words + i % $words];\n",
-               {{"words", words},
-                {"sample_words", words * length},
-                {"find_row", find_row + slide},
-                {"to", pointer_to(to, type)},
-                {"from", pointer_to(from, type)}}));
+    task.cover(to.bytes / word, expand("const idx n = $first + i / $sample_words;\n$find_row$to[i] = "
+                                       "$from[row * $words + i % $words];\n",
+                                       {{"words", words},
+                                        {"first", is_resident_ ? share.first() : 0},
+                                        {"sample_words", words * length},
+                                        {"find_row", find_row + slide},
+                                        {"to", pointer_to(to, type)},
+                                        {"from", pointer_to(from, type)}}));
   }
   return tasks;
 }
@@ -182,12 +199,12 @@ std::int64_t DeviceFeed::read_counter() const {
 void DeviceFeed::begin(std::uint64_t epoch, std::int64_t first) {
   const Shuffle shuffle = is_resident_ ? reader_.feed().shuffle : Shuffle::None;
   const runtime::Permutation order(shuffle == Shuffle::Rows      ? reader_.row_count()
-                                   : shuffle == Shuffle::Batches ? reader_.row_count() / reader_.rows_in(0)
-                                                                 : reader_.rows_in(first),
+                                   : shuffle == Shuffle::Batches ? reader_.row_count() / reader_.batch_size()
+                                                                 : reader_.share_of(first).rows,
                                    0, 0);
   const Control control{0,
                         first,
-                        reader_.rows_in(0),
+                        is_resident_ ? reader_.batch_size() : reader_.rows_in(0),
                         reader_.row_count(),
                         is_resident_ ? 0 : 2 * group_steps_,
                         static_cast<std::int64_t>(shuffle),
@@ -206,7 +223,7 @@ void DeviceFeed::feed_group(std::int64_t steps, FunctionRef<void()> queue_steps)
   const std::int64_t half = groups_fed_++ % 2;
   Slot& slot = slots_[half];
   stream(slot, half * slot_rows_, steps);
-  slot.copied->hold_back(Queue::Compute);
+  driver_.hold_back(Queue::Compute, *slot.copied);
   queue_steps();
   slot.used = driver_.mark(Queue::Compute);
 }

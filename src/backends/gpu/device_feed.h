@@ -24,8 +24,8 @@ class DeviceFeed {
   /// Its buffers, which follow a plan's own bindings. The first holds the counter.
   std::vector<void*> bindings() const;
 
-  /// Tasks that fill bindings 0, 1, ... with a batch of `rows`, where bindings() start at `first_binding`.
-  std::vector<Task> gather_tasks(std::int64_t rows, int first_binding) const;
+  /// Tasks that fill bindings 0, 1, ... for steps like `batch`, where bindings() start at `first_binding`.
+  std::vector<Task> gather_tasks(std::int64_t batch, int first_binding) const;
 
   /// The steps done since `begin`, as an i64.
   static Storage counter(int first_binding) { return {first_binding, 0, 8}; }

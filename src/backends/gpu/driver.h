@@ -4,8 +4,11 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
+#include "graph/graph.h"
 #include "runtime/function_ref.h"
+#include "runtime/stream.h"
 #include "stoker/devices.h"
 #include "stoker/error.h"
 
@@ -16,15 +19,11 @@ enum class Dialect : std::uint8_t { Cuda, OpenCl };
 /// Every generated kernel runs in groups of this many threads.
 inline constexpr int kBlockThreads = 256;
 
-/// Work on a queue runs in order. All kernels use Compute, so memory that one has finished with can
-/// go to the next without a wait.
+/// Work on a queue runs in order. Compute is whichever queue the calling thread has chosen.
 enum class Queue : std::uint8_t { Compute, Transfer };
 
-/// A place in device memory. OpenCL's allocations are handles, so the offset is kept apart.
-struct DevicePointer {
-  void* allocation = nullptr;
-  std::size_t offset = 0;
-};
+using DevicePointer = ir::Place;
+using Marker = runtime::Event;
 
 class CompileError : public Error {
  public:
@@ -59,14 +58,6 @@ class Module : public Resource {
   virtual std::string binary() const = 0;
 };
 
-/// The work that a queue held when the marker was made.
-class Marker : public Resource {
- public:
-  /// Sleeps, where finishing a queue may spin.
-  virtual void wait() const = 0;
-  virtual void hold_back(Queue queue) const = 0;
-};
-
 class Recording : public Resource {
  public:
   virtual void replay() const = 0;
@@ -95,6 +86,17 @@ struct LibraryProduct {
 
 inline constexpr std::int64_t kLibraryScratchBytes = 8 << 20;
 
+/// Devices that can sum arrays among themselves.
+class Ring : public Resource {
+ public:
+  struct Part {
+    DevicePointer values, sums;
+  };
+
+  /// Queued on each device's Transfer. The dtype is an int or a float of 32 or 64 bits.
+  virtual void sum(std::span<const Part> parts, DType dtype, std::int64_t count) = 0;
+};
+
 class Driver : public Resource {
  public:
   virtual const DeviceInfo& info() const = 0;
@@ -117,17 +119,37 @@ class Driver : public Resource {
   virtual void write_pinned(DevicePointer to, const void* from, std::size_t bytes) = 0;
   /// Waits for Compute.
   virtual void read(void* to, DevicePointer from, std::size_t bytes) = 0;
+  /// Queued on Transfer, into pinned memory.
+  virtual void read_pinned(void* to, DevicePointer from, std::size_t bytes) = 0;
   virtual void copy(DevicePointer to, DevicePointer from, std::size_t bytes) = 0;
+  virtual bool can_copy_from(const Driver& /*peer*/) const { return false; }
+  virtual void copy_from_peer(DevicePointer /*to*/, Driver& /*peer*/, DevicePointer /*from*/,
+                              std::size_t /*bytes*/) {}
+  /// `drivers` are distinct, and this is the first. Null where only the host can sum for them.
+  virtual std::unique_ptr<Ring> make_ring(std::span<Driver* const> /*drivers*/) { return nullptr; }
 
   /// The kernels of `source` are named kernel_0, kernel_1, ...
   virtual std::unique_ptr<Module> compile(const std::string& source, int kernels) = 0;
   /// Null if the driver refuses the binary.
   virtual std::unique_ptr<Module> load(const std::string& binary, int kernels) = 0;
 
-  virtual std::unique_ptr<Marker> mark(Queue queue) = 0;
+  virtual void* create_queue() = 0;
+  /// Its work still gets done.
+  virtual void destroy_queue(void* queue) noexcept = 0;
+  virtual void* default_queue() = 0;
+  /// This thread's Compute: one from create_queue, or null for the default.
+  void*& chosen_queue() const;
+
+  std::unique_ptr<Marker> mark(Queue queue, bool is_timed = false) { return make_marker(queue, is_timed); }
+  /// Makes the queue's later work wait for `marker`. The host waits instead for one that the device cannot
+  /// see.
+  virtual void hold_back(Queue queue, const Marker& marker) = 0;
+  /// Has the device start on what Compute holds.
+  virtual void flush() {}
+  virtual bool is_idle() = 0;
   virtual void finish(Queue queue) = 0;
-  /// Other libraries' queues too, where they share the context.
-  virtual void finish_all() { finish(Queue::Compute); }
+  /// Other libraries' queues, where they share the context.
+  virtual void finish_others() {}
 
   /// Records, without running them, the launches and products that `work` queues. Null where the
   /// driver cannot record, and `work` is then not called.
@@ -136,6 +158,23 @@ class Driver : public Resource {
   /// Whether `multiply` may be called. Asking loads the library.
   virtual bool has_product_library() { return false; }
   virtual void multiply(const LibraryProduct& /*product*/) {}
+
+ private:
+  virtual std::unique_ptr<Marker> make_marker(Queue queue, bool is_timed) = 0;
+};
+
+/// Chooses this thread's Compute while it lives.
+class QueueScope {
+ public:
+  QueueScope(const Driver& driver, void* queue)
+      : chosen_(driver.chosen_queue()), outer_(std::exchange(chosen_, queue)) {}
+  ~QueueScope() { chosen_ = outer_; }
+  QueueScope(const QueueScope&) = delete;
+  QueueScope& operator=(const QueueScope&) = delete;
+
+ private:
+  void*& chosen_;
+  void* outer_;
 };
 
 /// What a search for one kind of device turned up.

@@ -35,6 +35,16 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
   }
 }
 
+std::string name_operations(const compiler::Plan& plan) {
+  constexpr std::size_t kLongest = 120;
+  std::string names;
+  for (const compiler::Kernel& kernel : plan.kernels) {
+    if (names.size() > kLongest) return names + " and more";
+    names += text(names.empty() ? "" : ", ", compiler::describe_operations(kernel));
+  }
+  return names;
+}
+
 }  // namespace
 
 Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(backend) {
@@ -43,22 +53,37 @@ Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(
     if (kernel.does_nothing()) continue;
     for (Task& task : tasks_for(kernel, context)) tasks_.push_back(std::move(task));
   }
-  checks_ = context.checks();
+  checks_ = std::make_shared<const Checks>(context.checks());
+  operations_ = std::make_shared<const std::string>(name_operations(plan));
   workspace_bytes_ = context.workspace_bytes();
 }
 
 std::string Executable::source() const { return Sequence::source_of(tasks_, backend_.driver().dialect()); }
 
-void Executable::run(Bindings bindings) const {
+void Executable::queue_tasks(Bindings bindings) const {
   {
     const std::scoped_lock lock(mutex_);
     if (!sequence_) sequence_.emplace(tasks_, backend_);
   }
   Driver& driver = backend_.driver();
-  const auto rethrow = [&] { checks_.rethrow(driver, bindings); };
-  checks_.reset(driver, bindings);
-  sequence_->queue(bindings, rethrow);
-  rethrow();
+  backend_.own_stream()->note(operations_);
+  checks_->reset(driver, bindings);
+  sequence_->queue(bindings, [&] { checks_->rethrow(driver, bindings); });
+  driver.flush();
+}
+
+void Executable::run(Bindings bindings) const {
+  queue_tasks(bindings);
+  if (checks_->all.empty()) return;
+  backend_.own_stream()->naming_suspects([&] { checks_->rethrow(backend_.driver(), bindings); });
+}
+
+std::shared_ptr<runtime::Verdict> Executable::queue(Bindings bindings) const {
+  queue_tasks(bindings);
+  if (checks_->all.empty()) return nullptr;
+  auto status = backend_.allocate(checks_->status.bytes);
+  backend_.driver().copy({status->address()}, locate(checks_->status, bindings), checks_->status.bytes);
+  return backend_.own_stream()->await(checks_, std::move(status));
 }
 
 }  // namespace stoker::gpu

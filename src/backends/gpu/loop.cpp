@@ -36,8 +36,9 @@ Task keep_output_task(const runtime::KeptOutput& output, int binding, const Stor
 
 }  // namespace
 
-Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
-  Step& step = steps_[rows == reader_.rows_in(0) ? 0 : 1];
+Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t batch) {
+  const bool is_full = reader_.share_of(batch).rows == reader_.batch_size();
+  Step& step = steps_[is_full ? 0 : 1];
   if (step.sequence && step.executable == steps.executable && step.kept_outputs == steps.kept.size())
     return step;
   step = {steps.executable, steps.kept.size()};
@@ -46,7 +47,7 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
   for (const runtime::KeptOutput& output : steps.kept) kept_bytes += output.bytes;
   const std::size_t budget = std::min(kKeptBytes, backend_.memory().stats().limit / 16);
   step.longest_round =
-      rows != reader_.rows_in(0) ? 1
+      !is_full ? 1
       : kept_bytes == 0
           ? reader_.batches()
           : std::clamp<std::int64_t>(static_cast<std::int64_t>(budget / kept_bytes), 1, reader_.batches());
@@ -57,7 +58,7 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t rows) {
   const auto& executable = static_cast<const Executable&>(*steps.executable);
   int binding = static_cast<int>(steps.bindings.size());
   const Storage counter = DeviceFeed::counter(binding);
-  std::vector<Task> tasks = feed_->gather_tasks(rows, binding);
+  std::vector<Task> tasks = feed_->gather_tasks(batch, binding);
   tasks.insert(tasks.end(), executable.tasks().begin(), executable.tasks().end());
   binding += static_cast<int>(feed_->bindings().size());
   for (const runtime::KeptOutput& output : steps.kept) {
@@ -86,7 +87,7 @@ void Loop::queue_group(Step& step, const std::vector<void*>& bindings, std::int6
     for (std::int64_t i = 0; i < count; ++i)
       step.sequence->queue(bindings, [&] { checks_of(*step.executable).rethrow(driver, bindings); });
   };
-  if (count < feed_->group_steps() || count == 1 || !step.sequence->never_waits()) return queue_each();
+  if (count < feed_->group_steps() || count == 1 || !step.sequence->can_be_recorded()) return queue_each();
   if (step.recorded_bindings != bindings) {
     step.recording = driver.record(queue_each);
     step.recorded_bindings = bindings;
@@ -123,7 +124,7 @@ void Loop::run_round(Step& step, const runtime::Steps& steps, std::int64_t& posi
 }
 
 void Loop::run(const runtime::Steps& steps, std::int64_t& position) {
-  Step& step = step_for(steps, reader_.rows_in(position));
+  Step& step = step_for(steps, position);
   const auto start = Clock::now();
   do {
     // The first round is one step, which gives the time of a step and loads what kernels load lazily.

@@ -29,7 +29,7 @@ class Loop final : public runtime::Loop {
     std::vector<void*> recorded_bindings;
   };
 
-  Step& step_for(const runtime::Steps& steps, std::int64_t rows);
+  Step& step_for(const runtime::Steps& steps, std::int64_t batch);
   void run_round(Step& step, const runtime::Steps& steps, std::int64_t& position, std::int64_t count);
   void queue_group(Step& step, const std::vector<void*>& bindings, std::int64_t count);
 

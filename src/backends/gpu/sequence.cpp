@@ -7,7 +7,8 @@
 
 namespace stoker::gpu {
 
-Sequence::Sequence(const std::vector<Task>& tasks, Backend& backend) {
+Sequence::Sequence(const std::vector<Task>& tasks, Backend& backend)
+    : can_be_recorded_(std::ranges::all_of(tasks, &Task::can_be_recorded)) {
   const std::string source = write(tasks, backend.driver().dialect(), items_);
   const auto kernels = std::ranges::count_if(items_, [](const Item& item) { return !item.on_host; });
   if (kernels > 0) module_ = backend.module_for(source, static_cast<int>(kernels));

@@ -14,8 +14,8 @@ class Sequence {
   /// `before_waiting` is called ahead of each task that reads the device's results.
   void queue(Bindings bindings, FunctionRef<void()> before_waiting) const;
 
-  /// Whether it only queues work, as a recording needs.
   bool never_waits() const;
+  bool can_be_recorded() const { return can_be_recorded_; }
 
  private:
   struct Item {
@@ -30,6 +30,7 @@ class Sequence {
   static std::string write(const std::vector<Task>& tasks, Dialect dialect, std::vector<Item>& items);
 
   std::vector<Item> items_;
+  bool can_be_recorded_;
   std::shared_ptr<const Module> module_;
 };
 

@@ -32,6 +32,7 @@ struct Task {
   /// Work that the host queues between launches. `code` is then only to be shown.
   std::function<void(Bindings)> on_host;
   bool waits_for_device = false;
+  bool can_be_recorded = true;
 
   /// Gives it a thread for each of `count` positions, which `body` knows as `i`.
   void cover(std::int64_t count, const std::string& body);

@@ -46,7 +46,7 @@ const std::string& source_for(const ir::OpaqueCall& call, Dialect dialect) {
 }  // namespace
 
 bool has_user_kernel(const ir::Node& node, Backend& backend) {
-  if (!node.call) return false;
+  if (!node.call || node.call->run_in_place) return false;
   const Dialect dialect = backend.driver().dialect();
   const bool has_source = !source_for(*node.call, dialect).empty();
   if (!has_source && !node.call->run_on_host) {

@@ -33,6 +33,8 @@ enum Query : Count {  // NOLINT(performance-enum-size): passed as cl_uint
   BinarySizes = 0x1165,
   Binaries = 0x1166,
   BuildLog = 0x1183,
+  ExecutionStatus = 0x11D3,
+  EndTime = 0x1283,
 };
 
 inline constexpr Flags kAllDevices = 0xFFFFFFFF;
@@ -42,6 +44,8 @@ inline constexpr Flags kRoundsDivisionCorrectly = 1 << 7;
 inline constexpr Flags kReadWrite = 1 << 0;
 inline constexpr Flags kInHostMemory = 1 << 4;
 inline constexpr Flags kMapForWriting = 1 << 1;
+inline constexpr Flags kMapForReading = 1 << 0;
+inline constexpr Flags kTimesCommands = 1 << 1;
 
 // (our name, the exported symbol, result, parameters)
 #define STOKER_OPENCL_FUNCTIONS(X)                                                                           \
@@ -51,6 +55,7 @@ inline constexpr Flags kMapForWriting = 1 << 1;
   X(create_context, clCreateContext, Handle, const std::intptr_t*, Count, const Handle*, void*, void*,       \
     Result*)                                                                                                 \
   X(create_queue, clCreateCommandQueue, Handle, Handle, Handle, Flags, Result*)                              \
+  X(release_queue, clReleaseCommandQueue, Result, Handle)                                                    \
   X(create_buffer, clCreateBuffer, Handle, Handle, Flags, std::size_t, void*, Result*)                       \
   X(release_buffer, clReleaseMemObject, Result, Handle)                                                      \
   X(write, clEnqueueWriteBuffer, Result, Handle, Handle, Count, std::size_t, std::size_t, const void*,       \
@@ -78,6 +83,8 @@ inline constexpr Flags kMapForWriting = 1 << 1;
   X(mark, clEnqueueMarkerWithWaitList, Result, Handle, Count, const Handle*, Handle*)                        \
   X(hold_back, clEnqueueBarrierWithWaitList, Result, Handle, Count, const Handle*, Handle*)                  \
   X(wait, clWaitForEvents, Result, Count, const Handle*)                                                     \
+  X(event_info, clGetEventInfo, Result, Handle, Count, std::size_t, void*, std::size_t*)                     \
+  X(event_times, clGetEventProfilingInfo, Result, Handle, Count, std::size_t, void*, std::size_t*)           \
   X(release_event, clReleaseEvent, Result, Handle)                                                           \
   X(flush, clFlush, Result, Handle)                                                                          \
   X(finish, clFinish, Result, Handle)

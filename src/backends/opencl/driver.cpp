@@ -1,7 +1,10 @@
 #include "backends/opencl/driver.h"
 
 #include <array>
+#include <chrono>
+#include <deque>
 #include <mutex>
+#include <thread>
 
 #include "graph/text.h"
 #include "runtime/environment.h"
@@ -15,12 +18,14 @@ using gpu::Queue;
 using Owned = std::unique_ptr<void, Result (*)(Handle)>;
 
 constexpr Count kBlocking = 1;
+/// Beyond this, the host waits for writes in place of keeping more copies.
+constexpr std::size_t kMostStagedBytes = 64 << 20;
 
 /// A device's context and queues, made at first use.
 class Context {
  public:
-  Context(const Api& api, Handle device, std::string name)
-      : api(api), device(device), name_(std::move(name)) {}
+  Context(const gpu::Driver& owner, const Api& api, Handle device, std::string name)
+      : api(api), device(device), owner_(owner), name_(std::move(name)) {}
 
   Handle handle() {
     fork_guard_.require_same_process(name_);
@@ -28,7 +33,8 @@ class Context {
     Result result = 0;
     if (context_ == nullptr) context_ = api.create_context(nullptr, 1, &device, nullptr, nullptr, &result);
     for (Handle& queue : queues_) {
-      if (result == 0 && queue == nullptr) queue = api.create_queue(context_, device, 0, &result);
+      if (result == 0 && queue == nullptr)
+        queue = api.create_queue(context_, device, kTimesCommands, &result);
     }
     check(result, "open its context");
     return context_;
@@ -36,7 +42,8 @@ class Context {
 
   Handle queue(Queue which = Queue::Compute) {
     handle();
-    return queues_[static_cast<int>(which)];
+    Handle chosen = which == Queue::Compute ? owner_.chosen_queue() : nullptr;
+    return chosen != nullptr ? chosen : queues_[static_cast<int>(which)];
   }
 
   bool is_usable() const { return fork_guard_.is_same_process(); }
@@ -57,6 +64,7 @@ class Context {
   Handle device;
 
  private:
+  const gpu::Driver& owner_;
   std::string name_;
   runtime::ForkGuard fork_guard_;
   std::mutex mutex_;
@@ -118,21 +126,45 @@ class Module final : public gpu::Module {
 
 class Marker final : public gpu::Marker {
  public:
-  Marker(Context& context, Queue queue) : context_(context) {
-    context.check(context.api.mark(context.queue(queue), 0, nullptr, &event_), "mark its queue");
+  /// Takes over the event of a command on `queue`.
+  Marker(Context& context, Queue queue, Handle event) : context_(context), event_(event) {
     // Another queue may wait only for work that has been flushed.
     context.api.flush(context.queue(queue));
   }
   ~Marker() override { context_.api.release_event(event_); }
+  Marker(const Marker&) = delete;
+  Marker& operator=(const Marker&) = delete;
+
+  bool is_done() const override {
+    Result status = 0;
+    context_.check(context_.api.event_info(event_, ExecutionStatus, sizeof(status), &status, nullptr),
+                   "report on its work");
+    context_.check(std::min(status, 0), "finish its work");
+    return status == 0;
+  }
 
   void wait() const override { context_.check(context_.api.wait(1, &event_), "finish its work"); }
-  void hold_back(Queue queue) const override {
-    context_.check(context_.api.hold_back(context_.queue(queue), 1, &event_, nullptr), "order its queues");
+
+  double seconds_since(const gpu::Marker& earlier) const override {
+    return static_cast<double>(nanoseconds() - static_cast<const Marker&>(earlier).nanoseconds()) / 1e9;
+  }
+
+  /// False if the queue is of another context, which cannot see it.
+  bool hold_back(Context& context, Queue queue) const {
+    if (&context != &context_) return false;
+    context.check(context.api.hold_back(context.queue(queue), 1, &event_, nullptr), "order its queues");
+    return true;
   }
 
  private:
+  std::int64_t nanoseconds() const {
+    std::int64_t time = 0;
+    context_.check(context_.api.event_times(event_, EndTime, sizeof(time), &time, nullptr), "time its work");
+    return time;
+  }
+
   Context& context_;
-  Handle event_ = nullptr;
+  Handle event_;
 };
 
 /// A mapped buffer in host memory, which is how OpenCL offers pinned pages.
@@ -146,8 +178,8 @@ class PinnedMemory final : public gpu::PinnedMemory {
     buffer_.reset(
         context.api.create_buffer(context.handle(), kReadWrite | kInHostMemory, bytes, nullptr, &result));
     if (result == 0)
-      data_ = context.api.map(queue_, buffer_.get(), kBlocking, kMapForWriting, 0, bytes, 0, nullptr, nullptr,
-                              &result);
+      data_ = context.api.map(queue_, buffer_.get(), kBlocking, kMapForReading | kMapForWriting, 0, bytes, 0,
+                              nullptr, nullptr, &result);
     context.check(result, "pin host memory");
   }
   ~PinnedMemory() override {
@@ -168,7 +200,7 @@ class PinnedMemory final : public gpu::PinnedMemory {
 class Driver final : public gpu::Driver {
  public:
   Driver(const Api& api, Handle device, DeviceInfo info)
-      : api_(api), info_(std::move(info)), context_(api, device, info_.name) {
+      : api_(api), info_(std::move(info)), context_(*this, api, device, info_.name) {
     if ((api.number<Flags>(device, SingleFloatConfig) & kRoundsDivisionCorrectly) != 0)
       options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
     // PoCL turns a work-group into loops, and gets that wrong for barriers inside branches once the
@@ -203,7 +235,21 @@ class Driver final : public gpu::Driver {
   }
 
   void write(DevicePointer to, const void* from, std::size_t bytes) override {
-    write_on(Queue::Compute, kBlocking, to, from, bytes);
+    if (bytes == 0) return;
+    if (bytes > kMostStagedBytes) return write_on(Queue::Compute, kBlocking, to, from, bytes);
+    // A blocking write would wait for all the work before it, so it reads from a copy.
+    const std::scoped_lock lock(mutex_);
+    while (!staged_.empty() &&
+           (staged_bytes_ + bytes > kMostStagedBytes || staged_.front().written->is_done())) {
+      staged_.front().written->wait();
+      staged_bytes_ -= staged_.front().bytes.size();
+      staged_.pop_front();
+    }
+    std::vector copy(static_cast<const std::byte*>(from), static_cast<const std::byte*>(from) + bytes);
+    Handle event = nullptr;
+    write_on(Queue::Compute, 0, to, copy.data(), bytes, &event);
+    staged_.push_back({std::move(copy), std::make_unique<Marker>(context_, Queue::Compute, event)});
+    staged_bytes_ += bytes;
   }
   void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override {
     write_on(Queue::Transfer, 0, to, from, bytes);
@@ -212,6 +258,13 @@ class Driver final : public gpu::Driver {
   void read(void* to, DevicePointer from, std::size_t bytes) override {
     if (bytes > 0)
       context_.check(api_.read(context_.queue(), from.allocation, kBlocking, from.offset, bytes, to, 0,
+                               nullptr, nullptr),
+                     "copy to the host");
+  }
+
+  void read_pinned(void* to, DevicePointer from, std::size_t bytes) override {
+    if (bytes > 0)
+      context_.check(api_.read(context_.queue(Queue::Transfer), from.allocation, 0, from.offset, bytes, to, 0,
                                nullptr, nullptr),
                      "copy to the host");
   }
@@ -243,16 +296,52 @@ class Driver final : public gpu::Driver {
     }
   }
 
-  std::unique_ptr<gpu::Marker> mark(Queue queue) override {
-    return std::make_unique<Marker>(context_, queue);
+  void* create_queue() override {
+    Result result = 0;
+    Handle queue = api_.create_queue(context_.handle(), context_.device, kTimesCommands, &result);
+    context_.check(result, "create a queue");
+    return queue;
+  }
+  void destroy_queue(void* queue) noexcept override {
+    if (context_.is_usable()) api_.release_queue(queue);
+  }
+  void* default_queue() override {
+    const gpu::QueueScope scope(*this, nullptr);
+    return context_.queue();
+  }
+
+  void hold_back(Queue queue, const gpu::Marker& marker) override {
+    const auto* own = dynamic_cast<const Marker*>(&marker);
+    if (own == nullptr || !own->hold_back(context_, queue)) marker.wait();
+  }
+  void flush() override { context_.check(api_.flush(context_.queue()), "start its work"); }
+
+  // OpenCL cannot be asked about a queue, and even on an idle one a marker takes a moment.
+  bool is_idle() override {
+    const auto marker = mark(Queue::Compute);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(5);
+    while (!marker->is_done() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+    return marker->is_done();
   }
   void finish(Queue queue) override { context_.check(api_.finish(context_.queue(queue)), "finish its work"); }
 
  private:
-  void write_on(Queue queue, Count blocking, DevicePointer to, const void* from, std::size_t bytes) {
+  struct Staged {
+    std::vector<std::byte> bytes;
+    std::unique_ptr<Marker> written;
+  };
+
+  std::unique_ptr<gpu::Marker> make_marker(Queue queue, bool /*is_timed*/) override {
+    Handle event = nullptr;
+    context_.check(api_.mark(context_.queue(queue), 0, nullptr, &event), "mark its queue");
+    return std::make_unique<Marker>(context_, queue, event);
+  }
+
+  void write_on(Queue queue, Count blocking, DevicePointer to, const void* from, std::size_t bytes,
+                Handle* event = nullptr) {
     if (bytes > 0)
       context_.check(api_.write(context_.queue(queue), to.allocation, blocking, to.offset, bytes, from, 0,
-                                nullptr, nullptr),
+                                nullptr, event),
                      "copy from the host");
   }
 
@@ -260,6 +349,9 @@ class Driver final : public gpu::Driver {
   DeviceInfo info_;
   Context context_;
   std::string options_ = "-w -cl-std=CL1.2 -cl-denorms-are-zero";
+  std::mutex mutex_;
+  std::deque<Staged> staged_;
+  std::size_t staged_bytes_ = 0;
 };
 
 }  // namespace

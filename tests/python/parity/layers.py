@@ -48,7 +48,10 @@ def from_a_state(layer, x):
 
 def twice(layer, x):
     layer.reset_state()
-    return layer(x[:, :3]) + layer(x[:, 3:6])
+    first = layer(x[:, :3])
+    for state in layer.states:  # JAX alone differentiates through an assignment
+        state.assign(ops.stop_gradient(state.value))
+    return first + layer(x[:, 3:6])
 
 
 def dropping(cls, **options):

@@ -1,0 +1,138 @@
+#include "backends/collectives/job.h"
+
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <thread>
+
+#include "graph/text.h"
+#include "stoker/error.h"
+
+// MPI's own errors end the job, as its default handler does, so no result is checked here.
+namespace stoker::collectives {
+namespace {
+
+constexpr std::uint64_t kLeaving = 0;
+constexpr int kSaveTag = 1;
+
+}  // namespace
+
+Job* Job::join() {
+  if (runtime::job_place().ranks == 1) {
+    if (runtime::environment("PMI_SIZE").value_or("1") != "1")
+      throw NotImplementedError(
+          "this job was not started by Open MPI, the only MPI that Stoker can use. Start it with Open MPI's "
+          "mpirun.");
+    return nullptr;
+  }
+  static auto* const job = new Job;
+  if (!job->fork_guard_.is_same_process())
+    throw Error("a process forked from a rank cannot take part in its job. Train in the rank itself.");
+  return job;
+}
+
+Job::Job() {
+  if (!api_.library)
+    throw Error(text("this is rank ", rank(), " of an MPI job, but ", api_.library.problem(),
+                     ". Install Open MPI 3 or newer (Debian: apt-get install openmpi-bin)."));
+  int was_started = 0;
+  int provided = 0;
+  api_.is_started(&was_started);
+  if (was_started == 0) api_.start(nullptr, nullptr, kMpiThreadSerialized, &provided);
+  api_.duplicate(api_.world, &ranks_);
+  if (was_started == 0) on_exit([](int status, void* job) { static_cast<Job*>(job)->leave(status); }, this);
+}
+
+// mpirun ends the whole job, with an error, when a rank exits without having ended MPI.
+void Job::leave(int exit_status) {
+  int is_ended = 0;
+  if (exit_status != 0 || has_parted_ || !fork_guard_.is_same_process()) return;
+  api_.is_ended(&is_ended);
+  if (is_ended != 0) return;
+  try {
+    if (rank() == 0) pass_on_save();
+    agree({kLeaving});
+    api_.end();
+  } catch (const Error& error) {
+    std::fprintf(stderr, "stoker: %s\n", error.what());
+  }
+}
+
+Job::Intent Job::agree(const Intent& intent) {
+  const auto print = static_cast<std::int64_t>(intent.fingerprint >> 1);
+  std::array<std::int64_t, 4> found{print, -print, -intent.steps, intent.has_news ? 1 : 0};
+  if (!has_parted_) take_maxima(found);
+  if (!has_parted_ && found[0] == -found[1]) return {intent.fingerprint, -found[2], found[3] != 0};
+  has_parted_ = true;
+  throw Error(
+      found[1] == 0
+          ? "a rank has ended while another was still at work. Every rank must make the same calls of fit, "
+            "evaluate and predict: for work on one rank alone, leave the distribution's scope first."
+          : "the ranks are not at the same step of the same model on batches of the same shape. Give every "
+            "rank the same script and data, and make each call of fit, evaluate and predict on all.");
+}
+
+void Job::start_sum(const void* values, void* sums, const ArraySpec& spec) {
+  if (spec.size() > std::numeric_limits<int>::max())
+    throw ValueError(
+        text("MPI cannot sum ", spec.size(), " elements at once. Split the largest layer in two."));
+  MpiHandle type = spec.dtype == DType::Int32     ? api_.int32
+                   : spec.dtype == DType::Int64   ? api_.int64
+                   : spec.dtype == DType::Float32 ? api_.float32
+                                                  : api_.float64;
+  api_.start_all_reduce(values, sums, static_cast<int>(spec.size()), type, api_.sum, ranks_,
+                        &under_way_.emplace_back());
+  // Open MPI moves data only inside its calls.
+  int is_done = 0;
+  for (Request& request : under_way_) api_.test(&request, &is_done, nullptr);
+}
+
+void Job::finish_sum() {
+  wait(under_way_.front());
+  under_way_.pop_front();
+}
+
+void Job::wait(Request request) const {
+  constexpr std::chrono::milliseconds kSpinning{5};
+  const auto start = std::chrono::steady_clock::now();
+  for (int is_done = 0; request != nullptr && api_.test(&request, &is_done, nullptr) == 0 && is_done == 0;) {
+    if (std::chrono::steady_clock::now() - start > kSpinning)
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
+void Job::take_maxima(std::span<std::int64_t> values) {
+  const std::vector own(values.begin(), values.end());
+  Request request = nullptr;
+  api_.start_all_reduce(own.data(), values.data(), static_cast<int>(own.size()), api_.int64, api_.max, ranks_,
+                        &request);
+  wait(request);
+}
+
+void Job::take_from_first(void* data, std::size_t bytes) {
+  constexpr std::size_t kPiece = std::size_t{1} << 30;
+  for (std::size_t done = 0; done < bytes; done += kPiece) {
+    Request request = nullptr;
+    api_.start_broadcast(static_cast<std::byte*>(data) + done,
+                         static_cast<int>(std::min(kPiece, bytes - done)), api_.byte, 0, ranks_, &request);
+    wait(request);
+  }
+}
+
+void Job::pass_on_save() {
+  Request request = nullptr;
+  if (rank() != 0) api_.start_receiving(nullptr, 0, api_.byte, 0, kSaveTag, ranks_, &request);
+  wait(request);
+  for (int other = 1; rank() == 0 && other < size(); ++other)
+    api_.send(nullptr, 0, api_.byte, other, kSaveTag, ranks_);
+}
+
+void Job::abort(const std::string& cause) const {
+  std::fprintf(stderr, "stoker: rank %d ends the job: %s\n", rank(), cause.c_str());
+  api_.abort(api_.world, 1);
+  std::_Exit(1);
+}
+
+}  // namespace stoker::collectives

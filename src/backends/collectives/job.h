@@ -1,0 +1,58 @@
+// The ranks that mpirun started. One thread calls it at a time.
+#pragma once
+
+#include <deque>
+#include <span>
+
+#include "backends/collectives/mpi_api.h"
+#include "runtime/environment.h"
+#include "stoker/shape.h"
+
+namespace stoker::collectives {
+
+class Job {
+ public:
+  /// Waits for every rank to join, the first time. Null if this process is not one of several ranks.
+  static Job* join();
+
+  int rank() const { return place_.rank; }
+  int size() const { return place_.ranks; }
+
+  /// What a rank is about to do. Every joint action starts with one, so ranks that part ways get an error,
+  /// not a hang.
+  struct Intent {
+    std::uint64_t fingerprint;
+    std::int64_t steps = 1;
+    bool has_news = false;
+  };
+  /// The fewest steps, and whether any has news. Throws unless the fingerprints are the same.
+  Intent agree(const Intent& intent);
+
+  /// Of ints or floats of 32 or 64 bits. Sums are finished in the order in which they were started.
+  void start_sum(const void* values, void* sums, const ArraySpec& spec);
+  void finish_sum();
+  void take_maxima(std::span<std::int64_t> values);
+  void take_from_first(void* data, std::size_t bytes);
+
+  /// Rank 0 tells the others that it has saved a file, and they wait to be told. Rank 0 never waits.
+  void pass_on_save();
+
+  /// For a failure that the other ranks cannot know of, and would wait for.
+  [[noreturn]] void abort(const std::string& cause) const;
+
+ private:
+  using Request = MpiHandle;
+
+  Job();
+  void wait(Request request) const;
+  void leave(int exit_status);
+
+  runtime::JobPlace place_ = runtime::job_place();
+  runtime::ForkGuard fork_guard_;
+  MpiApi api_;
+  MpiHandle ranks_ = nullptr;
+  std::deque<Request> under_way_;
+  bool has_parted_ = false;
+};
+
+}  // namespace stoker::collectives

@@ -1,0 +1,58 @@
+// Where the threads of a process's replicas meet. Unlike a barrier, it lets one that failed release the rest.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "runtime/function_ref.h"
+#include "stoker/error.h"
+
+namespace stoker::collectives {
+
+/// Another replica has failed, and its error is the one to show.
+struct Abandoned : Error {
+  Abandoned() : Error("another replica has failed") {}
+};
+
+class Rendezvous {
+ public:
+  explicit Rendezvous(int size) : size_(size) {}
+
+  /// The last to arrive calls `for_all` before any goes on.
+  void meet(FunctionRef<void()> for_all = {}) {
+    std::unique_lock lock(mutex_);
+    if (is_abandoned_) throw Abandoned();
+    if (++arrived_ == size_) {
+      if (for_all) for_all();
+      arrived_ = 0;
+      ++meetings_;
+      changed_.notify_all();
+      return;
+    }
+    const std::uint64_t before = meetings_;
+    changed_.wait(lock, [&] { return meetings_ != before || is_abandoned_; });
+    if (meetings_ == before) throw Abandoned();
+  }
+
+  void abandon() {
+    const std::scoped_lock lock(mutex_);
+    is_abandoned_ = true;
+    changed_.notify_all();
+  }
+
+  /// While no thread is inside.
+  void reopen() {
+    is_abandoned_ = false;
+    arrived_ = 0;
+  }
+
+ private:
+  int size_;
+  int arrived_ = 0;
+  std::uint64_t meetings_ = 0;
+  bool is_abandoned_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
+
+}  // namespace stoker::collectives

@@ -1,0 +1,123 @@
+#include "backends/gpu/stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/text.h"
+
+namespace stoker::gpu {
+namespace {
+
+constexpr std::size_t kNamedSuspects = 8;
+constexpr std::size_t kMostUnsettled = 256;
+
+}  // namespace
+
+class Stream::Verdict final : public runtime::Verdict {
+ public:
+  Verdict(Stream& stream, std::shared_ptr<const Checks> checks, std::shared_ptr<runtime::Buffer> status)
+      : stream_(stream), checks_(std::move(checks)), status_(std::move(status)) {}
+
+  bool has_passed() const override { return has_passed_; }
+  bool is_reported() const { return has_passed_ || is_reported_; }
+
+  void settle() {
+    const std::scoped_lock lock(mutex_);
+    if (!status_) return;
+    const QueueScope scope(stream_.driver_, stream_.queue_);
+    try {
+      stream_.naming_suspects([&] { checks_->rethrow(stream_.driver_, DevicePointer{status_->address()}); });
+      has_passed_ = true;
+    } catch (const runtime::IndexCheckError&) {
+      failure_ = std::current_exception();
+    }
+    status_.reset();
+  }
+
+  void require() override {
+    settle();
+    is_reported_ = true;
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  Stream& stream_;  // kept alive by `status_`, and not used without it
+  std::shared_ptr<const Checks> checks_;
+  std::mutex mutex_;
+  std::shared_ptr<runtime::Buffer> status_;
+  std::exception_ptr failure_;
+  std::atomic<bool> has_passed_{false};
+  std::atomic<bool> is_reported_{false};
+};
+
+Stream::Stream(Driver& driver, bool is_default)
+    : driver_(driver), queue_(is_default ? nullptr : driver.create_queue()) {}
+
+Stream::~Stream() {
+  if (queue_ != nullptr) driver_.destroy_queue(queue_);
+}
+
+std::shared_ptr<runtime::Event> Stream::record(bool is_timed) {
+  const QueueScope scope(driver_, queue_);
+  return driver_.mark(Queue::Compute, is_timed);
+}
+
+void Stream::wait_for(const runtime::Event& event) {
+  const QueueScope scope(driver_, queue_);
+  driver_.hold_back(Queue::Compute, event);
+}
+
+bool Stream::is_idle() const {
+  const QueueScope scope(driver_, queue_);
+  return driver_.is_idle();
+}
+
+void* Stream::handle() const { return queue_ != nullptr ? queue_ : driver_.default_queue(); }
+
+void Stream::finish() {
+  const QueueScope scope(driver_, queue_);
+  naming_suspects([&] { driver_.finish(Queue::Compute); });
+}
+
+void Stream::note(std::shared_ptr<const std::string> operations) {
+  const std::scoped_lock lock(mutex_);
+  if (!suspects_.empty() && suspects_.back() == operations) return;
+  if (suspects_.size() == kNamedSuspects) suspects_.pop_front();
+  suspects_.push_back(std::move(operations));
+}
+
+void Stream::naming_suspects(FunctionRef<void()> wait) {
+  std::unique_lock lock(mutex_);
+  const auto suspects = std::exchange(suspects_, {});
+  lock.unlock();
+  try {
+    wait();
+  } catch (const Error& error) {
+    if (suspects.empty() || typeid(error) != typeid(Error)) throw;
+    std::string names;
+    for (const auto& suspect : suspects) names += text(names.empty() ? "" : "; ", *suspect);
+    throw Error(text(error.what(), " The last operations queued before it: ", names, "."));
+  }
+}
+
+std::shared_ptr<runtime::Verdict> Stream::await(std::shared_ptr<const Checks> checks,
+                                                std::shared_ptr<runtime::Buffer> status) {
+  auto verdict = std::make_shared<Verdict>(*this, std::move(checks), std::move(status));
+  std::unique_lock lock(mutex_);
+  unreported_.push_back(verdict);
+  const bool is_full = unreported_.size() > kMostUnsettled;
+  lock.unlock();
+  if (is_full) report();
+  return verdict;
+}
+
+void Stream::report() {
+  std::unique_lock lock(mutex_);
+  const auto verdicts = std::exchange(unreported_, {});
+  lock.unlock();
+  for (const auto& verdict : verdicts) verdict->settle();
+  const auto failed = std::ranges::find_if(verdicts, [](const auto& v) { return !v->is_reported(); });
+  if (failed != verdicts.end()) (*failed)->require();
+}
+
+}  // namespace stoker::gpu
