@@ -7,6 +7,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ os.environ["KERAS_BACKEND"] = "stoker"
 
 import keras
 
+import stoker as sk
 from stoker._bench.workloads import Workload, mlp, tabular
 
 
@@ -60,6 +62,21 @@ def report_batch_hooks(name: str, workload: Workload) -> None:
         print(f"{name}: batch hooks add {extra / workload.steps * 1e6:.1f} us a step with verbose={verbose}")
 
 
+def report_watching(workload: Workload) -> None:
+    def with_profile() -> None:
+        with sk.profile():
+            workload.fit(epochs=3)
+
+    plain, extra = paired(lambda: workload.fit(epochs=3), with_profile, 25)
+    print(f"mlp: a profile adds {extra / plain:.1%}")
+    with tempfile.TemporaryDirectory() as folder:
+        summaries = [sk.callbacks.Summaries(folder)]
+        plain, extra = paired(
+            lambda: workload.fit(epochs=3), lambda: workload.fit(epochs=3, callbacks=summaries), 25
+        )
+    print(f"mlp: every step's loss and accuracy in TensorBoard adds {extra / plain:.1%}")
+
+
 def report_interrupts(workload: Workload) -> None:
     delays = []
     for attempt in range(20):
@@ -97,6 +114,7 @@ def main() -> None:
         workload.fit()
         report_progress_bar(name, workload)
         report_batch_hooks(name, workload)
+    report_watching(first)
     report_interrupts(first)
     report_import_hook()
 

@@ -18,6 +18,12 @@ struct Settings {
   std::optional<std::string> memory_limit;
   /// STOKER_TF32: whether cuBLAS may round float32 operands to 10 bits. Off by default.
   std::optional<bool> tf32;
+  /// STOKER_INTRA_OP_THREADS: the most of `threads` that share one operation. 0, the default, means all.
+  std::optional<int> intra_op_threads;
+  /// STOKER_INTER_OP_THREADS: the most independent operations that are run side by side. 0 likewise.
+  std::optional<int> inter_op_threads;
+
+  bool operator==(const Settings&) const = default;
 };
 
 /// Changes the settings that `changes` names, or none if any is invalid.

@@ -32,6 +32,11 @@ class StepLoop {
   std::int64_t run(std::int64_t steps = std::numeric_limits<std::int64_t>::max(),
                    double seconds = std::numeric_limits<double>::infinity());
 
+  /// The shapes and dtypes of the next step's batch.
+  std::vector<ArraySpec> next_specs() const;
+  /// Has `other` take the next step, in place of the loop's own program, and returns its outputs.
+  Arrays run_instead(const ArrayFunction& other);
+
   /// The outputs of the latest step; none before the first, or after one that threw.
   Arrays outputs() const;
 

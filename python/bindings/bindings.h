@@ -21,5 +21,6 @@ void bind_runtime(nb::module_& m);
 void bind_devices(nb::module_& m);
 void bind_streams(nb::module_& m);
 void bind_replicas(nb::module_& m);
+void bind_profile(nb::module_& m);
 
 }  // namespace stoker::python

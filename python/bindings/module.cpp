@@ -19,4 +19,5 @@ NB_MODULE(_core, m) {
   bind_sidecar(m);
   bind_kernels(m);
   bind_exchange(m);
+  bind_profile(m);
 }

@@ -7,6 +7,7 @@
 #include "array/trace.h"
 #include "convert.h"
 #include "graph/text.h"
+#include "runtime/profile.h"
 #include "stoker/stoker.h"
 
 namespace stoker::python {
@@ -20,6 +21,8 @@ using NumpyFunction = std::function<std::vector<nb::object>(std::vector<nb::obje
 Arrays call_numpy(std::string name, NumpyFunction function, const Arrays& inputs, const Specs& results) {
   const auto on_host = [name, function = std::move(function), given = detail::specs_of(inputs), results](
                            std::span<void* const> in, std::span<void* const> out) {
+    const runtime::Site site{runtime::Activity::Python, "host call: " + name};
+    const runtime::Span span(site);
     const nb::gil_scoped_acquire gil;
     std::vector<nb::object> arguments;
     for (std::size_t i = 0; i < in.size(); ++i)
@@ -82,6 +85,7 @@ void bind_programs(nb::module_& m) {
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("run_on_numpy", &run_on_numpy, "inputs"_a, "gives_logs"_a)
       .def_prop_ro("input_specs", [](const Program& program) { return program.input_specs(); })
+      .def_prop_ro("output_specs", [](const Program& program) { return program.output_specs(); })
       .def("summarize", &Program::summarize)
       .def("describe", &Program::describe);
   m.def(

@@ -60,13 +60,17 @@ void bind_runtime(nb::module_& m) {
   using Words = std::optional<std::string>;
   m.def(
       "configure",
-      [](Words device, std::optional<int> threads, Words simd, Words memory_limit, std::optional<bool> tf32) {
-        configure({std::move(device), threads, std::move(simd), std::move(memory_limit), tf32});
+      [](Words device, std::optional<int> threads, Words simd, Words memory_limit, std::optional<bool> tf32,
+         std::optional<int> intra, std::optional<int> inter) {
+        configure({std::move(device), threads, std::move(simd), std::move(memory_limit), tf32, intra, inter});
       },
-      "device"_a.none(), "threads"_a.none(), "simd"_a.none(), "memory_limit"_a.none(), "tf32"_a.none());
+      "device"_a.none(), "threads"_a.none(), "simd"_a.none(), "memory_limit"_a.none(), "tf32"_a.none(),
+      "intra_op_threads"_a.none(), "inter_op_threads"_a.none());
   nb::class_<Settings>(m, "Settings", "The settings in force.")
       .def_prop_ro("device", [](const Settings& s) { return s.device.value(); })
       .def_prop_ro("threads", [](const Settings& s) { return s.threads.value(); })
+      .def_prop_ro("intra_op_threads", [](const Settings& s) { return s.intra_op_threads.value(); })
+      .def_prop_ro("inter_op_threads", [](const Settings& s) { return s.inter_op_threads.value(); })
       .def_prop_ro("simd", [](const Settings& s) { return s.simd.value(); })
       .def_prop_ro("memory_limit", [](const Settings& s) { return s.memory_limit.value(); })
       .def_prop_ro("tf32", [](const Settings& s) { return s.tf32.value(); });

@@ -8,10 +8,13 @@
 
 #include "array/embedder.h"
 #include "convert.h"
+#include "runtime/profile.h"
 #include "stoker/program.h"
 
 namespace stoker::python {
 namespace {
+
+const runtime::Site kStep{runtime::Activity::Await, "the step"};
 
 using nb::literals::operator""_a;
 
@@ -33,6 +36,7 @@ class Sidecar {
     }
     {
       const detail::LongWork waiting;
+      const runtime::Span span(kStep);
       outputs.wait();
     }
     if (interruption) std::rethrow_exception(interruption);
@@ -41,6 +45,7 @@ class Sidecar {
 
  private:
   void serve(const std::stop_token& stop) {
+    runtime::name_this_thread("step thread");
     std::unique_lock lock(mutex_);
     while (posted_.wait(lock, stop, [this] { return task_.valid(); })) std::exchange(task_, {})();
   }

@@ -96,6 +96,10 @@ void bind_step_loop(nb::module_& m) {
           "run",
           [](NumpyLoop& self, std::int64_t steps, double seconds) { return self.loop.run(steps, seconds); },
           "steps"_a, "seconds"_a)
+      .def(
+          "run_instead", [](NumpyLoop& self, const Program& other) { return self.loop.run_instead(other); },
+          "other"_a)
+      .def("next_specs", [](const NumpyLoop& self) { return self.loop.next_specs(); })
       .def("outputs", [](const NumpyLoop& self) { return self.loop.outputs(); })
       .def(
           "joined_specs",

@@ -25,6 +25,8 @@ from stoker._fit_many import fit_many as fit_many
 from stoker._inspect import inspect as inspect
 from stoker._kernel import kernel as kernel
 from stoker._matmul_batches import matmul_batches as matmul_batches
+from stoker._profile import Profile as Profile
+from stoker._profile import profile as profile
 from stoker._states import reset_states as reset_states
 from stoker._streams import Event as Event
 from stoker._streams import Stream as Stream
@@ -45,9 +47,9 @@ _core.set_package_folders(
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name not in ("data", "layers"):
+    if name not in ("callbacks", "data", "layers", "summary"):
         raise AttributeError(f"module 'stoker' has no attribute {name!r}")
-    return _importlib.import_module(f"stoker.{name}")  # only on demand, since they import Keras
+    return _importlib.import_module(f"stoker.{name}")  # only on demand, since most import Keras
 
 
 def array(values: object, dtype: object = None) -> Array:
@@ -59,10 +61,12 @@ def configure(
     *,
     device: str | Device | None = None,
     threads: int | None = None,
+    intra_op_threads: int | None = None,
+    inter_op_threads: int | None = None,
     simd: str | None = None,
     memory_limit: str | float | None = None,
     tf32: bool | None = None,
 ) -> None:
     """Changes the settings that are named, in place of their STOKER_* variables."""
     name, limit = (None if value is None else str(value) for value in (device, memory_limit))
-    _core.configure(name, threads, simd, limit, tf32)
+    _core.configure(name, threads, simd, limit, tf32, intra_op_threads, inter_op_threads)

@@ -23,7 +23,9 @@ def fit_many(
     """
     models = list(models)
     if "stoker.keras_backend" not in sys.modules:
-        raise RuntimeError("fit_many needs Keras to run on Stoker. Set KERAS_BACKEND=stoker before importing it.")
+        raise RuntimeError(
+            "fit_many needs Keras to run on Stoker. Set KERAS_BACKEND=stoker before importing it."
+        )
     from stoker.keras_backend import fit_many as implementation
 
     return implementation.fit_many(models, x, y, rows, names_or_all(devices), fit_args)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker import _core
+from stoker._units import columns, scaled
 
 
 @dataclass(frozen=True)
@@ -13,14 +14,6 @@ class FusedStep:
     layers: list[str]
     flops: int
     bytes: int  # read and written
-
-
-def _short(number: float, unit: str = "") -> str:
-    for prefix in ("", "k", "M", "G"):
-        if number < 999.5:
-            return f"{number:.3g} {prefix}{unit}".rstrip()
-        number /= 1000
-    return f"{number:.3g} T{unit}"
 
 
 def _cut(words: str, width: int) -> str:
@@ -50,22 +43,18 @@ class Inspection:
                 (
                     _cut(step.operations, 44),
                     _cut(shapes, 24),
-                    _short(step.flops),
-                    _short(step.bytes, "B"),
+                    scaled(step.flops),
+                    scaled(step.bytes, "B"),
                     layers,
                 )
             )
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = [
-            f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c:>{widths[2]}}  {d:>{widths[3]}}  {e}".rstrip()
-            for a, b, c, d, e in rows
-        ]
+        table = columns(rows, "<<>><")
         return "\n".join(
             [
                 f"A training step on {self.device}, for a batch of {', '.join(map(str, self.batch_shapes))}",
                 *table,
-                f"{len(self.steps)} fused steps, {_short(self.flops, 'FLOP')}. Variables take "
-                f"{_short(self.variable_bytes, 'B')}, and the workspace {_short(self.workspace_bytes, 'B')}.",
+                f"{len(self.steps)} fused steps, {scaled(self.flops, 'FLOP')}. Variables take "
+                f"{scaled(self.variable_bytes, 'B')}, and the workspace {scaled(self.workspace_bytes, 'B')}.",
             ]
         )
 

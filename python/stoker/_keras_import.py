@@ -69,7 +69,7 @@ class _RenamingLoader(SourceFileLoader):
         if self.name == "keras.src.backend":
             vars(module)["distribution_lib"] = importlib.import_module(f"{_BACKEND}.distribution_lib")
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
-            for patch in ("foreign", "ranks", "recurrent_layers"):
+            for patch in ("foreign", "ranks", "recurrent_layers", "tensorboard"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
             importlib.import_module("stoker.layers")  # so that saved models find them
 
@@ -101,7 +101,7 @@ def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
             for stale in [
                 module
                 for module in sys.modules
-                if module.startswith((_BACKEND, "stoker.data", "stoker.layers"))
+                if module.startswith((_BACKEND, "stoker.callbacks", "stoker.data", "stoker.layers"))
             ]:
                 del sys.modules[stale]
         return None

@@ -1,13 +1,14 @@
 """A Python function and the programs compiled from it."""
 
 import threading
+import time
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker._trees import Structure, flatten_arrays
 from stoker._warnings import PerformanceWarning
 
@@ -36,7 +37,11 @@ class Programs:
             if (compiled := self._compiled.get(key)) is not None:
                 self._compiled.move_to_end(key)
                 return compiled
+            start = time.perf_counter()
             compiled = self._compiled[key] = self._compile(structure, specs)
+            if (facts := _spans.facts) and len(self._compiled) > 1:
+                facts.shapes_compiled = max(facts.shapes_compiled, len(self._compiled) + self._dropped)
+                facts.recompiling_seconds += time.perf_counter() - start
             if len(self._compiled) > _KEPT_PROGRAMS:
                 self._drop_oldest()
             return compiled
@@ -64,5 +69,7 @@ class Programs:
             returned.append(outputs_structure)
             return outputs
 
-        program = _core.Program(traced, specs, self._replicas) if self._replicas else _core.Program(traced, specs)
+        program = (
+            _core.Program(traced, specs, self._replicas) if self._replicas else _core.Program(traced, specs)
+        )
         return Compiled(program, returned[0])

@@ -4,14 +4,11 @@ import sys
 import time
 from typing import Self
 
+from stoker._units import duration
+
 _WIDTH = 20
 _QUIET_SECONDS = 0.2  # a shorter call draws only its end
 _LOG_SECONDS = 10
-
-
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes else f"{seconds:.1f} s"
 
 
 class Progress:
@@ -44,8 +41,8 @@ class Progress:
     def update(self, share: float, note: str = "") -> None:
         now = time.monotonic()
         if now - self._drawn_at >= (_QUIET_SECONDS if self._redraws else _LOG_SECONDS):
-            left = f"{_duration((now - self._start) * (1 - share) / share)} left  " if share > 0 else ""
+            left = f"{duration((now - self._start) * (1 - share) / share)} left  " if share > 0 else ""
             self._draw(share, left + note)
 
     def finish(self, note: str = "") -> None:
-        self._draw(1, f"{_duration(time.monotonic() - self._start)}  {note}")
+        self._draw(1, f"{duration(time.monotonic() - self._start)}  {note}")

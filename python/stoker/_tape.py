@@ -1,12 +1,18 @@
 """sk.GradientTape."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, Literal
 
 from stoker import _core
 from stoker._core import Array, ops
 from stoker._trees import flatten, flatten_arrays
+
+# Is told each variable's gradient, for summaries.
+gradient_listener: ContextVar[Callable[[Any, Array | None], None] | None] = ContextVar(
+    "gradient_listener", default=None
+)
 
 
 def _is_variable(x: Any) -> bool:
@@ -86,6 +92,9 @@ class GradientTape:
             self._live().stop()
             self._tape = None
         found = dict(zip(map(id, arrays + variables), gradients, strict=True))
+        if listener := gradient_listener.get():
+            for variable in variables:
+                listener(variable, found[id(variable)])
         results = [found.get(id(x)) for x in leaves]
         if unconnected_gradients == "zero":
             results = [

@@ -7,6 +7,7 @@
 #include "backends/registry.h"
 #include "graph/text.h"
 #include "runtime/host_reader.h"
+#include "runtime/profile.h"
 
 namespace stoker {
 
@@ -14,7 +15,12 @@ using detail::ArrayState;
 
 namespace {
 
+const runtime::Site kUpload{runtime::Activity::Copy, "making an array"};
+const runtime::Site kDownload{runtime::Activity::Copy, "reading an array"};
+const runtime::Site kCopy{runtime::Activity::Copy, "copying an array"};
+
 ArrayState upload(const HostView& source, DType dtype, bool is_portable) {
+  const runtime::Span span(kUpload);
   ArrayState state{.spec = {dtype, source.spec.shape},
                    .backend = is_portable ? &runtime::host_backend() : &runtime::current_backend(),
                    .is_portable = is_portable};
@@ -43,6 +49,7 @@ const std::shared_ptr<runtime::Buffer>& detail::buffer_of(const Array& array) {
 
 std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runtime::Backend& from,
                                                      const runtime::Buffer& buffer, std::size_t bytes) {
+  const runtime::Span span(kCopy);
   auto copy = to.allocate(bytes);
   if (&to == &from) {
     to.copy(*copy, buffer, bytes);
@@ -110,6 +117,7 @@ bool Array::is_traced() const { return !state_->buffer; }
 void Array::copy_to(void* destination, DType as) const {
   const runtime::Buffer& buffer = *detail::buffer_of(*this);
   const detail::LongWork waiting(state_->backend != &runtime::host_backend());
+  const runtime::Span span(kDownload);
   if (as == dtype()) {
     state_->backend->download(buffer, spec().bytes(), destination);
     return;

@@ -6,13 +6,21 @@
 #include "compile/compile.h"
 #include "compile/costs.h"
 #include "graph/text.h"
+#include "runtime/profile.h"
 
 namespace stoker::detail {
+namespace {
+
+const runtime::Site kCompiling{runtime::Activity::Compile, "compiling"};
+
+}  // namespace
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
                            const std::vector<int>& updated) {
+  const runtime::Span span(kCompiling);
   return compiler::compile(graph, updated,
-                           {.claims = [&](const ir::Node& node) { return backend.claims(node); }});
+                           {.claims = [&](const ir::Node& node) { return backend.claims(node); },
+                            .narrow_elements = backend.narrow_elements()});
 }
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs) {
@@ -38,10 +46,9 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
   for (std::size_t i = 0; i < recording.own_outputs(); ++i)
     outputs_.push_back(recording.graph[recording.graph.outputs[i]].spec);
   const int first_capture = static_cast<int>(inputs_.size());
-  std::vector<int> updated;
   std::vector<bool> is_written(captures_.size());
   for (const int capture : recording.written) {
-    updated.push_back(first_capture + capture);
+    updated_.push_back(first_capture + capture);
     is_written[capture] = true;
   }
   for (int i = 0; i < std::ssize(captures_); ++i) {
@@ -55,13 +62,18 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
     }
   }
   std::ranges::sort(variables_, {}, &BoundVariable::variable);
-  plan_ = compile_for(*backend_, recording.graph, updated);
+  graph_ = std::move(recording.graph);
+  plan_ = compile_for(*backend_, graph_, updated_);
 }
 
 ProgramState::Loaded ProgramState::borrow() {
   const std::scoped_lock lock(mutex_);
   if (const std::uint64_t version = runtime::settings_version(); loaded_.settings_version != version) {
-    loaded_ = {version, backend_->load(plan_)};
+    const runtime::Span span(kCompiling);
+    // Any plan of the graph has the same bindings.
+    loaded_ = {version, backend_->narrow_elements() == narrow_elements_
+                            ? backend_->load(plan_)
+                            : backend_->load(compile_for(*backend_, graph_, updated_))};
   }
   Loaded borrowed{loaded_.settings_version, loaded_.executable, std::move(loaded_.workspace)};
   if (!borrowed.workspace) borrowed.workspace = backend_->allocate(borrowed.executable->workspace_bytes());

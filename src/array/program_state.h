@@ -52,6 +52,9 @@ class ProgramState {
   std::vector<ArraySpec> outputs_;
   std::vector<Capture> captures_;
   std::vector<BoundVariable> variables_;  // by address, the order in which all threads lock them
+  ir::Graph graph_;
+  std::vector<int> updated_;
+  std::int64_t narrow_elements_ = backend_->narrow_elements();  // that `plan_` was made for
   compiler::Plan plan_;
   std::mutex mutex_;
   Loaded loaded_;

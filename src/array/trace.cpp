@@ -8,9 +8,12 @@
 #include "array/tape.h"
 #include "backends/registry.h"
 #include "graph/text.h"
+#include "runtime/profile.h"
 
 namespace stoker::detail {
 namespace {
+
+const runtime::Site kTracing{runtime::Activity::Compile, "tracing"};
 
 thread_local Trace* innermost = nullptr;
 std::atomic<TraceId> traces_begun{0};
@@ -97,6 +100,7 @@ Recording Trace::finish(const Arrays& outputs) {
 }
 
 Recording record(const ArrayFunction& function, const std::vector<ArraySpec>& arguments, TraceKind kind) {
+  const runtime::Span span(kTracing);
   Trace trace(kind);
   Arrays traced;
   for (const ArraySpec& spec : arguments) traced.push_back(trace.wrap(ir::parameter(trace.graph(), spec)));

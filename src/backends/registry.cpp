@@ -23,16 +23,20 @@ constexpr int kMostThreads = 1024;
 
 thread_local Backend* scoped_backend = nullptr;
 
-int threads_from_environment() {
-  const std::optional<std::string> value = environment("STOKER_THREADS");
-  if (!value) return runtime::usable_cores();
+int threads_from_environment(const char* variable, int otherwise) {
+  const std::optional<std::string> value = environment(variable);
+  if (!value) return otherwise;
   int threads = 0;
   const char* end = value->data() + value->size();
-  if (std::from_chars(value->data(), end, threads).ptr != end) {
+  if (std::from_chars(value->data(), end, threads).ptr != end)
     throw ValueError(
-        text("STOKER_THREADS is '", *value, "': set it to a whole number, or unset it to use every core"));
-  }
+        text(variable, " is '", *value, "': set it to a whole number, or unset it to use every core"));
   return threads;
+}
+
+void require_threads(std::string_view name, int threads, int least) {
+  if (threads < least || threads > kMostThreads)
+    throw ValueError(text(name, " is ", threads, ": it must be from ", least, " to ", kMostThreads));
 }
 
 bool tf32_from_environment() {
@@ -66,24 +70,23 @@ class Registry {
 
   void configure(const Settings& changes) {
     const std::scoped_lock lock(mutex_);
-    const std::string simd = changes.simd.value_or(simd_);
-    const int threads = changes.threads.value_or(threads_);
-    require_simd(simd);
-    if (threads < 1 || threads > kMostThreads)
-      throw ValueError(
-          text("threads (STOKER_THREADS) is ", threads, ": it must be from 1 to ", kMostThreads));
+    Settings next = settings_;
+    const auto take = [&](auto field) { next.*field = changes.*field ? changes.*field : next.*field; };
+    take(&Settings::simd), take(&Settings::threads), take(&Settings::tf32);
+    take(&Settings::intra_op_threads), take(&Settings::inter_op_threads);
+    require_simd(*next.simd);
+    require_threads("threads (STOKER_THREADS)", *next.threads, 1);
+    require_threads("intra_op_threads (STOKER_INTRA_OP_THREADS)", *next.intra_op_threads, 0);
+    require_threads("inter_op_threads (STOKER_INTER_OP_THREADS)", *next.inter_op_threads, 0);
     const MemoryLimit limit = changes.memory_limit ? MemoryLimit::parse(*changes.memory_limit) : limit_;
     if (changes.device) default_ = &devices_.named(*changes.device);
 
-    if (simd != simd_ || threads != threads_ || changes.tf32.value_or(tf32_) != tf32_) ++version_;
-    simd_ = simd;
-    threads_ = threads;
+    devices_.cpu().configure(next);
+    if (std::exchange(settings_, next) != next) ++version_;
     limit_ = limit;
-    tf32_ = changes.tf32.value_or(tf32_);
-    devices_.cpu().configure(threads, simd);
     if (changes.memory_limit) devices_.cpu().memory().set_limit(limit);
     for (gpu::Backend* backend : devices_.found_so_far()) {
-      backend->allow_tf32(tf32_);
+      backend->allow_tf32(*next.tf32);
       if (changes.memory_limit) backend->memory().set_limit(limit);
     }
   }
@@ -91,7 +94,10 @@ class Registry {
   Settings settings() {
     const std::string device = default_backend().info().name;
     const std::scoped_lock lock(mutex_);
-    return {device, threads_, simd_, limit_.text, tf32_};
+    Settings all = settings_;
+    all.device = device;
+    all.memory_limit = limit_.text;
+    return all;
   }
 
   Backend& default_backend() {
@@ -104,26 +110,26 @@ class Registry {
     return *default_;
   }
 
-  Backend& cpu() { return devices_.cpu(); }
+  cpu::Backend& cpu() { return devices_.cpu(); }
   std::uint64_t version() const { return version_; }
 
  private:
   Registry()
       : devices_([this](gpu::Backend& backend) {
-          backend.allow_tf32(tf32_);
+          backend.allow_tf32(*settings_.tf32);
           backend.memory().set_limit(limit_);
         }) {
-    configure({.threads = threads_from_environment(),
+    configure({.threads = threads_from_environment("STOKER_THREADS", runtime::usable_cores()),
                .simd = environment("STOKER_SIMD").value_or(simd_targets().front()),
                .memory_limit = environment("STOKER_MEMORY_LIMIT").value_or("default"),
-               .tf32 = tf32_from_environment()});
+               .tf32 = tf32_from_environment(),
+               .intra_op_threads = threads_from_environment("STOKER_INTRA_OP_THREADS", 0),
+               .inter_op_threads = threads_from_environment("STOKER_INTER_OP_THREADS", 0)});
   }
 
   std::mutex mutex_;
-  std::string simd_;
-  int threads_ = 0;
+  Settings settings_;  // those that loaded plans depend on
   MemoryLimit limit_;
-  bool tf32_ = false;
   runtime::DeviceList devices_;
   std::atomic<Backend*> default_{nullptr};
   std::atomic<std::uint64_t> version_{0};
@@ -154,6 +160,12 @@ Backend& runtime::named_or_current(std::string_view name) {
 }
 
 std::uint64_t runtime::settings_version() { return Registry::instance().version(); }
+
+double runtime::measure_cpu_peak() { return Registry::instance().cpu().measure_peak(); }
+
+void runtime::hand_in_device_times() {
+  for (gpu::Backend* backend : gpus_in_use()) backend->hand_in_times();
+}
 
 void configure(const Settings& changes) { Registry::instance().configure(changes); }
 

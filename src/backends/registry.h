@@ -18,4 +18,10 @@ Backend& named_or_current(std::string_view name);
 /// Changes whenever the settings do, so that what was loaded under older ones can be loaded again.
 std::uint64_t settings_version();
 
+/// In FLOP/s.
+double measure_cpu_peak();
+
+/// Waits for the work that GPUs have timed, and adds it to the profile.
+void hand_in_device_times();
+
 }  // namespace stoker::runtime

@@ -15,6 +15,40 @@ bool needs_kernel(Op op) {
   return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result;
 }
 
+/// The costly inputs of nodes that have several, each with work of its own behind it.
+std::vector<bool> find_branches(const Layout& layout, std::int64_t narrow_elements) {
+  constexpr std::int64_t kCostlyWork = 1 << 15;
+  constexpr std::int64_t kHeavyOp = 16;
+  const ir::Graph& graph = layout.graph;
+  std::vector<bool> is_branch(graph.size());
+  std::vector<bool> is_join(graph.size());
+  std::vector<int> readers(graph.size());
+  for (const ir::Node& node : graph.nodes) {
+    for (const NodeId input : node.inputs)
+      readers[layout.accesses[input].root] += needs_kernel(node.op) ? 1 : 0;
+  }
+  std::vector<std::int64_t> depth(
+      graph.size());  // the work for each element, of all that only this node reads
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (!needs_kernel(node.op) || node.spec.size() >= narrow_elements) continue;
+    depth[id] = node.op == Op::Threefry || !ir::is_elementwise(node.op) ? kHeavyOp : 1;
+    std::vector<NodeId> costly;
+    for (const NodeId input : node.inputs) {
+      const NodeId root = layout.accesses[input].root;
+      if (readers[root] != 1 || layout.overwrites[root] != ir::kNoNode) continue;
+      depth[id] += depth[root];
+      if (depth[root] >= kHeavyOp && depth[root] * graph[root].spec.size() >= kCostlyWork)
+        costly.push_back(root);
+    }
+    if (costly.size() < 2) continue;
+    // A running sum of branches is not one itself.
+    is_join[id] = true;
+    for (const NodeId root : costly) is_branch[root] = !is_join[root];
+  }
+  return is_branch;
+}
+
 }  // namespace
 
 std::vector<NodeId> Cluster::nodes() const {
@@ -23,17 +57,19 @@ std::vector<NodeId> Cluster::nodes() const {
   return all;
 }
 
-std::vector<Cluster> form_clusters(const Layout& layout, bool fuse) {
+std::vector<Cluster> form_clusters(const Layout& layout, bool fuse, std::int64_t narrow_elements) {
   const ir::Graph& graph = layout.graph;
   std::vector<Cluster> clusters;
   std::vector<int> sole_reader(graph.size(), kUnread);
+  const std::vector<bool> is_branch = find_branches(layout, narrow_elements);
 
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const ir::Node& node = graph[id];
     if (!needs_kernel(node.op)) continue;
     const bool elementwise = ir::is_elementwise(node.op);
     int home = sole_reader[id];
-    const bool joins = fuse && home >= 0 && clusters[home].elementwise.size() < kMostFusedNodes &&
+    const bool joins = fuse && !is_branch[id] && home >= 0 &&
+                       clusters[home].elementwise.size() < kMostFusedNodes &&
                        (elementwise || (node.op == Op::Matmul && clusters[home].main == ir::kNoNode));
     if (!joins) {
       home = static_cast<int>(clusters.size());

@@ -19,6 +19,6 @@ struct Cluster {
 };
 
 /// Clusters in the order of their last nodes.
-std::vector<Cluster> form_clusters(const Layout& layout, bool fuse);
+std::vector<Cluster> form_clusters(const Layout& layout, bool fuse, std::int64_t narrow_elements);
 
 }  // namespace stoker::compiler

@@ -10,6 +10,9 @@ struct Options {
   bool optimize = true;
   /// Whether the backend has a kernel for this composite. If not, it is decomposed.
   std::function<bool(const ir::Node&)> claims;
+  /// Work on fewer elements than this leaves threads over, so its branches are kept apart, to run side by
+  /// side.
+  std::int64_t narrow_elements = 0;
 };
 
 /// The last `updated.size()` outputs of `graph` overwrite the parameters at those indices.

@@ -9,6 +9,8 @@ namespace {
 
 /// Sharing smaller arrays saves nothing, and would make unrelated kernels wait for each other.
 constexpr std::int64_t kSmallestShared = 2048;
+/// So would sharing those of narrow branches, which may have this much to themselves.
+constexpr std::int64_t kMostBytesKeptApart = 32 << 20;
 
 class Arena {
  public:
@@ -58,13 +60,14 @@ class Arena {
 
 }  // namespace
 
-void plan_memory(Plan& plan, bool reuse) {
+void plan_memory(Plan& plan, bool reuse, std::int64_t narrow_elements) {
   std::vector<std::size_t> last_use(plan.storages.size());
   for (std::size_t k = 0; k < plan.kernels.size(); ++k) {
     for (const View& view : plan.kernels[k].reads()) last_use[view.storage] = k;
     for (const View& view : plan.kernels[k].writes()) last_use[view.storage] = k;
   }
 
+  std::int64_t bytes_kept_apart = 0;
   Arena shared;
   std::vector<Storage*> unshared;
   std::vector<std::vector<const Storage*>> dying(plan.kernels.size());
@@ -73,7 +76,10 @@ void plan_memory(Plan& plan, bool reuse) {
       Storage& storage = plan.storages[view.storage];
       if (storage.binding != plan.arena_binding) continue;
       storage.bytes = round_up(storage.bytes, kArenaAlignment);
-      if (reuse && storage.bytes >= kSmallestShared) {
+      const bool keeps_apart =
+          view.spec.size() < narrow_elements && bytes_kept_apart + storage.bytes <= kMostBytesKeptApart;
+      bytes_kept_apart += keeps_apart ? storage.bytes : 0;
+      if (reuse && storage.bytes >= kSmallestShared && !keeps_apart) {
         storage.offset = shared.take(storage.bytes);
         dying[last_use[view.storage]].push_back(&storage);
       } else {

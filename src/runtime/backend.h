@@ -65,6 +65,8 @@ class Backend {
   virtual void synchronize_with_others() { synchronize(); }
 
   virtual bool claims(const ir::Node& composite) const = 0;
+  /// See compiler::Options.
+  virtual std::int64_t narrow_elements() const { return 0; }
   virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) = 0;
   /// `reader` must outlive the loop.
   virtual std::unique_ptr<Loop> make_loop(BatchReader& reader) = 0;

@@ -12,8 +12,12 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/profile.h"
+
 namespace stoker::runtime {
 namespace {
+
+const Site kTeammates{Activity::Wait, "the other threads"};
 
 /// Two cache lines: processors fetch them in pairs.
 constexpr std::size_t kApart = 128;
@@ -79,6 +83,7 @@ class ThreadPool {
       workers_[i].assigned.advance();
     }
     work(Teammate(this, 0, size));
+    const Span waiting(kTeammates);
     finished_.wait_for(all_finished);
     return true;
   }
@@ -86,6 +91,7 @@ class ThreadPool {
   void meet(int team_size) {
     const std::uint64_t next = meetings_.count() + 1;
     if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < team_size) {
+      const Span waiting(kTeammates);
       meetings_.wait_for(next);
       return;
     }
@@ -104,6 +110,7 @@ class ThreadPool {
     Worker& worker = workers_.emplace_back();
     try {
       std::thread([this, &worker, index = static_cast<int>(workers_.size())] {
+        name_this_thread("cpu worker " + std::to_string(index));
         for (std::uint64_t turn = 1;; ++turn) {
           worker.assigned.wait_for(turn);
           worker.work(Teammate(this, index, worker.team_size));

@@ -6,11 +6,14 @@
 #include "array/embedder.h"
 #include "backends/registry.h"
 #include "graph/text.h"
+#include "runtime/profile.h"
 #include "stoker/settings.h"
 #include "tiles/worker.h"
 
 namespace stoker {
 namespace {
+
+const runtime::Site kDevices{runtime::Activity::Await, "the devices"};
 
 constexpr std::chrono::milliseconds kProgressPeriod{50};
 
@@ -58,6 +61,7 @@ std::vector<std::int64_t> matmul_batches(const HostView& a, const HostView& b, c
   std::atomic<std::int64_t> steps_done{0};
   std::atomic<bool> is_stopped{false};
   const auto work = [&](std::int64_t number) {
+    runtime::name_this_thread("tiles for " + devices[number]->info().name);
     try {
       tiles::Worker worker(tiling, stacks, *devices[number], threads);
       for (std::int64_t tile = number; tile < tiling.tiles() && !is_stopped;
@@ -73,6 +77,7 @@ std::vector<std::int64_t> matmul_batches(const HostView& a, const HostView& b, c
   };
 
   const detail::LongWork waiting;
+  const runtime::Span span(kDevices);
   std::vector<std::future<void>> workers;  // whose destructors wait
   try {
     for (std::int64_t i = 0; i < std::min(std::ssize(devices), tiling.tiles()); ++i)

@@ -6,10 +6,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/profile.h"
 #include "runtime/thread_pool.h"
 
 namespace stoker::tiles {
 namespace {
+
+const runtime::Site kMoving{runtime::Activity::Copy, "moving a tile"};
 
 constexpr std::int64_t kElementsForAThread = 1 << 15;
 
@@ -58,6 +61,7 @@ void Stack::for_each_row(const Triple& extents, int threads, const auto& visit) 
   runtime::run_team(
       static_cast<int>(std::clamp<std::int64_t>(rows * extents[2] / kElementsForAThread, 1, threads)),
       [&](const runtime::Teammate& me) {
+        const runtime::Span span(kMoving);
         for (std::int64_t i = rows * me.index() / me.team_size();
              i < rows * (me.index() + 1) / me.team_size(); ++i)
           pairs_first ? visit(i % extents[0], i / extents[0]) : visit(i / extents[1], i % extents[1]);

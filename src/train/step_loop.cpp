@@ -6,6 +6,7 @@
 
 #include "array/embedder.h"
 #include "array/replicated_program.h"
+#include "backends/registry.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 
@@ -93,14 +94,18 @@ class StepLoop::State {
       step.replicated != nullptr ? run_replicas(step, end, seconds)
                                  : run_part(step, 0, end, seconds, position);
     } catch (const runtime::IndexCheckError& error) {
-      reader.seek(epoch, position);
-      if (error.rows() != std::ssize(reader.rows())) throw;
-      const Feed& feed = reader.feed();
-      const std::int64_t sample = reader.rows()[error.row()];
-      const bool picks_rows = feed.columns[0].window && !feed.columns[0].window->length;
-      throw error.in_data_row(feed.first_row + (picks_rows ? feed.starts[sample] : sample));
+      rethrow_in_data_row(error);
     }
     latest = &step;
+  }
+
+  [[noreturn]] void rethrow_in_data_row(const runtime::IndexCheckError& error) {
+    reader.seek(epoch, position);
+    if (error.rows() != std::ssize(reader.rows())) throw error;
+    const Feed& feed = reader.feed();
+    const std::int64_t sample = reader.rows()[error.row()];
+    const bool picks_rows = feed.columns[0].window && !feed.columns[0].window->length;
+    throw error.in_data_row(feed.first_row + (picks_rows ? feed.starts[sample] : sample));
   }
 
   runtime::BatchReader reader;  // of whole batches
@@ -179,6 +184,27 @@ std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
   const bool has_time = position() == first || seconds_since(start) < seconds;
   if (has_time && position() >= end_of_full && position() < end) state_->run(*state_->ragged, end, seconds);
   return position() - first;
+}
+
+std::vector<ArraySpec> StepLoop::next_specs() const { return state_->reader.specs_of(position()); }
+
+Arrays StepLoop::run_instead(const ArrayFunction& other) {
+  State& state = *state_;
+  if (position() == steps_per_epoch()) throw ValueError("the epoch has no step left. Start another first.");
+  Arrays batch = detail::allocate_arrays(runtime::host_backend(), next_specs());
+  std::vector<void*> places;
+  for (const Array& column : batch) places.push_back(detail::buffer_of(column)->address());
+  state.reader.seek(state.epoch, position());
+  state.reader.read(places, 0, 1);
+  for (Array& column : batch) column = detail::moved_to(*state.full.devices()[0], column);
+  state.latest = nullptr;
+  try {
+    Arrays outputs = other(batch);
+    ++state.position;
+    return outputs;
+  } catch (const runtime::IndexCheckError& error) {
+    state.rethrow_in_data_row(error);
+  }
 }
 
 Arrays StepLoop::outputs() const {

@@ -22,4 +22,3 @@ template <class... Ours, class Result, class... Theirs>
 constexpr bool matches(int (*)(Ours...), Result (*)(Theirs...)) {
   return sizeof(Result) == sizeof(int) && (passes_alike<Ours, Theirs>() && ...);
 }
-

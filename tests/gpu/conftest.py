@@ -6,7 +6,9 @@ import stand_in
 os.environ.pop("CUDA_VISIBLE_DEVICES", None)
 os.environ.pop("STOKER_DEVICE", None)
 os.environ.update(
-    KERAS_BACKEND="stoker", POCL_DEVICES="pthread pthread pthread", STOKER_CACHE_DIR=str(stand_in.BUILD / "cache")
+    KERAS_BACKEND="stoker",
+    POCL_DEVICES="pthread pthread pthread",
+    STOKER_CACHE_DIR=str(stand_in.BUILD / "cache"),
 )
 
 import keras

@@ -7,7 +7,12 @@ from pathlib import Path
 from processes import run_python
 
 BUILD = Path(__file__).resolve().parents[2] / "build/stand_in"
-LIBRARIES = {"cuda": "libcuda.so.1", "nvrtc": "libnvrtc.so.13", "cublas": "libcublas.so.13", "nccl": "libnccl.so.2"}
+LIBRARIES = {
+    "cuda": "libcuda.so.1",
+    "nvrtc": "libnvrtc.so.13",
+    "cublas": "libcublas.so.13",
+    "nccl": "libnccl.so.2",
+}
 
 (BUILD / "kernels").mkdir(exist_ok=True)
 os.environ["STAND_IN_FOLDER"] = str(BUILD / "kernels")

@@ -142,7 +142,9 @@ def test_many_models_share_one_copy_of_the_data_on_each_device(devices):
     used = []
     watch = keras.callbacks.LambdaCallback
     note = lambda *_: used.append([sk.memory.stats(name).in_use for name in devices])  # noqa: E731
-    sk.fit_many(models, x, y, rows=rows, devices=devices, callbacks=lambda _: [watch(on_epoch_end=note)], verbose=0)
+    sk.fit_many(
+        models, x, y, rows=rows, devices=devices, callbacks=lambda _: [watch(on_epoch_end=note)], verbose=0
+    )
     extra = np.max(used, 0) - before
     assert (x.nbytes < extra).all()
     assert (extra < 1.9 * x.nbytes).all()

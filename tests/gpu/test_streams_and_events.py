@@ -50,7 +50,9 @@ def test_opencl_queues_behind_work_that_cannot_finish_yet():
 def test_the_scope_and_the_stream_are_the_threads_own():
     seen = []
     with sk.Stream("cuda:1") as stream:
-        thread = threading.Thread(target=lambda: seen.extend([sk.array(1).device, sk.get_current_stream("cuda:1")]))
+        thread = threading.Thread(
+            target=lambda: seen.extend([sk.array(1).device, sk.get_current_stream("cuda:1")])
+        )
         thread.start()
         thread.join()
         assert (sk.array(1).device, sk.get_current_stream()) == ("cuda:1", stream)
@@ -58,7 +60,9 @@ def test_the_scope_and_the_stream_are_the_threads_own():
     assert sk.get_current_stream("cuda:1") != stream
 
 
-@pytest.mark.parametrize("names", [("cuda:0", "cuda:1", "cuda:2"), ("opencl:1", "opencl:0", "cpu"), ("cpu", "cuda:1", "opencl:2")])
+@pytest.mark.parametrize(
+    "names", [("cuda:0", "cuda:1", "cuda:2"), ("opencl:1", "opencl:0", "cpu"), ("cpu", "cuda:1", "opencl:2")]
+)
 def test_results_are_brought_together_and_never_mixed(names):
     parts = [sk.array(A).to(name) + i for i, name in enumerate(names)]
     joined = sk.concatenate(parts)
@@ -141,7 +145,9 @@ def test_events_give_times(name):
         sk.Stream(waiter).wait_event(end)
 
 
-@pytest.mark.parametrize("wait", [sk.synchronize, lambda: sk.get_current_stream().synchronize(), lambda: sk.array(1.0).numpy()])
+@pytest.mark.parametrize(
+    "wait", [sk.synchronize, lambda: sk.get_current_stream().synchronize(), lambda: sk.array(1.0).numpy()]
+)
 def test_a_failed_check_surfaces_at_the_next_wait_and_spoils_only_its_own_results(wait, device):
     x = sk.array(A)
     spoilt = sk.take(x, np.array([9]), 0) + 1

@@ -29,19 +29,30 @@ def across_rows(x):
     """Every way in which rows can meet."""
     both = ops.concatenate([x, ops.square(x)])
     extremes = ops.max(x, 0) - ops.min(x, 0) + ops.prod(1 + x / 8, 0)
-    return both[len(x) :] + ops.cumsum(x, 0) / 8 + ops.flip(x, 0) + extremes + ops.tanh(x @ ops.transpose(x)) @ x / 8
+    return (
+        both[len(x) :]
+        + ops.cumsum(x, 0) / 8
+        + ops.flip(x, 0)
+        + extremes
+        + ops.tanh(x @ ops.transpose(x)) @ x / 8
+    )
 
 
 def attending():
     tokens = keras.Input((5,), dtype="int32")
     x = layers.Embedding(9, 8, mask_zero=True)(tokens)
     x = layers.LayerNormalization()(x + layers.MultiHeadAttention(2, 4)(x, x, use_causal_mask=True))
-    return keras.Model(tokens, layers.GlobalAveragePooling1D()(x + layers.MultiHeadAttention(2, 4, dropout=0.2)(x, x)))
+    return keras.Model(
+        tokens, layers.GlobalAveragePooling1D()(x + layers.MultiHeadAttention(2, 4, dropout=0.2)(x, x))
+    )
 
 
 # The shape of a row, and the layers before the classifier.
 BODIES = {
-    "normalised": ((6,), lambda: [layers.Dense(8, use_bias=False), layers.BatchNormalization(), layers.Dropout(0.3)]),
+    "normalised": (
+        (6,),
+        lambda: [layers.Dense(8, use_bias=False), layers.BatchNormalization(), layers.Dropout(0.3)],
+    ),
     "convolutions": (
         (8, 8, 2),
         lambda: [
@@ -75,9 +86,13 @@ def make_case(name, rows):
     shape, body = BODIES[name]
     random = np.random.default_rng(0)
     x = random.integers(0, 9, (rows, 5)) if shape == (5,) else random.normal(size=(rows, *shape))
-    model = keras.Sequential([keras.Input(shape, dtype="int32" if shape == (5,) else None), *body(), layers.Dense(3, "softmax")])
+    model = keras.Sequential(
+        [keras.Input(shape, dtype="int32" if shape == (5,) else None), *body(), layers.Dense(3, "softmax")]
+    )
     optimizer = keras.optimizers.SGD(0.1, momentum=0.9, global_clipnorm=1)
-    model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"], weighted_metrics=["accuracy"])
+    model.compile(
+        optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"], weighted_metrics=["accuracy"]
+    )
     return model, x, random.integers(0, 3, rows), random.uniform(0.5, 2, rows)
 
 

@@ -79,10 +79,17 @@ def test_generators_and_stateful_windows():
 
     def train():
         model = classifier("sgd")
-        model.fit(((x[i : i + 7], y[i : i + 7]) for i in range(0, 120, 7)), steps_per_epoch=18, shuffle=False, verbose=0)
+        model.fit(
+            ((x[i : i + 7], y[i : i + 7]) for i in range(0, 120, 7)),
+            steps_per_epoch=18,
+            shuffle=False,
+            verbose=0,
+        )
         carrying = keras.Sequential([keras.Input((5, 6), 4), layers.LSTM(3, stateful=True), layers.Dense(1)])
         carrying.compile("sgd", "mse")
-        windows = sk.data.Windows(x, x[:, 0], length=5, groups=np.arange(120) // 20, batch_size=4, stateful=True)
+        windows = sk.data.Windows(
+            x, x[:, 0], length=5, groups=np.arange(120) // 20, batch_size=4, stateful=True
+        )
         carrying.fit(windows, verbose=0)
         return model.get_weights() + carrying.get_weights()
 
@@ -119,7 +126,11 @@ def test_a_bad_label_in_one_share_stops_all_before_they_write():
 
 def test_work_that_cannot_be_shared_is_right_and_is_named():
     def train():
-        square = layers.Lambda(lambda x: ops.linalg.inv(ops.reshape(x, (-1, 2, 2)) + 9 * ops.eye(2))[:, 0], output_shape=(2,), name="inverse")
+        square = layers.Lambda(
+            lambda x: ops.linalg.inv(ops.reshape(x, (-1, 2, 2)) + 9 * ops.eye(2))[:, 0],
+            output_shape=(2,),
+            name="inverse",
+        )
         model = keras.Sequential([keras.Input((6,)), layers.Dense(4), square], name="net")
         model.compile("sgd", "mse")
         model.fit(labelled_rows(32)[0], np.ones((32, 2)), verbose=0)

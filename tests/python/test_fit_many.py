@@ -17,7 +17,9 @@ def member(seed, classes=3):
     keras.utils.set_random_seed(seed)
     body = [layers.Dense(300, "relu"), layers.BatchNormalization(), layers.Dropout(0.2)]
     model = keras.Sequential([keras.Input((6,)), *body, layers.Dense(classes, "softmax")])
-    model.compile(keras.optimizers.Adam(0.01 / (1 + seed)), "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.compile(
+        keras.optimizers.Adam(0.01 / (1 + seed)), "sparse_categorical_crossentropy", metrics=["accuracy"]
+    )
     return model
 
 
@@ -30,7 +32,11 @@ def assert_as_if_alone(models, histories, fit_alone):
 
 @pytest.mark.parametrize("threads", [1, 2, 12])
 @pytest.mark.parametrize(
-    "options", [{"validation_split": 0.2, "class_weight": {1: 2}}, {"validation_data": (X[:9], Y[:9]), "sample_weight": Y + 1.0}]
+    "options",
+    [
+        {"validation_split": 0.2, "class_weight": {1: 2}},
+        {"validation_data": (X[:9], Y[:9]), "sample_weight": Y + 1.0},
+    ],
 )
 def test_each_result_is_that_of_training_alone(threads, options):
     sk.configure(threads=threads)
@@ -43,11 +49,15 @@ def test_each_result_is_that_of_training_alone(threads, options):
 def test_folds(shuffle):
     folds = [(np.arange(150) % 3 != fold, np.arange(fold, 150, 3)) for fold in range(3)]
     models = [member(seed) for seed in range(3)]
-    histories = sk.fit_many(models, pd.DataFrame(X), Y, rows=iter(folds), epochs=2, shuffle=shuffle, verbose=0)
+    histories = sk.fit_many(
+        models, pd.DataFrame(X), Y, rows=iter(folds), epochs=2, shuffle=shuffle, verbose=0
+    )
 
     def fit_alone(model, seed):
         own, held = folds[seed]
-        return model.fit(X[own], Y[own], epochs=2, shuffle=shuffle, validation_data=(X[held], Y[held]), verbose=0)
+        return model.fit(
+            X[own], Y[own], epochs=2, shuffle=shuffle, validation_data=(X[held], Y[held]), verbose=0
+        )
 
     assert_as_if_alone(models, histories, fit_alone)
 
@@ -70,7 +80,13 @@ def test_the_models_run_at_once_under_one_display(capsys):
     sk.configure(threads=2)
     both = threading.Barrier(2, timeout=60)
     meeting = keras.callbacks.LambdaCallback
-    sk.fit_many([member(0), member(1)], X, Y, epochs=2, callbacks=lambda _: [meeting(on_epoch_end=lambda *_: both.wait())])
+    sk.fit_many(
+        [member(0), member(1)],
+        X,
+        Y,
+        epochs=2,
+        callbacks=lambda _: [meeting(on_epoch_end=lambda *_: both.wait())],
+    )
     (line,) = capsys.readouterr().out.splitlines()
     assert "2 of 2 models done" in line
 
@@ -84,7 +100,9 @@ def test_each_model_gets_its_own_callbacks():
 def test_one_failure_does_not_lose_the_others():
     models = [member(0), member(1), member(2, classes=2), keras.Sequential([layers.Dense(1)])]
     with pytest.warns(RuntimeWarning, match="model [23] failed"):
-        *histories, bad_label, uncompiled = sk.fit_many(models, X, Y, rows=[np.arange(50, 150)] * 4, verbose=0)
+        *histories, bad_label, uncompiled = sk.fit_many(
+            models, X, Y, rows=[np.arange(50, 150)] * 4, verbose=0
+        )
     assert_as_if_alone(models[:2], histories, lambda model, _: model.fit(X[50:], Y[50:], verbose=0))
     assert Y[int(str(bad_label).split("in row ")[1].split()[0])] == 2
     assert "compile()" in str(uncompiled)
@@ -94,7 +112,14 @@ def test_ctrl_c_stops_them_all():
     threads = threading.active_count()
     interrupt = keras.callbacks.LambdaCallback(on_train_begin=lambda _: _thread.interrupt_main())
     with pytest.raises(KeyboardInterrupt):
-        sk.fit_many([member(seed) for seed in range(3)], X, Y, epochs=10**9, callbacks=lambda i: [interrupt] * (i == 0), verbose=0)
+        sk.fit_many(
+            [member(seed) for seed in range(3)],
+            X,
+            Y,
+            epochs=10**9,
+            callbacks=lambda i: [interrupt] * (i == 0),
+            verbose=0,
+        )
     assert threading.active_count() == threads
 
 

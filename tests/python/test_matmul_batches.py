@@ -23,7 +23,9 @@ def test_maps_that_are_eight_times_the_limit(tmp_path):
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1])
 @pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize("sizes", [(3, 70, 45, 91), (2000, 3, 4, 2), (1, 1, 9000, 1), (2, 5, 0, 3), (0, 2, 2, 2)])
+@pytest.mark.parametrize(
+    "sizes", [(3, 70, 45, 91), (2000, 3, 4, 2), (1, 1, 9000, 1), (2, 5, 0, 3), (0, 2, 2, 2)]
+)
 def test_any_layout_and_shape(axis, order, sizes):
     pairs, rows, depth, columns = sizes
     a, b = (
@@ -31,11 +33,21 @@ def test_any_layout_and_shape(axis, order, sizes):
         for shape in ((rows, depth), (depth, columns))
     )
     sk.memory.set_limit(sk.memory.stats().in_use + 20_000)
-    np.testing.assert_array_equal(sk.matmul_batches(a, b, axis=axis, verbose=False), products(a, b, axis), strict=True)
+    np.testing.assert_array_equal(
+        sk.matmul_batches(a, b, axis=axis, verbose=False), products(a, b, axis), strict=True
+    )
 
 
 @pytest.mark.parametrize(
-    "dtypes", [("float64", "float64"), ("int8", "float32"), ("int64", "int32"), (">f4", "float16"), ("complex64", "float32"), ("int32", "float32")]
+    "dtypes",
+    [
+        ("float64", "float64"),
+        ("int8", "float32"),
+        ("int64", "int32"),
+        (">f4", "float16"),
+        ("complex64", "float32"),
+        ("int32", "float32"),
+    ],
 )
 def test_dtypes_are_numpys(dtypes):
     a, b = ((RANDOM.normal(size=(2, 9, 9)) * 9).astype(dtype)[:, ::-1] for dtype in dtypes)
@@ -53,7 +65,9 @@ def test_an_infinity_stays_in_its_own_row():
 
 def test_a_result_too_large_for_memory_is_refused_at_once():
     stack = np.broadcast_to(np.float32(1), (100_000, 100_000, 1000))
-    with pytest.raises(MemoryError, match=r"\(100000, 100000, 1000\), takes 36\.4 TiB, and .* is free.*open_memmap"):
+    with pytest.raises(
+        MemoryError, match=r"\(100000, 100000, 1000\), takes 36\.4 TiB, and .* is free.*open_memmap"
+    ):
         sk.matmul_batches(stack, stack, axis=-1)
 
 

@@ -5,12 +5,13 @@ import operator
 import warnings
 from typing import Any
 
+import numpy as np
 from keras.src.backend import config
 from keras.src.backend.common.keras_tensor import KerasTensor
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker.keras_backend.array_data import ArrayData
-from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.batches import Batches, numbers_by_name
 from stoker.keras_backend.steps import Outputs, Step
 
 _DEFAULT_BATCH_SIZE = 32
@@ -61,15 +62,18 @@ class ArrayBatches(Batches):
         compiled = step.compiled(self._data.structure, specs)
         if compiled is None:
             return _core.Program(list, specs)
-        self._outputs = compiled.outputs
+        self._outputs, self._output_specs = compiled.outputs, compiled.program.output_specs
         if specs[0].shape[0] == self._batch_size:
             step.latest = compiled.program
         return compiled.program
 
     def _make_loop(self, step: Step) -> None:
-        columns = [(column.parts, column.dtype, column.window, column.copies) for column in self._data.columns]
+        columns = [
+            (column.parts, column.dtype, column.window, column.copies) for column in self._data.columns
+        ]
         compiler = functools.partial(self._compile, step)
         self._step, self._is_eager = None, step.is_eager
+        self._joined: list[np.ndarray] = []
         self._loop = _core.StepLoop(
             columns,
             self._batch_size,
@@ -104,20 +108,45 @@ class ArrayBatches(Batches):
             self._steps_left = 0
         return self._steps_left > 0
 
-    def _run_one(self) -> Outputs:
-        assert self._step is not None
-        self._steps_left -= self._loop.run(1, 0)
-        return self._step.run(self._data.structure, self._loop.outputs())
+    def _run_one(self, substitute: Step | None) -> Outputs:
+        step, structure = substitute or self._step, self._data.structure
+        assert step is not None
+        if self._is_eager:
+            self._steps_left -= self._loop.run(1, 0)
+            return step.run(structure, self._loop.outputs())
+        compiled = step.compiled(structure, self._loop.next_specs())
+        assert compiled is not None  # it traces what the usual step does
+        outputs = self._loop.run_instead(compiled.program)
+        self._steps_left -= 1
+        return outputs, compiled.outputs
 
     def run(self, steps: int, seconds: float) -> int:
-        if self._is_eager:
+        self._ran_natively = not self._is_eager and self.substitute is None
+        if not self._ran_natively:
             return super().run(steps, seconds)
         done = self._loop.run(min(steps, self._steps_left), seconds)
         self._steps_left -= done
+        if facts := _spans.facts:
+            facts.steps[_core.current_device(), self._batch_size] += done
         return done
 
     def outputs(self) -> Outputs:
-        return super().outputs() if self._is_eager else (self._loop.outputs(), self._outputs)
+        return (self._loop.outputs(), self._outputs) if self._ran_natively else super().outputs()
+
+    def keep_logs(self) -> None:
+        super().keep_logs()
+        if not self._is_eager and not self._joined:
+            self._joined = self._loop.join_outputs()
+
+    def recent_logs(self, steps: int) -> dict[str, np.ndarray]:
+        if not self._ran_natively:
+            return super().recent_logs(steps)
+        taken = slice(self._loop.position - steps, self._loop.position)
+        series = [
+            None if spec.shape else kept[taken]
+            for kept, spec in zip(self._joined, self._output_specs, strict=True)
+        ]
+        return numbers_by_name(self._outputs, series)
 
     def rewind(self) -> None:
         if self._step is not None:

@@ -2,16 +2,29 @@
 
 import abc
 import time
+from collections import deque
 from typing import Any
 
 import numpy as np
 
+from stoker import _core
+from stoker._trees import Structure, flatten
 from stoker.keras_backend.steps import Outputs, Step
+
+
+def numbers_by_name(structure: Structure, series: list[np.ndarray | None]) -> dict[str, np.ndarray]:
+    """The logs that are single numbers. None stands for one that is not."""
+    names = ("/".join(map(str, path)) or "loss" for path in structure.paths())
+    return {name: values for name, values in zip(names, series, strict=True) if values is not None}
 
 
 class Batches(abc.ABC):
     steps_per_epoch: int | None
+    # Takes the next step in place of the usual one. It gives the usual outputs, and `extras`.
+    substitute: Step | None = None
+    extras: dict[str, _core.Array]
     _kept: list[list[np.ndarray]] | None = None
+    _recent: deque[list[_core.Array]] | None = None
 
     @abc.abstractmethod
     def example(self) -> Any:
@@ -34,19 +47,27 @@ class Batches(abc.ABC):
         """Makes the next epoch start at the first batch, even if this one stopped short."""
 
     @abc.abstractmethod
-    def _run_one(self) -> Outputs:
+    def _run_one(self, substitute: Step | None) -> Outputs:
         """Hands the next batch to the step, from Python."""
 
     def run(self, steps: int, seconds: float) -> int:
         """Runs at least one step and at most `steps`, until `seconds` have passed. Returns how many."""
         deadline = time.perf_counter() + seconds
         done = 0
+        if self._recent is not None:
+            self._recent.clear()
         while done < steps and self.has_more():
-            self._latest = self._run_one()
+            substitute, self.substitute = self.substitute, None
+            self._latest = self._run_one(substitute)
+            if substitute is not None:
+                usual, self.extras = self._latest[1].unflatten(self._latest[0])
+                self._latest = flatten(usual)
             if self._kept is not None:
                 self._kept.append([np.atleast_1d(output.numpy()) for output in self._latest[0]])
+            if self._recent is not None:
+                self._recent.append(self._latest[0])
             done += 1
-            if time.perf_counter() >= deadline:
+            if substitute is not None or time.perf_counter() >= deadline:
                 break
         return done
 
@@ -56,6 +77,18 @@ class Batches(abc.ABC):
     def outputs(self) -> Outputs:
         """Those of the latest step."""
         return self._latest
+
+    def keep_logs(self) -> None:
+        """Starts collecting for `recent_logs`."""
+        self._recent = deque()
+
+    def recent_logs(self, steps: int) -> dict[str, np.ndarray]:
+        """For each of the `steps` that the latest `run` took."""
+        by_output = zip(*(self._recent or ()), strict=True)
+        series = [
+            np.array(_core.to_log_values(outputs)) if outputs[0].ndim == 0 else None for outputs in by_output
+        ]
+        return numbers_by_name(self._latest[1], series)
 
     def keep_outputs(self) -> None:
         """Starts collecting for `joined_outputs`."""

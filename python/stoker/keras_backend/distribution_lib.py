@@ -81,7 +81,11 @@ def replicas_for(distribution: Any, is_predicting: bool) -> _core.Replicas | Non
         )
     names = [str(device) for device in distribution.device_mesh.devices.flat]
     if num_processes() == 1:
-        return None if names in (["cpu:0"], ["cpu"]) and _core.current_device() == "cpu" else _replicas(tuple(names))
+        return (
+            None
+            if names in (["cpu:0"], ["cpu"]) and _core.current_device() == "cpu"
+            else _replicas(tuple(names))
+        )
     if len(names) > 1 and names != list_devices():
         raise ValueError(
             f"Under mpirun each rank has one device, but DataParallel was given {names}. "

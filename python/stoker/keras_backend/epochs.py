@@ -1,53 +1,78 @@
 """Drives one epoch, returning to Python only as often as the callbacks need."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, Literal
 
-from keras.src.callbacks import BackupAndRestore, Callback, CallbackList, ModelCheckpoint, ProgbarLogger
+from keras.src.callbacks import (
+    BackupAndRestore,
+    Callback,
+    CallbackList,
+    ModelCheckpoint,
+    ProgbarLogger,
+    TensorBoard,
+)
 from keras.src.utils.python_utils import is_default
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker.keras_backend.batches import Batches
 
 Mode = Literal["train", "test", "predict"]
+Advance = Callable[[int], int]  # runs at least one step and at most so many, and returns how many
 
 # How long the engine runs before Python looks at signals and draws the progress bar.
 _SLICE_SECONDS = 0.05
-
 
 # These count the batches between their calls, so they need one only when a save is due.
 _SAVING_HOOKS = (ModelCheckpoint.on_train_batch_end, BackupAndRestore.on_train_batch_end)
 
 
 class NativeCallback(Callback):
-    """Its batch hooks are called whenever the engine returns, which it does at least when they are due."""
+    """Has no batch hooks. It wraps each stretch of training steps instead, and may shorten it."""
 
-    def _steps_until_due(self) -> int:
-        return sys.maxsize
+    def _begin_epoch(self, batches: Batches) -> None:
+        pass
+
+    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
+        return advance(steps)
+
+    def _release(self) -> None:
+        """Called when fit ends, even by an error."""
 
 
-def _listeners(callbacks: Any, mode: Mode) -> tuple[bool, list[Any]]:
-    """Whether any callback wants every batch, and those that save every so many."""
+def native_callbacks(callbacks: Any) -> list[NativeCallback]:
+    return [callback for callback in callbacks.callbacks if isinstance(callback, NativeCallback)]
+
+
+def _needs_no_batches(callback: Any, hook: Any) -> bool:
+    if is_default(hook) or type(callback) is ProgbarLogger:
+        return True
+    is_keras_own = getattr(hook, "__func__", None) is vars(TensorBoard).get(
+        getattr(hook, "__name__", ""), False
+    )
+    return is_keras_own and callback.update_freq == "epoch"
+
+
+def _listeners(callbacks: Any, mode: Mode) -> tuple[list[Any], list[Any]]:
+    """The callbacks that want every batch, and those that save every so many."""
     if type(callbacks) is not CallbackList:
-        return True, []
+        return [callbacks], []
     hooks = [f"on_{mode}_batch_begin", f"on_{mode}_batch_end"]
     if mode == "train":
         hooks += ["on_batch_begin", "on_batch_end"]
-    savers = []
+    listeners, savers = [], []
     for callback in callbacks.callbacks:
         for hook in (getattr(callback, name) for name in hooks):
             if getattr(hook, "__func__", None) in _SAVING_HOOKS:
                 savers += [callback] if callback.save_freq != "epoch" else []
-            elif isinstance(callback, NativeCallback):
-                savers.append(callback)
-            elif not is_default(hook) and type(callback) is not ProgbarLogger:
-                return True, []
-    return False, savers
+            elif not _needs_no_batches(callback, hook):
+                listeners.append(callback)
+    return listeners, savers
 
 
 def _steps_until_a_save(savers: list[Any]) -> int:
-    due = (saver._steps_until_due() if isinstance(saver, NativeCallback) else saver.save_freq - saver._batches_seen_since_last_saving for saver in savers)
+    due = (saver.save_freq - saver._batches_seen_since_last_saving for saver in savers)
     return max(min(due, default=sys.maxsize), 1)
 
 
@@ -62,22 +87,28 @@ def run_epoch(batches: Batches, callbacks: Any, mode: Mode, period: int, stopped
     """Returns the last step's logs. Batch hooks, if there are any, are called every `period` steps."""
     before = getattr(callbacks, f"on_{mode}_batch_begin")
     after = getattr(callbacks, f"on_{mode}_batch_end")
-    every_batch, savers = _listeners(callbacks, mode)
+    listeners, savers = _listeners(callbacks, mode)
+    advance: Advance = functools.partial(batches.run, seconds=_SLICE_SECONDS)
+    for callback in native_callbacks(callbacks) if mode == "train" else ():
+        callback._begin_epoch(batches)
+        advance = functools.partial(callback._advance, batches, advance=advance)
+    names = " and ".join(dict.fromkeys(type(listener).__name__ for listener in listeners))
     logs: Any = {}
     position = 0
-    while batches.has_more():
-        before(position)
-        if every_batch:
-            done = 0
-            while done < period and batches.has_more():
-                done += batches.run(period - done, _SLICE_SECONDS)
-        else:
-            # The progress bar times its steps from the end of the first, and savers tell a new epoch by it.
-            done = batches.run(_steps_until_a_save(savers) if position > 0 else 1, _SLICE_SECONDS)
-        # As in Keras, a short last group of steps is numbered as if it were whole.
-        position += period if every_batch else done
-        logs = _logs(batches, mode)
-        after(position - 1, logs)
-        if stopped():
-            break
+    with _spans.span(_spans.HOOKS_OF + names if listeners else _spans.KERAS):
+        while batches.has_more():
+            before(position)
+            if listeners:
+                done = 0
+                while done < period and batches.has_more():
+                    done += advance(period - done)
+            else:
+                # The progress bar times its steps from the end of the first, and savers tell a new epoch by it.
+                done = advance(_steps_until_a_save(savers) if position > 0 else 1)
+            # As in Keras, a short last group of steps is numbered as if it were whole.
+            position += period if listeners else done
+            logs = _logs(batches, mode)
+            after(position - 1, logs)
+            if stopped():
+                break
     return logs

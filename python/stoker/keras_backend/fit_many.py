@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker._progress import Progress
 from stoker._streams import Stream
 from stoker.keras_backend.array_data import ArrayData, is_array_data, to_array_data
-from stoker.keras_backend.epochs import NativeCallback
+from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.epochs import Advance, NativeCallback
 from stoker.keras_backend.window_batches import is_native
 
 _STREAMS_ON_A_GPU = 4
@@ -35,12 +36,14 @@ class _Run(NativeCallback):
         self._stop = stop
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._epoch = epoch
+        self._epoch, self._steps = epoch, 0
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.share = (self._epoch + min((batch + 1) / self.params["steps"], 1)) / self.params["epochs"]
+    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
+        self._steps += (done := advance(steps))
+        self.share = (self._epoch + self._steps / self.params["steps"]) / self.params["epochs"]
         if self._stop.is_set():
             self.model.stop_training = True
+        return done
 
     def build(self) -> None:
         self.model._prepare_to_fit(self.arguments["x"], self.arguments.get("batch_size"))
@@ -58,13 +61,17 @@ class _Run(NativeCallback):
             self.outcome = error
 
 
-
 def _require_independent(models: Sequence[Any]) -> None:
     owners: dict[int, int] = {}
     for number, model in enumerate(models):
         if not hasattr(model, "_build_for"):
             raise TypeError(f"fit_many: models[{number}] is a {type(model).__name__}, not a Keras model.")
-        written = (model, getattr(model, "optimizer", None), *model.trainable_weights, *model.metrics_variables)
+        written = (
+            model,
+            getattr(model, "optimizer", None),
+            *model.trainable_weights,
+            *model.metrics_variables,
+        )
         for part in written:
             if part is not None and owners.setdefault(id(part), number) != number:
                 raise ValueError(
@@ -106,10 +113,14 @@ class _SharedArrays:
         weight, by_class = arguments.pop("sample_weight", None), arguments.pop("class_weight", None)
         self._split = arguments.pop("validation_split", 0)
         data = to_array_data(model, x, y, weight).on_host()
-        self._training = self._held_out = (data.ready_for_shuffling() if arguments.get("shuffle", True) else data).shared()
+        self._training = self._held_out = (
+            data.ready_for_shuffling() if arguments.get("shuffle", True) else data
+        ).shared()
         if by_class is not None:  # for training only
             weighted = to_array_data(model, x, y, weight, by_class).shared()
-            self._training = dataclasses.replace(weighted, columns=[*self._held_out.columns, weighted.columns[-1]])
+            self._training = dataclasses.replace(
+                weighted, columns=[*self._held_out.columns, weighted.columns[-1]]
+            )
         validation = unpack_x_y_sample_weight(arguments.get("validation_data"))
         if validation[0] is not None:
             self._split = 0
@@ -160,7 +171,9 @@ def _train(runs: list[_Run], devices: list[str], is_verbose: bool, stop: threadi
             waiting.put(run)
     threads = _core.settings().threads
     places = {device: threads if device == "cpu" else _STREAMS_ON_A_GPU for device in devices}
-    seats = [d for turn in range(max(places.values())) for d in devices if turn < places[d]][: waiting.qsize()]
+    seats = [d for turn in range(max(places.values())) for d in devices if turn < places[d]][
+        : waiting.qsize()
+    ]
     team = threads // max(seats.count("cpu"), 1)
     workers = [threading.Thread(target=_work, args=(waiting, device, team, stop)) for device in seats]
 
@@ -169,7 +182,7 @@ def _train(runs: list[_Run], devices: list[str], is_verbose: bool, stop: threadi
         done = sum(run.outcome is not None for run in runs) - failed
         return f"{done} of {len(runs)} models done" + (f", {failed} failed" if failed else "")
 
-    with Progress("fit_many", is_verbose) as progress:
+    with Progress("fit_many", is_verbose) as progress, _spans.span("the models", _core.Activity.AWAIT):
         try:
             for worker in workers:
                 worker.start()
@@ -184,7 +197,9 @@ def _train(runs: list[_Run], devices: list[str], is_verbose: bool, stop: threadi
         progress.finish(tally())
 
 
-def fit_many(models: list[Any], x: Any, y: Any, rows: Any, devices: list[str], arguments: dict[str, Any]) -> list[Any]:
+def fit_many(
+    models: list[Any], x: Any, y: Any, rows: Any, devices: list[str], arguments: dict[str, Any]
+) -> list[Any]:
     _require_independent(models)
     subsets = [None] * len(models) if rows is None else list(rows)
     if len(subsets) != len(models):

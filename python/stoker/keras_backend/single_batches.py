@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker._trees import Structure, flatten
 from stoker.keras_backend.array_data import ArrayData
 from stoker.keras_backend.steps import Step, StepFunction
@@ -32,7 +32,19 @@ def _rearranging(outputs: Structure, values: list[Any], present: Presenter) -> C
     return lambda values: structure.unflatten([values[i] for i in order])
 
 
-def run_batch(
+def run_batch(method: str, *arguments: Any) -> Any:
+    """`_run_batch`, for the method of that name."""
+    if (facts := _spans.facts) is None:
+        return _run_batch(*arguments)
+    facts.begin_single_call(method)
+    try:
+        with _spans.span(_spans.SINGLE_BATCH):
+            return _run_batch(*arguments)
+    finally:
+        facts.end_single_call()
+
+
+def _run_batch(
     make_step: Callable[[], StepFunction],
     call: tuple[Any, Hashable],
     prepare: Callable[[], tuple[ArrayData, Step]],

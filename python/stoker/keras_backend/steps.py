@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from keras.src import __path__ as _keras_folders
 
-from stoker import _core, _origins
+from stoker import _core, _origins, _spans
 from stoker._programs import Compiled, Programs
 from stoker._states import carried_states
+from stoker._tape import gradient_listener
 from stoker._trees import Structure, flatten_arrays
 from stoker._warnings import PerformanceWarning
 from stoker.keras_backend import distribution_lib
@@ -97,7 +98,8 @@ class Step:
             )
         token = is_stepping.set(True)
         try:
-            return flatten_arrays(self._function(structure.unflatten(arrays)))
+            with _spans.span(_spans.EAGER_STEPS):
+                return flatten_arrays(self._function(structure.unflatten(arrays)))
         finally:
             is_stepping.reset(token)
 
@@ -116,9 +118,24 @@ class StepFunction:
             model.reset_metrics()
             return function(data)
 
+        def with_gradients(data: Any) -> Any:
+            gradients = {}
+
+            def note(variable: Any, gradient: _core.Array | None) -> None:
+                if gradient is not None:
+                    scale = model.optimizer.scale_loss(1.0) if getattr(model, "optimizer", None) else 1.0
+                    gradients[variable.path] = gradient / scale
+
+            token = gradient_listener.set(note)
+            try:
+                return after_resets(data), gradients
+            finally:
+                gradient_listener.reset(token)
+
         replicas = distribution_lib.replicas_for(distribution_lib.current(), function == model.predict_step)
         self.in_loop = Step(model, after_resets, replicas)
         self.alone = Step(model, from_fresh_metrics, replicas)
+        self.with_gradients = Step(model, with_gradients, replicas)
         self.shortcuts: dict[Hashable, tuple[_core.Program, Callable[[list[Any]], Any]]] = {}
         self._model = model
         self._built_in = self._settings(), self._weights()

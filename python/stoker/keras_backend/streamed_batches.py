@@ -7,7 +7,7 @@ from typing import Any
 from keras.src.distribution import set_distribution
 from keras.src.trainers.epoch_iterator import EpochIterator
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker._trees import flatten_arrays
 from stoker.keras_backend import distribution_lib
 from stoker.keras_backend.batches import Batches
@@ -58,7 +58,8 @@ class StreamedBatches(Batches):
 
     def _fetch(self) -> None:
         try:
-            self._next = next(self._source, None)
+            with _spans.span(_spans.DATA_SOURCE, _core.Activity.INPUT):
+                self._next = next(self._source, None)
             self._fetched += 1
         except Exception as error:  # raised when its batch is due, after this step's callbacks
             self._next = error
@@ -70,12 +71,14 @@ class StreamedBatches(Batches):
             raise self._next
         return self._next is not None
 
-    def _run_one(self) -> Outputs:
+    def _run_one(self, substitute: Step | None) -> Outputs:
         assert isinstance(self._next, tuple)
         (arrays, structure), self._next = self._next, None
+        if facts := _spans.facts:
+            facts.steps[_core.current_device(), len(arrays[0]) if arrays[0].ndim else 1] += 1
         compiled = self._step.compiled(structure, _core.specs_of(arrays))
-        if compiled is None:
-            return self._step.run(structure, arrays)
+        if compiled is None or substitute is not None:
+            return (substitute or self._step).run(structure, arrays)
         if self._fetched == 1:
             self._step.latest = compiled.program
         # A fetch after the last batch calls the data's on_epoch_end, which must see the last step done.

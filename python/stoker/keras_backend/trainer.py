@@ -15,14 +15,14 @@ from keras.src.trainers.trainer import Trainer
 from keras.src.utils.python_utils import pythonify_logs
 from keras.src.utils.traceback_utils import filter_traceback
 
-from stoker import _core
+from stoker import _core, _spans
 from stoker._tape import GradientTape
 from stoker._trees import flatten
 from stoker.keras_backend.array_batches import ArrayBatches
 from stoker.keras_backend.array_data import ArrayData, is_array_data, to_array_data
 from stoker.keras_backend.batches import Batches
 from stoker.keras_backend.distribution_lib import is_follower
-from stoker.keras_backend.epochs import run_epoch
+from stoker.keras_backend.epochs import native_callbacks, run_epoch
 from stoker.keras_backend.ranks import followers_callbacks
 from stoker.keras_backend.single_batches import run_batch
 from stoker.keras_backend.steps import Step, StepFunction
@@ -139,6 +139,25 @@ class StokerTrainer(Trainer):
         self._build_for(training.example, "train_step")
 
         callbacks = self._callback_list(callbacks, verbose, epochs, training, add_history=True)
+        if facts := _spans.facts:
+            facts.end_single_calls()
+        try:
+            with _spans.span(_spans.KERAS):
+                self._run_epochs(training, validation, callbacks, initial_epoch, epochs, validation_freq)
+        finally:
+            for callback in native_callbacks(callbacks):
+                callback._release()
+        return self.history
+
+    def _run_epochs(
+        self,
+        training: Batches,
+        validation: Batches | None,
+        callbacks: Any,
+        initial_epoch: int,
+        epochs: int,
+        validation_freq: Any,
+    ) -> None:
         self.stop_training = False
         logs: dict[str, Any] = {}
         self.make_train_function()
@@ -166,7 +185,6 @@ class StokerTrainer(Trainer):
         if isinstance(self.optimizer, optimizers.Optimizer) and epochs > 0:
             self.optimizer.finalize_variable_values(self.trainable_weights)
         callbacks.on_train_end(logs=logs)
-        return self.history
 
     def _validate(self, batches: Batches, callbacks: Any) -> Any:
         try:
@@ -353,7 +371,7 @@ class StokerTrainer(Trainer):
                 self._build_for_prediction(data.structure.unflatten(data.columns))
             return data, self.make_predict_function().in_loop
 
-        return run_batch(self.make_predict_function, (x, None), prepare, None)
+        return run_batch("predict_on_batch", self.make_predict_function, (x, None), prepare, None)
 
     def _logs_on_batch(
         self,
@@ -374,4 +392,6 @@ class StokerTrainer(Trainer):
             if return_dict
             else lambda logs: self._flatten_metrics_in_order(pythonify_logs(logs))
         )
-        return run_batch(make_step, ((*batch, class_weight), return_dict), prepare, present)
+        return run_batch(
+            f"{kind}_on_batch", make_step, ((*batch, class_weight), return_dict), prepare, present
+        )

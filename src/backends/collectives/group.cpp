@@ -6,6 +6,8 @@
 
 #include "backends/gpu/backend.h"
 #include "graph/shapes.h"
+#include "graph/text.h"
+#include "runtime/profile.h"
 
 namespace stoker::collectives {
 namespace {
@@ -139,6 +141,8 @@ void Group::run(FunctionRef<void(int)> work) {
   rendezvous_.reopen();
   std::vector<std::exception_ptr> failures(devices_.size());
   const auto attempt = [&](int replica) {
+    if (replica > 0)
+      runtime::name_this_thread(text("replica ", replica, ", for ", devices_[replica]->info().name));
     try {
       work(replica);
     } catch (const Abandoned&) {  // NOLINT(bugprone-empty-catch): the cause is another's failure

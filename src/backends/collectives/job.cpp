@@ -8,11 +8,14 @@
 #include <thread>
 
 #include "graph/text.h"
+#include "runtime/profile.h"
 #include "stoker/error.h"
 
 // MPI's own errors end the job, as its default handler does, so no result is checked here.
 namespace stoker::collectives {
 namespace {
+
+const runtime::Site kOthers{runtime::Activity::Wait, "the other ranks"};
 
 constexpr std::uint64_t kLeaving = 0;
 constexpr int kSaveTag = 1;
@@ -95,6 +98,7 @@ void Job::finish_sum() {
 }
 
 void Job::wait(Request request) const {
+  const runtime::Span span(kOthers);
   constexpr std::chrono::milliseconds kSpinning{5};
   const auto start = std::chrono::steady_clock::now();
   for (int is_done = 0; request != nullptr && api_.test(&request, &is_done, nullptr) == 0 && is_done == 0;) {

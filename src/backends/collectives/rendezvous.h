@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "runtime/function_ref.h"
+#include "runtime/profile.h"
 #include "stoker/error.h"
 
 namespace stoker::collectives {
@@ -29,6 +30,8 @@ class Rendezvous {
       changed_.notify_all();
       return;
     }
+    static const runtime::Site kOthers{runtime::Activity::Wait, "the other replicas"};
+    const runtime::Span span(kOthers);
     const std::uint64_t before = meetings_;
     changed_.wait(lock, [&] { return meetings_ != before || is_abandoned_; });
     if (meetings_ == before) throw Abandoned();

@@ -2,12 +2,15 @@
 
 #include <unistd.h>
 
+#include <chrono>
 #include <cstring>
 #include <fstream>
+#include <numeric>
 
 #include "backends/cpu/executable.h"
 #include "backends/cpu/loop.h"
 #include "backends/cpu/memory.h"
+#include "runtime/thread_pool.h"
 
 namespace stoker::cpu {
 namespace {
@@ -37,10 +40,15 @@ Backend::Backend()
                  for (void* block : blocks) std::free(block);
                }}) {}
 
-void Backend::configure(int threads, std::string_view simd) {
-  threads_ = threads;
+void Backend::configure(const Settings& settings) {
+  const auto bounded = [&](int most) {
+    return most == 0 ? *settings.threads : std::min(most, *settings.threads);
+  };
+  threads_ = *settings.threads;
+  threads_for_a_kernel_ = bounded(*settings.intra_op_threads);
+  kernels_at_once_ = bounded(*settings.inter_op_threads);
   for (const SimdKernels& kernels : available_simd_kernels()) {
-    if (kernels.name == simd) simd_ = &kernels;
+    if (kernels.name == settings.simd) simd_ = &kernels;
   }
 }
 
@@ -65,8 +73,33 @@ bool Backend::claims(const ir::Node& composite) const {
   return composite.op >= ir::Op::Attention && result.dtype == DType::Float32;
 }
 
+std::int64_t Backend::narrow_elements() const {
+  constexpr std::int64_t kElementsForAThread = 1024;
+  if (kernels_at_once_ == 1) return 0;
+  return 2 * threads_for_a_kernel_ <= threads_ ? std::numeric_limits<std::int64_t>::max()
+                                               : threads_ * kElementsForAThread;
+}
+
+double Backend::measure_peak() const {
+  constexpr int kRounds = 10;
+  constexpr std::int64_t kTurns = 1 << 18;
+  std::vector<double> best(threads_);
+  runtime::run_team(static_cast<int>(best.size()), [&](const runtime::Teammate& me) {
+    for (int round = 0; round < kRounds; ++round) {
+      me.meet();
+      const auto start = std::chrono::steady_clock::now();
+      const double flops = simd_.load()->gemm->spin(kTurns);
+      best[me.index()] =
+          std::max(best[me.index()],
+                   flops / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    }
+  });
+  return std::reduce(best.begin(), best.end());
+}
+
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {
-  return std::make_unique<Executable>(plan, Machine{threads_, simd_});
+  return std::make_unique<Executable>(plan,
+                                      Machine{threads_for_a_kernel_, simd_, threads_, kernels_at_once_});
 }
 
 std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) {

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/simd/kernels.h"
 #include "runtime/backend.h"
+#include "stoker/settings.h"
 
 namespace stoker::cpu {
 
@@ -14,7 +15,9 @@ class Backend final : public runtime::Backend {
   Backend();
 
   /// Applies to plans loaded from now on.
-  void configure(int threads, std::string_view simd);
+  void configure(const Settings& settings);
+  /// In FLOP/s, with every thread multiplying and adding in registers.
+  double measure_peak() const;
 
   const DeviceInfo& info() const override { return info_; }
   runtime::MemoryPool& memory() override { return memory_; }
@@ -27,6 +30,7 @@ class Backend final : public runtime::Backend {
   void use(std::shared_ptr<runtime::Stream> stream) override;
   void synchronize() override {}
   bool claims(const ir::Node& composite) const override;
+  std::int64_t narrow_elements() const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 
@@ -34,7 +38,7 @@ class Backend final : public runtime::Backend {
   DeviceInfo info_;
   runtime::MemoryPool memory_;
   std::shared_ptr<runtime::Stream> default_stream_ = std::make_shared<runtime::Stream>();
-  std::atomic<int> threads_{1};
+  std::atomic<int> threads_{1}, threads_for_a_kernel_{1}, kernels_at_once_{1};
   std::atomic<const SimdKernels*> simd_{nullptr};
 };
 

@@ -5,12 +5,15 @@
 #include <exception>
 
 #include "backends/cpu/denormals.h"
+#include "runtime/kernel_site.h"
 #include "runtime/thread_pool.h"
 
 namespace stoker::cpu {
 namespace {
 
 using ir::Op;
+
+const runtime::Site kGathering{runtime::Activity::Input, "gathering a batch"};
 
 std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
   if (!kernel.node) return {element_job(kernel, context)};
@@ -65,7 +68,9 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue pr
   FirstFailure failure;
   runtime::run_team(threads, [&, bindings](const runtime::Teammate& me) {
     const FlushDenormals flush;
+    runtime::Span span;
     if (prologue) {
+      span.become(kGathering);
       failure.attempt([&] { prologue(me.index(), me.team_size()); });
       me.meet();
     }
@@ -73,8 +78,12 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue pr
       if (&stage != stages.data()) me.meet();
       failure.attempt([&] {
         for (int thread = me.index(); thread < threads; thread += me.team_size()) {
-          for (const Share& share : stage[thread])
-            share.job->run(bindings, share.first_task, share.last_task);
+          for (const auto& [job, first, last, width] : stage[thread]) {
+            if (runtime::is_profiling())
+              span.become(*job->site, static_cast<float>(last - first) / static_cast<float>(job->tasks),
+                          std::min(width, me.team_size()));
+            job->run(bindings, first, last);
+          }
         }
       });
     }
@@ -88,14 +97,19 @@ Executable::Executable(const compiler::Plan& plan, Machine machine) {
   JobContext context(plan, machine);
   for (const compiler::Kernel& kernel : plan.kernels) {
     if (kernel.does_nothing()) continue;
-    for (Job& job : jobs_for(kernel, context)) jobs_.push_back(std::move(job));
+    auto site = runtime::site_of(kernel, plan);
+    for (Job& job : jobs_for(kernel, context)) {
+      job.site = site;
+      jobs_.push_back(std::move(job));
+      site = runtime::without_work(*site);
+    }
   }
   workspace_bytes_ = context.workspace_bytes();
 
   for (auto first = jobs_.cbegin();;) {
     const auto alone = std::find_if(first, jobs_.cend(), [](const Job& job) { return job.runs_alone; });
     const bool is_last = alone == jobs_.cend();
-    passages_.push_back({deal_jobs({first, alone}, machine.threads), is_last ? nullptr : &*alone});
+    passages_.push_back({deal_jobs({first, alone}, machine), is_last ? nullptr : &*alone});
     if (is_last) break;
     first = alone + 1;
   }
@@ -104,7 +118,9 @@ Executable::Executable(const compiler::Plan& plan, Machine machine) {
 void Executable::run_after(Prologue prologue, Bindings bindings) const {
   for (const Passage& passage : passages_) {
     run_stages(passage.stages, bindings, std::exchange(prologue, {}));
-    if (passage.then_alone != nullptr) passage.then_alone->run(bindings, 0, 1);
+    if (passage.then_alone == nullptr) continue;
+    const runtime::Span span(*passage.then_alone->site);
+    passage.then_alone->run(bindings, 0, 1);
   }
 }
 

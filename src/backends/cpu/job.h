@@ -5,14 +5,17 @@
 
 #include "backends/cpu/simd/kernels.h"
 #include "runtime/backend.h"
+#include "runtime/profile.h"
 
 namespace stoker::cpu {
 
 using runtime::Bindings;
 
 struct Machine {
-  int threads = 1;
+  int threads = 1;  // for one kernel
   const SimdKernels* simd = nullptr;
+  int all_threads = 1;
+  int kernels_at_once = 1;
 };
 
 /// A place in memory, once a run has supplied the bindings.
@@ -35,6 +38,7 @@ struct Job {
   std::vector<compiler::Storage> writes;
   bool can_fail = false;
   bool runs_alone = false;  // outside any team: it runs plans of its own, or the user's code
+  std::shared_ptr<const runtime::Site> site;
 };
 
 /// What turning a plan's kernels into jobs needs to know.

@@ -8,6 +8,8 @@
 namespace stoker::cpu {
 
 void Loop::run(const runtime::Steps& steps, std::int64_t& position) {
+  static const runtime::Site kBetween{runtime::Activity::Compute, "the step loop"};
+  const runtime::Span span(kBetween);
   using Clock = std::chrono::steady_clock;
   const auto start = Clock::now();
   const auto& executable = static_cast<const Executable&>(*steps.executable);

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "graph/shapes.h"
+
 namespace stoker::cpu {
 namespace {
 
 /// Bounds the search for conflicts.
-constexpr std::size_t kMostJobsInStage = 64;
+constexpr std::ptrdiff_t kJobsLookedBack = 256;
 constexpr int kSeveralThreads = -1;
+constexpr double kMeeting = 1000;  // nanoseconds
 
 bool must_follow(const Job& later, const Job& earlier) {
   return earlier.can_fail || overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) ||
@@ -20,59 +23,114 @@ int width_of(const Job& job, int threads) {
 
 class Dealer {
  public:
-  explicit Dealer(int threads) : threads_(threads) { open_stage(); }
+  Dealer(const Machine& machine, int team_size) : machine_(machine), team_size_(team_size) {}
 
+  /// A job that leaves threads over goes to the earliest stage that its memory allows, beside other branches.
   void deal(const Job& job) {
-    const int width = width_of(job, threads_);
-    std::vector<int> predecessors;
-    for (const auto& [earlier, thread] : placed_) {
-      if (must_follow(job, *earlier)) predecessors.push_back(thread);
+    const int width = width_of(job, machine_.threads);
+    const bool moves_up = width < team_size_ && machine_.kernels_at_once > 1;
+    const auto looked_at = std::span(placed_).last(std::min(std::ssize(placed_), kJobsLookedBack));
+    if (looked_at.size() < placed_.size()) earliest_ = std::max(earliest_, looked_at.data()[-1].stage + 1);
+    int stage = std::max(earliest_, moves_up ? 0 : static_cast<int>(stages_.size()) - 1);
+    std::optional<int> follows;  // the one thread that has its predecessors in that stage
+    double ready_at = 0;
+    for (const Placed& earlier : looked_at) {
+      if (earlier.stage < stage || !must_follow(job, *earlier.job)) continue;
+      follows =
+          earlier.stage > stage || !follows || follows == earlier.thread ? earlier.thread : kSeveralThreads;
+      stage = earlier.stage;
+      ready_at = earlier.done_at;
     }
-    const bool follows_one_thread =
-        width == 1 && !predecessors.empty() && predecessors[0] != kSeveralThreads &&
-        std::ranges::count(predecessors, predecessors[0]) == std::ssize(predecessors);
-    const bool joins_stage =
-        placed_.size() < kMostJobsInStage && (predecessors.empty() || follows_one_thread);
-    if (!joins_stage) open_stage();
+    // Behind its siblings, it is better off on another thread after a meeting.
+    if (follows &&
+        (width > 1 || follows == kSeveralThreads ||
+         (moves_up && std::min(job.nanoseconds, loads_[stage][*follows] - ready_at) > 4 * kMeeting)))
+      ++stage, follows.reset();
+    while (std::ssize(stages_) <= stage) stages_.emplace_back(team_size_), loads_.emplace_back(team_size_);
 
-    const int first = width > 1 ? 0 : joins_stage && follows_one_thread ? predecessors[0] : idlest_thread();
+    const int first = follows ? *follows : idlest_place(loads_[stage], width);
     for (int i = 0; i < width; ++i) {
-      stages_.back()[first + i].push_back({&job, job.tasks * i / width, job.tasks * (i + 1) / width});
-      load_[first + i] += job.nanoseconds / width;
+      stages_[stage][first + i].push_back({&job, job.tasks * i / width, job.tasks * (i + 1) / width, width});
+      loads_[stage][first + i] += job.nanoseconds / width;
     }
-    placed_.emplace_back(&job, width > 1 ? kSeveralThreads : first);
+    placed_.push_back({&job, stage, width > 1 ? kSeveralThreads : first, loads_[stage][first]});
   }
 
   std::vector<Stage> stages() && { return std::move(stages_); }
 
  private:
-  void open_stage() {
-    stages_.emplace_back(threads_);
-    load_.assign(threads_, 0);
-    placed_.clear();
+  struct Placed {
+    const Job* job;
+    int stage, thread;
+    double done_at;
+  };
+
+  /// There are only as many places as kernels may run at once.
+  int idlest_place(const std::vector<double>& load, int width) const {
+    const int apart = std::max(width, static_cast<int>(ceil_div(team_size_, machine_.kernels_at_once)));
+    const auto busiest_from = [&](int first) {
+      return *std::max_element(&load[first], &load[first] + width);
+    };
+    int best = 0;
+    for (int first = apart; first + width <= team_size_; first += apart) {
+      if (busiest_from(first) < busiest_from(best)) best = first;
+    }
+    return best;
   }
 
-  int idlest_thread() const { return static_cast<int>(std::ranges::min_element(load_) - load_.begin()); }
-
-  int threads_;
+  const Machine& machine_;
+  int team_size_;
   std::vector<Stage> stages_;
-  std::vector<double> load_;
-  std::vector<std::pair<const Job*, int>> placed_;
+  std::vector<std::vector<double>> loads_;
+  std::vector<Placed> placed_;
+  int earliest_ = 0;  // after every job that is no longer looked at
 };
 
-}  // namespace
+/// By the estimates, with what the meetings cost.
+double nanoseconds_of(const std::vector<Stage>& stages) {
+  double total = 0;
+  for (const Stage& stage : stages) {
+    double longest = 0;
+    for (const std::vector<Share>& shares : stage) {
+      double own = 0;
+      for (const Share& share : shares) own += share.job->nanoseconds / share.width;
+      longest = std::max(longest, own);
+    }
+    total += longest + (stage.size() > 1 ? kMeeting : 0);
+  }
+  return total;
+}
 
-std::vector<Stage> deal_jobs(std::span<const Job> jobs, int threads) {
-  int team_size = 1;
-  for (const Job& job : jobs) team_size = std::max(team_size, width_of(job, threads));
+std::vector<Stage> deal_among(std::span<const Job> jobs, const Machine& machine, int team_size) {
   if (team_size == 1) {
     Stage only(1);
     for (const Job& job : jobs) only[0].push_back({&job, 0, job.tasks});
     return {only};
   }
-  Dealer dealer(team_size);
+  Dealer dealer(machine, team_size);
   for (const Job& job : jobs) dealer.deal(job);
   return std::move(dealer).stages();
+}
+
+}  // namespace
+
+std::vector<Stage> deal_jobs(std::span<const Job> jobs, const Machine& machine) {
+  int widest = 1;
+  double work = 0;
+  for (const Job& job : jobs)
+    widest = std::max(widest, width_of(job, machine.threads)), work += job.nanoseconds;
+  std::vector<Stage> best = deal_among(jobs, machine, widest);
+  // More threads than any one kernel takes are worth it only for branches that really run side by side.
+  constexpr double kWorthwhile = 0.75;
+  const auto most = static_cast<int>(std::min<std::int64_t>(threads_worth(work / 4, machine.all_threads),
+                                                            std::int64_t{widest} * machine.kernels_at_once));
+  for (int team_size = widest; team_size < most;) {
+    team_size = std::min(2 * team_size, most);
+    if (auto wider = deal_among(jobs, machine, team_size);
+        nanoseconds_of(wider) < kWorthwhile * nanoseconds_of(best))
+      best = std::move(wider);
+  }
+  return best;
 }
 
 }  // namespace stoker::cpu

@@ -13,11 +13,12 @@ namespace stoker::cpu {
 struct Share {
   const Job* job;
   std::int64_t first_task, last_task;
+  int width = 1;  // the threads that have a share
 };
 
 /// For each thread, what it runs before the next meeting.
 using Stage = std::vector<std::vector<Share>>;
 
-std::vector<Stage> deal_jobs(std::span<const Job> jobs, int threads);
+std::vector<Stage> deal_jobs(std::span<const Job> jobs, const Machine& machine);
 
 }  // namespace stoker::cpu

@@ -84,6 +84,8 @@ class Marker final : public gpu::Marker {
   }
 
   void wait() const override {
+    const runtime::Span span(gpu::kDeviceAtWork);
+
     event_.context().check(Entered(event_.context())->synchronize_event(event_.handle), "finish its work");
   }
 
@@ -284,6 +286,8 @@ class Driver final : public gpu::Driver {
     return has_finished(context_, Entered(context_)->query_stream(context_.stream(Queue::Compute)));
   }
   void finish(Queue queue) override {
+    const runtime::Span span(gpu::kDeviceAtWork);
+
     context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
   }
   void finish_others() override {

@@ -1,5 +1,7 @@
 #include "backends/gpu/backend.h"
 
+#include <algorithm>
+
 #include "backends/gpu/loop.h"
 #include "runtime/disk_cache.h"
 
@@ -16,7 +18,8 @@ thread_local std::map<const Backend*, std::shared_ptr<Stream>> chosen_streams;
 
 Backend::Backend(std::unique_ptr<Driver> driver)
     : driver_(std::move(driver)),
-      default_stream_(std::make_shared<Stream>(*driver_, true)),
+      default_stream_(std::make_shared<Stream>(*driver_, 0)),
+      transfers_(*driver_, Queue::Transfer, nullptr, info().name + " copy stream"),
       memory_({.device = info().name,
                .total_bytes = info().memory_bytes,
                .default_share = kDefaultShare,
@@ -37,6 +40,7 @@ void Backend::upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(vo
 
 void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to) {
   const auto stream = own_stream();
+  if (runtime::is_profiling()) stream->drain();  // so that the wait does not count as copying
   stream->naming_suspects([&] { driver_->read(to, {bind(from, false)}, bytes); });
   from.require_sound();
   stream->report();
@@ -55,10 +59,12 @@ bool Backend::copy_from_peer(runtime::Buffer& to, runtime::Backend& peer, const 
 }
 
 std::shared_ptr<runtime::Stream> Backend::make_stream() {
-  auto stream = std::make_shared<Stream>(*driver_, false);
   const std::scoped_lock lock(mutex_);
-  std::erase_if(other_streams_, [](const auto& other) { return other.expired(); });
-  other_streams_.push_back(stream);
+  // Numbers are used again, so that a profile has a row for each stream at a time.
+  auto slot = std::ranges::find_if(other_streams_, [](const auto& other) { return other.expired(); });
+  if (slot == other_streams_.end()) slot = other_streams_.emplace(slot);
+  auto stream = std::make_shared<Stream>(*driver_, static_cast<int>(slot - other_streams_.begin()) + 1);
+  *slot = stream;
   return stream;
 }
 
@@ -93,6 +99,14 @@ void Backend::synchronize() {
 void Backend::synchronize_with_others() {
   synchronize();
   driver_->finish_others();
+}
+
+void Backend::hand_in_times() {
+  try {
+    for (const auto& stream : live_streams()) stream->stopwatch().hand_in();
+    transfers_.hand_in();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device has no times to give
+  }
 }
 
 void Backend::report() {

@@ -35,6 +35,8 @@ class Backend final : public runtime::Backend {
   std::shared_ptr<Stream> own_stream() const;
   /// Throws the first failure of a check on any stream that nobody has been told of.
   void report();
+  Stopwatch& transfers() { return transfers_; }
+  void hand_in_times();
 
   /// From memory, else from the disk cache, else from the compiler.
   std::shared_ptr<const Module> module_for(const std::string& source, int kernels);
@@ -47,6 +49,7 @@ class Backend final : public runtime::Backend {
 
   std::unique_ptr<Driver> driver_;
   std::shared_ptr<Stream> default_stream_;
+  Stopwatch transfers_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Stream>> other_streams_;
   runtime::MemoryPool memory_;

@@ -17,6 +17,7 @@ void Checks::rethrow(Driver& driver, runtime::Bindings bindings) const {
 
 void Checks::rethrow(Driver& driver, DevicePointer copy_of_status) const {
   Status found{};
+  const runtime::Span span(kDeviceAtWork);
   driver.read(found.data(), copy_of_status, sizeof(Status));
   if (found[0] == 0) return;
   const Check& check = all.at(found[0] - 1);

@@ -21,6 +21,8 @@ class Control {
   }
 
   void run(Bindings bindings) const {
+    runtime::Span span;
+    if (!node_.call) span.become(steering_);
     switch (node_.op) {
       case Op::Cond: return run_cond(bindings);
       case Op::While: return run_while(bindings);
@@ -129,6 +131,7 @@ class Control {
   std::vector<Storage> inputs_;
   std::vector<Storage> results_;
   std::vector<std::unique_ptr<runtime::Executable>> regions_;
+  runtime::Site steering_{runtime::Activity::Wait, text("the host, which steers ", ir::name_of(node_.op))};
 };
 
 }  // namespace

@@ -5,9 +5,12 @@
 
 #include "backends/gpu/backend.h"
 #include "runtime/permutation.h"
+#include "runtime/profile.h"
 
 namespace stoker::gpu {
 namespace {
+
+const runtime::Site kStaging{runtime::Activity::Input, "gathering data for the device"};
 
 constexpr std::int64_t kMostGroupSteps = 32;
 constexpr std::int64_t kSlotBytes = 16 << 20;
@@ -48,7 +51,10 @@ double bytes_of(const Column& column) {
 }  // namespace
 
 DeviceFeed::DeviceFeed(Backend& backend, runtime::BatchReader& reader)
-    : driver_(backend.driver()), reader_(reader), control_(backend.allocate(sizeof(Control))) {
+    : driver_(backend.driver()),
+      transfers_(backend.transfers()),
+      reader_(reader),
+      control_(backend.allocate(sizeof(Control))) {
   for (const ArraySpec& spec : reader.specs_of(0))
     row_bytes_.push_back(static_cast<std::int64_t>(spec.bytes()) / reader.rows_in(0));
   const std::int64_t row_bytes = std::max<std::int64_t>(std::reduce(row_bytes_.begin(), row_bytes_.end()), 1);
@@ -105,6 +111,7 @@ std::byte* DeviceFeed::reclaim(Slot& slot, std::int64_t bytes) {
 }
 
 void DeviceFeed::upload(const Column& column, runtime::Buffer& to) {
+  const runtime::Span span(kStaging);
   runtime::BatchReader reader({.columns = {column}, .batch_size = 1});
   const auto row_bytes = static_cast<std::int64_t>(reader.specs_of(0)[0].bytes());
   if (row_bytes == 0) return;
@@ -116,8 +123,10 @@ void DeviceFeed::upload(const Column& column, runtime::Buffer& to) {
     void* const staged = reclaim(slot, most * row_bytes);
     reader.seek_in_order(first, rows);
     reader.read({&staged, 1}, 0, 1);
-    driver_.write_pinned({to.address(), static_cast<std::size_t>(first * row_bytes)}, staged,
-                         rows * row_bytes);
+    transfers_.time_copy([&] {
+      driver_.write_pinned({to.address(), static_cast<std::size_t>(first * row_bytes)}, staged,
+                           rows * row_bytes);
+    });
     slot.copied = driver_.mark(Queue::Transfer);
   }
   driver_.finish(Queue::Transfer);
@@ -125,6 +134,7 @@ void DeviceFeed::upload(const Column& column, runtime::Buffer& to) {
 }
 
 void DeviceFeed::stream(Slot& slot, std::int64_t to_row, std::int64_t steps) {
+  const runtime::Span span(kStaging);
   std::vector<std::int64_t> starts{0};
   for (const std::int64_t bytes : row_bytes_)
     starts.push_back(starts.back() + round_up(bytes * slot_rows_, 64));
@@ -137,10 +147,12 @@ void DeviceFeed::stream(Slot& slot, std::int64_t to_row, std::int64_t steps) {
     reader_.seek(epoch_, next_step_++);
     reader_.read(places, 0, 1);
   }
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    driver_.write_pinned({columns_[i]->address(), static_cast<std::size_t>(to_row * row_bytes_[i])},
-                         staged + starts[i], steps * batch_rows * row_bytes_[i]);
-  }
+  transfers_.time_copy([&] {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      driver_.write_pinned({columns_[i]->address(), static_cast<std::size_t>(to_row * row_bytes_[i])},
+                           staged + starts[i], steps * batch_rows * row_bytes_[i]);
+    }
+  });
   slot.copied = driver_.mark(Queue::Transfer);
 }
 

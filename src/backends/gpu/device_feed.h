@@ -6,6 +6,7 @@
 // recorded steps serve the whole epoch. A series that fits is held as it is, not window by window.
 #pragma once
 
+#include "backends/gpu/stopwatch.h"
 #include "backends/gpu/task.h"
 #include "runtime/batch_reader.h"
 
@@ -51,6 +52,7 @@ class DeviceFeed {
   void stream(Slot& slot, std::int64_t to_row, std::int64_t steps);
 
   Driver& driver_;
+  Stopwatch& transfers_;
   runtime::BatchReader& reader_;
   std::vector<std::int64_t> row_bytes_;  // of a sample
   bool is_resident_ = false;

@@ -8,6 +8,7 @@
 
 #include "graph/graph.h"
 #include "runtime/function_ref.h"
+#include "runtime/profile.h"
 #include "runtime/stream.h"
 #include "stoker/devices.h"
 #include "stoker/error.h"
@@ -85,6 +86,9 @@ struct LibraryProduct {
 };
 
 inline constexpr std::int64_t kLibraryScratchBytes = 8 << 20;
+
+/// For the host's waits in a profile.
+inline const runtime::Site kDeviceAtWork{runtime::Activity::Await, "the device"};
 
 /// Devices that can sum arrays among themselves.
 class Ring : public Resource {

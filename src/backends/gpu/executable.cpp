@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/gpu/backend.h"
+#include "runtime/kernel_site.h"
 
 namespace stoker::gpu {
 namespace {
@@ -51,7 +52,12 @@ Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(
   TaskContext context(plan, backend);
   for (const compiler::Kernel& kernel : plan.kernels) {
     if (kernel.does_nothing()) continue;
-    for (Task& task : tasks_for(kernel, context)) tasks_.push_back(std::move(task));
+    auto site = runtime::site_of(kernel, plan);
+    for (Task& task : tasks_for(kernel, context)) {
+      task.site = site;
+      tasks_.push_back(std::move(task));
+      site = runtime::without_work(*site);
+    }
   }
   checks_ = std::make_shared<const Checks>(context.checks());
   operations_ = std::make_shared<const std::string>(name_operations(plan));

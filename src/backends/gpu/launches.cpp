@@ -99,8 +99,9 @@ std::vector<Launch> pack_launches(std::span<const Task> tasks) {
   std::vector<Launch> launches;
   for (auto next = tasks.begin(); next != tasks.end();) {
     OpenLaunch open;
+    const auto first = next;
     while (next != tasks.end() && open.try_add(*next)) ++next;
-    launches.push_back(open.close());
+    launches.emplace_back(open.close()).tasks = {first, next};
   }
   return launches;
 }

@@ -14,6 +14,7 @@ struct Launch {
   std::string parameters_and_body;
   std::vector<int> bindings;
   std::int64_t blocks = 0;
+  std::span<const Task> tasks;
 };
 
 /// The tasks are all code.

@@ -6,9 +6,12 @@
 
 #include "backends/gpu/backend.h"
 #include "runtime/environment.h"
+#include "runtime/profile.h"
 
 namespace stoker::gpu {
 namespace {
+
+const runtime::Site kLoop{runtime::Activity::Compute, "the step loop"};
 
 using Clock = std::chrono::steady_clock;
 
@@ -107,7 +110,12 @@ void Loop::run_round(Step& step, const runtime::Steps& steps, std::int64_t& posi
   try {
     for (std::int64_t queued = 0; queued < count; queued += feed_->group_steps()) {
       const std::int64_t group = std::min(feed_->group_steps(), count - queued);
-      feed_->feed_group(group, [&] { queue_group(step, bindings, group); });
+      feed_->feed_group(group, [&] {
+        const auto queue = [&] { queue_group(step, bindings, group); };
+        const bool is_timed_whole = count > 1 && step.sequence->can_be_recorded();
+        is_timed_whole ? backend_.own_stream()->stopwatch().time_steps(step.sequence->times(), group, queue)
+                       : queue();
+      });
     }
     if (count > 1) driver.mark(Queue::Compute)->wait();  // leaves the core to others meanwhile
     checks.all.empty() ? driver.finish(Queue::Compute) : checks.rethrow(driver, bindings);
@@ -124,8 +132,12 @@ void Loop::run_round(Step& step, const runtime::Steps& steps, std::int64_t& posi
 }
 
 void Loop::run(const runtime::Steps& steps, std::int64_t& position) {
+  const runtime::Span span(kLoop);
   Step& step = step_for(steps, position);
   const auto start = Clock::now();
+  // A step whose launches are timed one by one.
+  if (runtime::is_profiling() && step.seconds > 0 && position + 1 < steps.end)
+    run_round(step, steps, position, 1);
   do {
     // The first round is one step, which gives the time of a step and loads what kernels load lazily.
     const double affordable = step.seconds > 0 ? (steps.seconds - seconds_since(start)) / step.seconds : 1;

@@ -6,12 +6,36 @@
 #include "backends/gpu/launches.h"
 
 namespace stoker::gpu {
+namespace {
+
+using runtime::Activity;
+
+const runtime::Site kGenerating{Activity::Compile, "compiling kernels"};
+const runtime::Site kQueueing{Activity::Compute, "queueing kernels"};
+
+std::shared_ptr<const runtime::Site> site_of(std::span<const Task> tasks) {
+  auto site = std::make_shared<runtime::Site>();
+  site->activity = Activity::Compute;
+  for (const Task& task : tasks) {
+    if (!task.site) continue;
+    if (site->work.empty()) site->name = task.site->name;
+    site->work.push_back(task.site->work[0]);
+  }
+  if (site->work.empty()) site->activity = Activity::Input, site->name = "the loop's batch and counter";
+  if (site->work.size() > 1) site->name += text(" and ", site->work.size() - 1, " more");
+  return site;
+}
+
+}  // namespace
 
 Sequence::Sequence(const std::vector<Task>& tasks, Backend& backend)
-    : can_be_recorded_(std::ranges::all_of(tasks, &Task::can_be_recorded)) {
+    : backend_(&backend), can_be_recorded_(std::ranges::all_of(tasks, &Task::can_be_recorded)) {
+  const runtime::Span span(kGenerating);
   const std::string source = write(tasks, backend.driver().dialect(), items_);
   const auto kernels = std::ranges::count_if(items_, [](const Item& item) { return !item.on_host; });
   if (kernels > 0) module_ = backend.module_for(source, static_cast<int>(kernels));
+  for (const Item& item : items_) times_->sites.push_back(item.site);
+  times_->seconds = std::vector<std::atomic<double>>(items_.size());
 }
 
 std::string Sequence::source_of(const std::vector<Task>& tasks, Dialect dialect) {
@@ -27,11 +51,17 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
     const auto on_host =
         std::find_if(first, tasks.end(), [](const Task& task) { return static_cast<bool>(task.on_host); });
     for (Launch& launch : pack_launches({first, on_host})) {
-      items.push_back({static_cast<int>(kernels.size()), launch.blocks, std::move(launch.bindings)});
+      items.push_back({.kernel = static_cast<int>(kernels.size()),
+                       .blocks = launch.blocks,
+                       .bindings = std::move(launch.bindings),
+                       .site = site_of(launch.tasks)});
       kernels.push_back(std::move(launch.parameters_and_body));
     }
     if (on_host == tasks.end()) break;
-    items.push_back({.on_host = on_host->on_host, .waits_for_device = on_host->waits_for_device});
+    items.push_back({.on_host = on_host->on_host,
+                     .waits_for_device = on_host->waits_for_device,
+                     .is_timed = on_host->can_be_recorded,
+                     .site = on_host->site});
     first = on_host + 1;
   }
   if (kernels.empty()) return {};
@@ -46,16 +76,19 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
 }
 
 void Sequence::queue(Bindings bindings, FunctionRef<void()> before_waiting) const {
+  const runtime::Span span(kQueueing);
+  const std::shared_ptr<Stream> stream = backend_->own_stream();
   std::vector<void*> arguments;
-  for (const Item& item : items_) {
+  for (int i = 0; i < std::ssize(items_); ++i) {
+    const Item& item = items_[i];
+    const auto queue_item = [&] {
+      if (item.on_host) return item.on_host(bindings);
+      arguments.clear();
+      for (const int binding : item.bindings) arguments.push_back(bindings[binding]);
+      module_->launch(item.kernel, item.blocks, arguments);
+    };
     if (item.waits_for_device) before_waiting();
-    if (item.on_host) {
-      item.on_host(bindings);
-      continue;
-    }
-    arguments.clear();
-    for (const int binding : item.bindings) arguments.push_back(bindings[binding]);
-    module_->launch(item.kernel, item.blocks, arguments);
+    item.is_timed ? stream->stopwatch().time_launch(times_, i, queue_item) : queue_item();
   }
 }
 

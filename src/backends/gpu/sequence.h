@@ -1,6 +1,7 @@
 // Tasks, compiled and ready to be queued.
 #pragma once
 
+#include "backends/gpu/stopwatch.h"
 #include "backends/gpu/task.h"
 
 namespace stoker::gpu {
@@ -16,6 +17,7 @@ class Sequence {
 
   bool never_waits() const;
   bool can_be_recorded() const { return can_be_recorded_; }
+  const std::shared_ptr<LaunchTimes>& times() const { return times_; }
 
  private:
   struct Item {
@@ -24,12 +26,16 @@ class Sequence {
     std::vector<int> bindings;
     std::function<void(Bindings)> on_host;
     bool waits_for_device = false;
+    bool is_timed = true;
+    std::shared_ptr<const runtime::Site> site;
   };
 
   /// Returns the source of the launches that it lists in `items`.
   static std::string write(const std::vector<Task>& tasks, Dialect dialect, std::vector<Item>& items);
 
+  Backend* backend_;
   std::vector<Item> items_;
+  std::shared_ptr<LaunchTimes> times_ = std::make_shared<LaunchTimes>();
   bool can_be_recorded_;
   std::shared_ptr<const Module> module_;
 };

@@ -50,10 +50,16 @@ class Stream::Verdict final : public runtime::Verdict {
   std::atomic<bool> is_reported_{false};
 };
 
-Stream::Stream(Driver& driver, bool is_default)
-    : driver_(driver), queue_(is_default ? nullptr : driver.create_queue()) {}
+Stream::Stream(Driver& driver, int number)
+    : driver_(driver),
+      queue_(number == 0 ? nullptr : driver.create_queue()),
+      stopwatch_(driver, Queue::Compute, queue_, text(driver.info().name, " stream ", number)) {}
 
 Stream::~Stream() {
+  try {
+    stopwatch_.hand_in();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device has no times to give
+  }
   if (queue_ != nullptr) driver_.destroy_queue(queue_);
 }
 

@@ -5,13 +5,14 @@
 #include <mutex>
 
 #include "backends/gpu/checks.h"
+#include "backends/gpu/stopwatch.h"
 
 namespace stoker::gpu {
 
 class Stream final : public runtime::Stream {
  public:
-  /// The device's own queue, or else a new one.
-  Stream(Driver& driver, bool is_default);
+  /// Number 0 is the device's own queue, and any other is new.
+  Stream(Driver& driver, int number);
   ~Stream() override;
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -24,6 +25,7 @@ class Stream final : public runtime::Stream {
 
   /// Null for the device's own.
   void* queue() const { return queue_; }
+  Stopwatch& stopwatch() { return stopwatch_; }
 
   /// Remembers what was queued, since a device reports a fault only later.
   void note(std::shared_ptr<const std::string> operations);
@@ -41,6 +43,7 @@ class Stream final : public runtime::Stream {
 
   Driver& driver_;
   void* queue_;
+  Stopwatch stopwatch_;
   std::mutex mutex_;
   std::deque<std::shared_ptr<const std::string>> suspects_;
   std::vector<std::shared_ptr<Verdict>> unreported_;

@@ -9,6 +9,7 @@
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "runtime/backend.h"
+#include "runtime/profile.h"
 
 namespace stoker::gpu {
 
@@ -33,6 +34,7 @@ struct Task {
   std::function<void(Bindings)> on_host;
   bool waits_for_device = false;
   bool can_be_recorded = true;
+  std::shared_ptr<const runtime::Site> site;  // none for the loop's own
 
   /// Gives it a thread for each of `count` positions, which `body` knows as `i`.
   void cover(std::int64_t count, const std::string& body);

@@ -143,7 +143,10 @@ class Marker final : public gpu::Marker {
     return status == 0;
   }
 
-  void wait() const override { context_.check(context_.api.wait(1, &event_), "finish its work"); }
+  void wait() const override {
+    const runtime::Span span(gpu::kDeviceAtWork);
+    context_.check(context_.api.wait(1, &event_), "finish its work");
+  }
 
   double seconds_since(const gpu::Marker& earlier) const override {
     return static_cast<double>(nanoseconds() - static_cast<const Marker&>(earlier).nanoseconds()) / 1e9;
@@ -323,7 +326,10 @@ class Driver final : public gpu::Driver {
     while (!marker->is_done() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
     return marker->is_done();
   }
-  void finish(Queue queue) override { context_.check(api_.finish(context_.queue(queue)), "finish its work"); }
+  void finish(Queue queue) override {
+    const runtime::Span span(gpu::kDeviceAtWork);
+    context_.check(api_.finish(context_.queue(queue)), "finish its work");
+  }
 
  private:
   struct Staged {

@@ -269,9 +269,24 @@ void multiply_block(const GemmBlock<T>& block) {
   block.gathering.axes != nullptr ? BlockProduct<T, true>(block).run() : BlockProduct<T, false>(block).run();
 }
 
+double spin(std::int64_t turns) {
+  constexpr int kChains = 12;
+  const hn::ScalableTag<float> d;
+  // Neither the start nor the end may be known to the compiler.
+  volatile float opaque = 0.5F;
+  const auto factor = hn::Set(d, opaque);
+  hn::Vec<decltype(d)> sums[kChains];
+  STOKER_UNROLL for (auto& sum : sums) sum = hn::Set(d, opaque);
+  for (std::int64_t turn = 0; turn < turns; ++turn) {
+    STOKER_UNROLL for (auto& sum : sums) sum = hn::MulAdd(factor, factor, sum);
+  }
+  STOKER_UNROLL for (const auto& sum : sums) opaque = hn::GetLane(hn::SumOfLanes(d, sum));
+  return static_cast<double>(turns * kChains * kLanes<float> * 2);
+}
+
 }  // namespace
 
-constexpr GemmKernels kGemmKernels{multiply_block<float>, multiply_block<double>};
+constexpr GemmKernels kGemmKernels{multiply_block<float>, multiply_block<double>, spin};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -54,6 +54,8 @@ struct GemmBlock {
 struct GemmKernels {
   void (*f32)(const GemmBlock<float>&);
   void (*f64)(const GemmBlock<double>&);
+  /// Multiplies and adds in registers alone, and returns the FLOPs that it did.
+  double (*spin)(std::int64_t turns);
 };
 
 struct LaneKernels {

@@ -1,0 +1,48 @@
+"""What a device can do at best, measured once."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from stoker import _core
+from stoker._core import Array, ops
+from stoker._devices import device as device_scope
+
+_LONG_ENOUGH = 0.005
+
+
+class Peak(NamedTuple):
+    flops: float  # a second, in float32
+    bytes: float  # a second, to and from its main memory
+
+
+def _best_rate(operation: Callable[[Array], Array], cost: Callable[[int], int], largest: int) -> float:
+    """Over square matrices that double until one takes long enough, or does not fit."""
+    best, side, seconds = 0.0, 64, 0.0
+    try:
+        while side <= largest and seconds < _LONG_ENOUGH:
+            x, seconds = ops.ones((side, side), "float32"), float("inf")
+            for _ in range(3):
+                _core.synchronize()
+                start = time.perf_counter()
+                operation(x)
+                _core.synchronize()
+                seconds = min(seconds, time.perf_counter() - start)
+            best, side = cost(side) / seconds, 2 * side
+    except _core.OutOfMemoryError:
+        pass
+    return best
+
+
+@functools.cache
+def _measure(device: str, settings: object) -> Peak:
+    with device_scope(device):
+        is_cpu = device == "cpu"
+        flops = _core.measure_cpu_peak() if is_cpu else _best_rate(lambda x: x @ x, lambda n: 2 * n**3, 8192)
+        return Peak(flops, _best_rate(lambda x: ops.sum(x, 1), lambda n: 4 * n * n, 4096 if is_cpu else 8192))
+
+
+def peak_of(device: str) -> Peak:
+    now = _core.settings()
+    return _measure(device, (now.threads, now.simd, now.tf32))

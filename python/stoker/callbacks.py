@@ -1,0 +1,14 @@
+"""Callbacks that keep the loop of `fit` native."""
+
+import sys
+
+import keras as _keras  # noqa: F401
+
+if "stoker.keras_backend" not in sys.modules:
+    raise ImportError(
+        "sk.callbacks needs Keras to run on Stoker. Set KERAS_BACKEND=stoker before importing it."
+    )
+
+from stoker.keras_backend.summaries import Summaries
+
+__all__ = ["Summaries"]

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "compile/plan.h"
+#include "runtime/profile.h"
+
+namespace stoker::runtime {
+
+/// Names a kernel for the profile. A fused one counts for the layer of its main operation, or else of its
+/// first.
+std::shared_ptr<const Site> site_of(const compiler::Kernel& kernel, const compiler::Plan& plan);
+
+/// For a kernel's later passes, whose work its first has counted.
+std::shared_ptr<const Site> without_work(const Site& site);
+
+}  // namespace stoker::runtime
