@@ -4,29 +4,18 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 os.environ["KERAS_BACKEND"] = "stoker"
 
 import keras
 import numpy as np
+from timing import fastest
 
 import stoker as sk
 from stoker._bench import workloads
 
 ROUNDS = 3
-
-
-def best_in_turns(*runs: Callable[[], object]) -> list[float]:
-    best = [float("inf")] * len(runs)
-    for _ in range(ROUNDS):
-        for i, run in enumerate(runs):
-            start = time.perf_counter()
-            run()
-            best[i] = min(best[i], time.perf_counter() - start)
-    return best
 
 
 def stacks(side: int = 3664, limit: int = 64 << 20) -> None:
@@ -49,7 +38,7 @@ def stacks(side: int = 3664, limit: int = 64 << 20) -> None:
             start = [sk.from_dlpack(stack) for stack in (left, right)]
             sk.matmul(*start)
 
-        seconds = best_in_turns(tiled, whole)
+        seconds = fastest(tiled, whole, turns=ROUNDS)
     rates = [20 * side**3 / s / 1e9 for s in seconds]
     print(
         f"matmul_batches, stacks {a.nbytes / limit:.1f} times the limit: {rates[0]:.0f} GFLOP/s, "
@@ -63,12 +52,14 @@ def many_models(count: int = 16) -> None:
         # New for each run, so that tracing counts.
         sets = [[workloads.tabular().model for _ in range(count)] for _ in range(2 * ROUNDS)]
         options = {"x": data.x, "y": data.y, "epochs": epochs, "verbose": 0}
-        together, in_turn = best_in_turns(
+        together, in_turn = fastest(
             lambda sets=sets, options=options: sk.fit_many(sets.pop(), **options),  # type: ignore[misc]
             lambda sets=sets, options=options: [model.fit(**options) for model in sets.pop()],  # type: ignore[misc]
+            turns=ROUNDS,
         )
         print(
-            f"fit_many, {count} tabular models, {epochs} epochs: {together:.2f} s, {together / in_turn:.2f} of one after another"
+            f"fit_many, {count} tabular models, {epochs} epochs: {together:.2f} s, {together / in_turn:.2f} "
+            "of one after another"
         )
 
 
@@ -76,12 +67,15 @@ def as_a_rank() -> None:
     keras.distribution.set_distribution(keras.distribution.DataParallel())
     workload = workloads.cnn()
     workload.fit()
-    print(best_in_turns(workload.fit)[0] / workload.steps)
+    print(fastest(workload.fit, turns=ROUNDS)[0] / workload.steps)
 
 
 def ranks() -> None:
     def step_seconds(count: int) -> float:
-        launcher = f"mpirun -n {count} --allow-run-as-root --oversubscribe --mca btl self,tcp --mca btl_tcp_if_include lo"
+        launcher = (
+            f"mpirun -n {count} --allow-run-as-root --oversubscribe --mca btl self,tcp --mca "
+            "btl_tcp_if_include lo"
+        )
         command = [*launcher.split(), sys.executable, __file__, "as_a_rank"]
         return max(
             map(float, subprocess.check_output(command, env={**os.environ, "STOKER_THREADS": "1"}).split())
@@ -89,7 +83,8 @@ def ranks() -> None:
 
     one, two = np.min([[step_seconds(1), step_seconds(2)] for _ in range(2)], 0)
     print(
-        f"cnn: {one * 1e3:.1f} ms a step on one single-threaded rank, {two * 1e3:.1f} ms on two: {one / two:.2f}x"
+        f"cnn: {one * 1e3:.1f} ms a step on one single-threaded rank, {two * 1e3:.1f} ms on two: "
+        f"{one / two:.2f}x"
     )
 
 

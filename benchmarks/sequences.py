@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,21 +11,11 @@ os.environ["KERAS_BACKEND"] = "stoker"
 import keras
 import numpy as np
 from keras import layers
+from timing import fastest
 
 import stoker as sk
 
 RANDOM = np.random.default_rng(0)
-
-
-def fastest(*actions: Callable[[], object]) -> list[float]:
-    """The best of several turns each, in seconds."""
-    best = [float("inf")] * len(actions)
-    for _ in range(9):
-        for i, action in enumerate(actions):
-            start = time.perf_counter()
-            action()
-            best[i] = min(best[i], time.perf_counter() - start)
-    return best
 
 
 def epoch_of(x: np.ndarray, *hidden: Any) -> Callable[[], object]:

@@ -1,4 +1,4 @@
-"""Arrays as TensorBoard's values. Each function checks and copies at once, and returns what encodes it later."""
+"""Arrays as TensorBoard's values. Each function checks and copies now, and returns an encoder for later."""
 
 import io
 import wave
@@ -52,8 +52,8 @@ def image(tag: str, value: Any) -> Encoder:
     stack = stack[..., None] if stack.ndim == 3 else stack
     if stack.ndim != 4 or stack.shape[-1] > 4 or stack.size == 0:
         raise ValueError(
-            f"image: {tag!r} has shape {pixels.shape}. Give (height, width) or (height, width, 1 to 4 channels), "
-            "or a stack of either."
+            f"image: {tag!r} has shape {pixels.shape}. Give (height, width) or (height, width, 1 to 4 "
+            "channels), or a stack of either."
         )
 
     def encode(summary: Any) -> None:

@@ -34,7 +34,7 @@ def _tensorboard() -> tuple[Any, Any]:
 
 
 class Writer:
-    """Writes an event file in `logdir`, on a thread of its own. If it cannot, it warns once and drops the rest."""
+    """Writes an event file in `logdir`, on its own thread. If it cannot, it warns once and drops the rest."""
 
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
         self.logdir = os.fspath(logdir)
@@ -43,7 +43,10 @@ class Writer:
                 f"logdir is {self.logdir!r}, but must be a local folder. Copy it there afterwards."
             )
         self._event, self._make_records = _tensorboard()
-        name = f"events.out.tfevents.{int(time.time()):010}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
+        name = (
+            ""
+            f"events.out.tfevents.{int(time.time()):010}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
+        )
         self._path = Path(self.logdir).expanduser().absolute() / name
         self._jobs: queue.Queue[Callable[[Any], None] | None] = queue.Queue(_MOST_QUEUED)
         self._failure: Exception | None = None
@@ -61,7 +64,7 @@ class Writer:
         self._add(_summary_values.histogram(tag, value), tag, step)
 
     def image(self, tag: str, value: Any, step: int) -> None:
-        """Channels come last. Floats run from 0 to 1, and integers to 255. A stack gets the tags `tag/0`, ..."""
+        """Channels come last. Floats run from 0 to 1, and integers to 255. A stack is tagged `tag/0`, ..."""
         self._add(_summary_values.image(tag, value), tag, step)
 
     def audio(self, tag: str, value: Any, step: int, sample_rate: int = 44100) -> None:
@@ -130,8 +133,8 @@ class Writer:
         if self._failure is not None and not self._has_warned:
             self._has_warned = True
             warnings.warn(
-                f"Summaries cannot be written to {self.logdir}: {self._failure}. The run goes on without them. "
-                "Free some space, or choose a folder that can be written to.",
+                f"Summaries cannot be written to {self.logdir}: {self._failure}. The run goes on without "
+                "them. Free some space, or choose a folder that can be written to.",
                 RuntimeWarning,
                 stacklevel=4,
             )

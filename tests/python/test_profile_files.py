@@ -122,7 +122,8 @@ def test_perfetto_loads_the_trace(saved, page, tmp_path):
         def ask(query):
             script = """async query => {
                 const result = await app.trace.engine.query(query), found = [];
-                for (const row = result.iter({}); row.valid(); row.next()) found.push(String(row.get(result.columns()[0])));
+                for (const row = result.iter({}); row.valid(); row.next())
+                    found.push(String(row.get(result.columns()[0])));
                 return found;
             }"""
             return page.evaluate(script, query)

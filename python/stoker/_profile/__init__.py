@@ -45,7 +45,7 @@ class Profile:
 
     @property
     def wall(self) -> dict[str, float]:
-        """The seconds of compute, input, copies, Python, compiling and waiting, on the thread that opened it."""
+        """The seconds of compute, input, copies, Python, compiling and waiting, on the opening thread."""
         return self._ended()[1].wall
 
     @property

@@ -65,9 +65,9 @@ class _Detective:
         )
         if self.matters(seconds := self.named(_spans.DATA_SOURCE) - overlapped):
             words = (
-                f"Steps waited {self.cost(seconds)} for input, because the generator or data set makes batches "
-                "more slowly than they are trained on. Pass arrays or sk.data.Windows, which the engine "
-                "batches itself, or use a PyDataset with workers."
+                f"Steps waited {self.cost(seconds)} for input, because the generator or data set makes "
+                "batches more slowly than they are trained on. Pass arrays or sk.data.Windows, which the "
+                "engine batches itself, or use a PyDataset with workers."
             )
             yield Finding.of("slow input", seconds, words)
 
@@ -77,9 +77,9 @@ class _Detective:
             if calls >= _LEAST_CALLS and self.matters(seconds):
                 whole = {"train": "fit", "test": "evaluate"}.get(method.partition("_")[0], "predict")
                 words = (
-                    f"A Python loop called {method} {calls:,} times, and spent {self.cost(seconds)} in Python "
-                    f"around the steps. Give all the data to one call of {whole}, as arrays or sk.data.Windows, "
-                    "so that the loop is native."
+                    f"A Python loop called {method} {calls:,} times, and spent {self.cost(seconds)} in "
+                    f"Python around the steps. Give all the data to one call of {whole}, as arrays or "
+                    "sk.data.Windows, so that the loop is native."
                 )
                 yield Finding.of("python loop", seconds, words)
 
@@ -87,9 +87,9 @@ class _Detective:
         for names, seconds in self.by_suffix(_spans.HOOKS_OF).items():
             if self.matters(seconds):
                 words = (
-                    f"The callback {names} has batch hooks, so the loop returns to Python after every batch, "
-                    f"which took {self.cost(seconds)}. Act in on_epoch_end, compile with steps_per_execution=100, "
-                    "or log with sk.callbacks.Summaries."
+                    f"The callback {names} has batch hooks, so the loop returns to Python after every "
+                    f"batch, which took {self.cost(seconds)}. Act in on_epoch_end, compile with "
+                    "steps_per_execution=100, or log with sk.callbacks.Summaries."
                 )
                 yield Finding.of("batch hooks", seconds, words)
 
@@ -99,31 +99,32 @@ class _Detective:
         ):
             words = (
                 f"Recompiling took {self.cost(seconds)}, because the inputs came in "
-                f"{self.facts.shapes_compiled} different shapes and each is compiled. Pad the batches to a few "
-                "lengths."
+                f"{self.facts.shapes_compiled} different shapes and each is compiled. Pad the batches to a "
+                "few lengths."
             )
             yield Finding.of("recompiling", seconds, words)
 
     def fallbacks(self) -> Iterator[Finding]:
         if seconds := self.named(_spans.EAGER_STEPS):
             words = (
-                f"Steps ran eagerly, op by op, and spent {self.cost(seconds)} in Python, because run_eagerly is "
-                "on or the model's code needs a tensor's value. Turn it off, or use keras.ops.where or cond in "
-                "place of `if`."
+                f"Steps ran eagerly, op by op, and spent {self.cost(seconds)} in Python, because "
+                "run_eagerly is on or the model's code needs a tensor's value. Turn it off, or use "
+                "keras.ops.where or cond in place of `if`."
             )
             yield Finding.of("eager fallback", seconds, words)
         for name, seconds in self.by_suffix(_spans.HOST_CALL).items():
             if self.matters(seconds):
                 words = (
-                    f"{name} took {self.cost(seconds)}, because it falls back to NumPy on the host, which stops "
-                    "the native step each time. Compute it once, outside the step, or write it with products."
+                    f"{name} took {self.cost(seconds)}, because it falls back to NumPy on the host, which "
+                    "stops the native step each time. Compute it once, outside the step, or write it with "
+                    "products."
                 )
                 yield Finding.of("host fallback", seconds, words)
         for name, seconds in self.by_suffix("the host, which steers ").items():
             if self.matters(seconds):
                 words = (
-                    f"The GPU waited {self.cost(seconds)} for the host, which steers each turn of {name}. Use "
-                    "a built-in recurrent layer or keras.ops.where, or train on the device 'cpu'."
+                    f"The GPU waited {self.cost(seconds)} for the host, which steers each turn of {name}. "
+                    "Use a built-in recurrent layer or keras.ops.where, or train on the device 'cpu'."
                 )
                 yield Finding.of("host fallback", seconds, words)
 
@@ -141,9 +142,9 @@ class _Detective:
                 and self.matters(lost := seconds * (1 - 2 * share))
             ):
                 words = (
-                    f"A batch size of {batch} is too small for {device}: it reached {scaled(rate, 'FLOP/s')}, "
-                    f"{share:.0%} of its peak, and lost about {self.cost(lost)}. Try batch_size="
-                    f"{max(8 * batch, 32)}, or train several models at once with sk.fit_many."
+                    f"A batch size of {batch} is too small for {device}: it reached "
+                    f"{scaled(rate, 'FLOP/s')}, {share:.0%} of its peak, and lost about {self.cost(lost)}. "
+                    f"Try batch_size={max(8 * batch, 32)}, or train several models at once with sk.fit_many."
                 )
                 yield Finding.of("small batch", lost, words)
 
@@ -161,21 +162,27 @@ class _Detective:
         slowest = max(kernels, key=lambda total: total.wall_seconds)
         if now.threads < cores or 0 < now.intra_op_threads < cores:
             setting = "threads" if now.threads < cores else "intra_op_threads"
-            why = f"the setting {setting} is {getattr(now, setting)}. Raise it with sk.configure, or unset STOKER_{setting.upper()}"
+            why = (
+                f"the setting {setting} is {getattr(now, setting)}. Raise it with sk.configure, or unset "
+                f"STOKER_{setting.upper()}"
+            )
         elif (
             slowest.wall_seconds > 50e-6 * slowest.runs
             and slowest.seconds < 0.6 * cores * slowest.wall_seconds
         ):
             why = (
-                f"the slowest kernel ({slowest.site.label}) could not be split further. A larger batch gives it "
-                "more rows to share out, and sk.fit_many runs other models beside it"
+                f"the slowest kernel ({slowest.site.label}) could not be split further. A larger batch "
+                "gives it more rows to share out, and sk.fit_many runs other models beside it"
             )
         else:
             why = (
                 "the step's kernels are too short to be worth sharing. Use a larger batch, or give the other "
                 "cores models of their own with sk.fit_many"
             )
-        words = f"Threads were idle: while kernels ran, {at_work:.1f} of {cores} cores worked, which lost up to {self.cost(lost)}. That is because {why}."
+        words = (
+            f"Threads were idle: while kernels ran, {at_work:.1f} of {cores} cores worked, which lost up to "
+            f"{self.cost(lost)}. That is because {why}."
+        )
         yield Finding.of("idle threads", lost, words)
 
     def oversubscribed(self) -> Iterator[Finding]:
@@ -192,7 +199,10 @@ class _Detective:
                 else f"other work shares its {cores} cores (the load is {os.getloadavg()[0]:.1f}). Stop that "
                 "work, or give each process its share with STOKER_THREADS"
             )
-            words = f"The machine is oversubscribed: a thread was ready but had no core for {self.cost(seconds)}, because {cause}."
+            words = (
+                "The machine is oversubscribed: a thread was ready but had no core for "
+                f"{self.cost(seconds)}, because {cause}."
+            )
             yield Finding.of("oversubscribed", seconds, words)
 
 

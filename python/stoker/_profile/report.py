@@ -37,7 +37,8 @@ def make_tables(recording: Recording, tables: Tables) -> list[Table]:
         for layer in tables.layers
     ]
     peaks = " ".join(
-        f"Measured peak of {device}: {scaled(peak.flops, 'FLOP/s')}, and {scaled(peak.bytes, 'B/s')} from main memory."
+        f"Measured peak of {device}: {scaled(peak.flops, 'FLOP/s')}, and {scaled(peak.bytes, 'B/s')} from "
+        "main memory."
         for device, peak in tables.peaks.items()
     )
     outside = f"{duration(tables.seconds_outside)} of the Python was outside Stoker's loops."

@@ -51,7 +51,7 @@ class Timeline:
         return "work" if site.activity in IDLE else f"work: the main thread is busy with {site.name}"
 
     def _with_gaps(self, row: Row) -> Iterator[tuple[int, int, int]]:
-        """A device records only its work. Between two stretches it was idle, unless others were dropped there."""
+        """A device records only its work. A gap is idle time, unless stretches were dropped there."""
         window, stride, reached = self._recording.window, self._recording.stride, 0
         for stretch in [*row.stretches, (self._recording.nanoseconds,) * 2 + (NO_WORK,)]:
             is_known = stride == 1 or (

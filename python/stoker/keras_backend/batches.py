@@ -60,7 +60,8 @@ class Batches(abc.ABC):
             substitute, self.substitute = self.substitute, None
             self._latest = self._run_one(substitute)
             if substitute is not None:
-                usual, self.extras = self._latest[1].unflatten(self._latest[0])
+                both: Any = self._latest[1].unflatten(self._latest[0])
+                usual, self.extras = both
                 self._latest = flatten(usual)
             if self._kept is not None:
                 self._kept.append([np.atleast_1d(output.numpy()) for output in self._latest[0]])

@@ -103,7 +103,7 @@ def run_epoch(batches: Batches, callbacks: Any, mode: Mode, period: int, stopped
                 while done < period and batches.has_more():
                     done += advance(period - done)
             else:
-                # The progress bar times its steps from the end of the first, and savers tell a new epoch by it.
+                # The progress bar times its steps from the first, and savers tell a new epoch by it.
                 done = advance(_steps_until_a_save(savers) if position > 0 else 1)
             # As in Keras, a short last group of steps is numbered as if it were whole.
             position += period if listeners else done

@@ -1,4 +1,4 @@
-"""Gives keras.callbacks.TensorBoard the little of tf.summary that it uses, where TensorFlow is not installed."""
+"""Gives keras.callbacks.TensorBoard the little of tf.summary that it uses, without TensorFlow."""
 
 import contextlib
 import importlib.util
