@@ -24,8 +24,8 @@ class StepLoop {
   /// The steps done in this epoch.
   std::int64_t position() const;
 
-  /// Returns to the first batch, in the order of epoch `epoch`. A new loop is at the start of epoch 0.
-  void start_epoch(std::uint64_t epoch);
+  /// Goes to batch `position`, in the order of epoch `epoch`. A new loop is at the start of epoch 0.
+  void start_epoch(std::uint64_t epoch, std::int64_t position = 0);
 
   /// Runs until the epoch ends, `steps` are done or about `seconds` have passed, and returns the number done.
   /// A step is never cut short, and one that throws has changed no variable.
@@ -34,6 +34,9 @@ class StepLoop {
 
   /// The shapes and dtypes of the next step's batch.
   std::vector<ArraySpec> next_specs() const;
+  /// The next step's batch, and which of the feed's samples it holds.
+  Arrays next_batch();
+  std::vector<std::int64_t> next_samples();
   /// Has `other` take the next step, in place of the loop's own program, and returns its outputs.
   Arrays run_instead(const ArrayFunction& other);
 

@@ -90,8 +90,9 @@ void bind_step_loop(nb::module_& m) {
           "columns"_a, "batch_size"_a, "shuffle"_a, "seed"_a, "first_row"_a, "starts"_a.none(), "compiler"_a)
       .def_prop_ro("position", [](const NumpyLoop& self) { return self.loop.position(); })
       .def(
-          "start_epoch", [](NumpyLoop& self, std::uint64_t epoch) { self.loop.start_epoch(epoch); },
-          "epoch"_a)
+          "start_epoch", [](NumpyLoop& self, std::uint64_t epoch, std::int64_t position) { self.loop.start_epoch(epoch, position); }, "epoch"_a, "position"_a = 0)
+      .def("next_batch", [](NumpyLoop& self) { return self.loop.next_batch(); })
+      .def("next_samples", [](NumpyLoop& self) { return self.loop.next_samples(); })
       .def(
           "run",
           [](NumpyLoop& self, std::int64_t steps, double seconds) { return self.loop.run(steps, seconds); },

@@ -1,7 +1,7 @@
 """sk.GradientTape."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Literal
 
@@ -13,6 +13,8 @@ from stoker._trees import flatten, flatten_arrays
 gradient_listener: ContextVar[Callable[[Any, Array | None], None] | None] = ContextVar(
     "gradient_listener", default=None
 )
+# Tensors whose gradients the listener is told too.
+gradient_probes: ContextVar[Sequence[Array]] = ContextVar("gradient_probes", default=())
 
 
 def _is_variable(x: Any) -> bool:
@@ -85,7 +87,7 @@ class GradientTape:
             for y, g in zip(targets, given, strict=True)
         ]
         leaves, structure = _sources(sources)
-        arrays = [x for x in leaves if not _is_variable(x)]
+        arrays = [x for x in leaves if not _is_variable(x)] + list(gradient_probes.get())
         variables = [x for x in leaves if _is_variable(x) and self._watches(x)]
         gradients = self._live().gradients(targets, seeds, arrays, [x.cell for x in variables])
         if not self._is_persistent:
@@ -93,8 +95,8 @@ class GradientTape:
             self._tape = None
         found = dict(zip(map(id, arrays + variables), gradients, strict=True))
         if listener := gradient_listener.get():
-            for variable in variables:
-                listener(variable, found[id(variable)])
+            for source in (*variables, *gradient_probes.get()):
+                listener(source, found[id(source)])
         results = [found.get(id(x)) for x in leaves]
         if unconnected_gradients == "zero":
             results = [

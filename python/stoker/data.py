@@ -155,9 +155,7 @@ class Windows(keras.utils.PyDataset):
     @property
     def rows(self) -> np.ndarray:
         """Where in `x` each window's last row is, in this epoch's order. An idle lane has -1."""
-        chosen = self._chosen(0, len(self._starts))
-        window = self._windows[0]
-        rows = self._series.original(self._starts[chosen] + ((window.length or 1) - 1) * window.step)
+        rows = self._last_rows(self._chosen(0, len(self._starts)))
         return rows if self._weights is None else np.where(self._weights > 0, rows, -1)
 
     @property
@@ -185,6 +183,10 @@ class Windows(keras.utils.PyDataset):
 
     def on_epoch_end(self) -> None:
         self._epoch += 1
+
+    def _last_rows(self, chosen: Any) -> np.ndarray:
+        window = self._windows[0]
+        return self._series.original(self._starts[chosen] + ((window.length or 1) - 1) * window.step)
 
     def _chosen(self, first: int, count: int) -> np.ndarray:
         if not self._shuffles:

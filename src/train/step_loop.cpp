@@ -99,6 +99,11 @@ class StepLoop::State {
     latest = &step;
   }
 
+  void seek_next() {
+    if (position == reader.batches()) throw ValueError("the epoch has no step left. Start another first.");
+    reader.seek(epoch, position);
+  }
+
   [[noreturn]] void rethrow_in_data_row(const runtime::IndexCheckError& error) {
     reader.seek(epoch, position);
     if (error.rows() != std::ssize(reader.rows())) throw error;
@@ -167,9 +172,11 @@ std::int64_t StepLoop::steps_per_epoch() const { return state_->reader.batches()
 
 std::int64_t StepLoop::position() const { return state_->position; }
 
-void StepLoop::start_epoch(std::uint64_t epoch) {
+void StepLoop::start_epoch(std::uint64_t epoch, std::int64_t position) {
+  if (position < 0 || position > steps_per_epoch())
+    throw ValueError(text("the position is ", position, ", but an epoch has ", steps_per_epoch(), " steps"));
   state_->epoch = epoch;
-  state_->position = 0;
+  state_->position = position;
 }
 
 std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
@@ -188,15 +195,24 @@ std::int64_t StepLoop::run(std::int64_t steps, double seconds) {
 
 std::vector<ArraySpec> StepLoop::next_specs() const { return state_->reader.specs_of(position()); }
 
-Arrays StepLoop::run_instead(const ArrayFunction& other) {
-  State& state = *state_;
-  if (position() == steps_per_epoch()) throw ValueError("the epoch has no step left. Start another first.");
+std::vector<std::int64_t> StepLoop::next_samples() {
+  state_->seek_next();
+  return {state_->reader.rows().begin(), state_->reader.rows().end()};
+}
+
+Arrays StepLoop::next_batch() {
+  state_->seek_next();
   Arrays batch = detail::allocate_arrays(runtime::host_backend(), next_specs());
   std::vector<void*> places;
   for (const Array& column : batch) places.push_back(detail::buffer_of(column)->address());
-  state.reader.seek(state.epoch, position());
-  state.reader.read(places, 0, 1);
-  for (Array& column : batch) column = detail::moved_to(*state.full.devices()[0], column);
+  state_->reader.read(places, 0, 1);
+  for (Array& column : batch) column = detail::moved_to(*state_->full.devices()[0], column);
+  return batch;
+}
+
+Arrays StepLoop::run_instead(const ArrayFunction& other) {
+  State& state = *state_;
+  const Arrays batch = next_batch();
   state.latest = nullptr;
   try {
     Arrays outputs = other(batch);

@@ -3,6 +3,7 @@
 import functools
 import operator
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from keras.src.backend.common.keras_tensor import KerasTensor
 
 from stoker import _core, _spans
 from stoker.keras_backend.array_data import ArrayData
-from stoker.keras_backend.batches import Batches, numbers_by_name
+from stoker.keras_backend.batches import Batches, numbers_by_name, require_same_data
 from stoker.keras_backend.steps import Outputs, Step
 
 _DEFAULT_BATCH_SIZE = 32
@@ -51,7 +52,7 @@ class ArrayBatches(Batches):
         )
         self._data = data.ready_for_shuffling() if self._shuffle is _core.Shuffle.ROWS else data
         self._seed = seed
-        self._step: Step | None = None
+        self._looped: Step | None = None  # the step that there is a loop for
         self._steps_left = 0
 
     def example(self) -> Any:
@@ -72,7 +73,7 @@ class ArrayBatches(Batches):
             (column.parts, column.dtype, column.window, column.copies) for column in self._data.columns
         ]
         compiler = functools.partial(self._compile, step)
-        self._step, self._is_eager = None, step.is_eager
+        self.step, self._looped, self._is_eager = step, None, step.is_eager
         self._joined: list[np.ndarray] = []
         self._loop = _core.StepLoop(
             columns,
@@ -83,7 +84,7 @@ class ArrayBatches(Batches):
             self._data.starts,
             compiler,
         )
-        self._step = step
+        self._looped = step
 
     def compile(self, step: Step) -> None:
         self._compile(
@@ -92,9 +93,10 @@ class ArrayBatches(Batches):
 
     def start_epoch(self, step: Step, order: int = 0) -> None:
         # A step may turn eager while the loop is made, and then it is made again.
-        while step is not self._step or step.is_eager != self._is_eager:
+        while step is not self._looped or step.is_eager != self._is_eager:
             self._make_loop(step)
         if not (self._carries_on and 0 < self._loop.position < self._batches):
+            self._order = order
             self._loop.start_epoch(order)
         self._steps_left = self.steps_per_epoch
 
@@ -108,9 +110,46 @@ class ArrayBatches(Batches):
             self._steps_left = 0
         return self._steps_left > 0
 
+    def steps_taken(self) -> int:
+        return self.steps_per_epoch - self._steps_left
+
+    def peek(self) -> Outputs:
+        return self._loop.next_batch(), self._data.structure
+
+    def next_rows(self) -> list[int]:
+        samples, starts = np.array(self._loop.next_samples()), self._data.starts
+        return list(map(int, self._data.first_row + (samples if starts is None else starts[samples])))
+
+    def _go_to(self, position: int, steps_left: int) -> None:
+        self._loop.start_epoch(self._order, position)
+        self._steps_left = steps_left
+
+    def mark(self) -> Callable[[], None]:
+        return functools.partial(self._go_to, self._loop.position, self._steps_left)
+
+    def _description(self) -> str:
+        return (
+            f"{self._data.rows} samples in batches of {self._batch_size}, {self.steps_per_epoch} steps an "
+            f"epoch, with the shuffle {self._shuffle.name}"
+        )
+
+    def place(self) -> dict[str, Any]:
+        return {
+            "data": self._description(),
+            "seed": self._seed,
+            "order": self._order,
+            "position": self._loop.position,
+            "steps_left": self._steps_left,
+        }
+
+    def resume(self, place: dict[str, Any]) -> None:
+        require_same_data(place["data"], self._description())
+        self._seed, self._order = place["seed"], place["order"]
+        self._make_loop(self.step)
+        self._go_to(place["position"], place["steps_left"])
+
     def _run_one(self, substitute: Step | None) -> Outputs:
-        step, structure = substitute or self._step, self._data.structure
-        assert step is not None
+        step, structure = substitute or self.step, self._data.structure
         if self._is_eager:
             self._steps_left -= self._loop.run(1, 0)
             return step.run(structure, self._loop.outputs())
@@ -149,7 +188,7 @@ class ArrayBatches(Batches):
         return numbers_by_name(self._outputs, series)
 
     def rewind(self) -> None:
-        if self._step is not None:
+        if self._looped is not None:
             self._loop.start_epoch(0)
 
     def keep_outputs(self) -> None:

@@ -3,6 +3,7 @@
 import abc
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,14 @@ def numbers_by_name(structure: Structure, series: list[np.ndarray | None]) -> di
     return {name: values for name, values in zip(names, series, strict=True) if values is not None}
 
 
+def require_same_data(saved: str, given: str) -> None:
+    if saved != given:
+        raise ValueError(f"it was trained on {saved}, but fit was given {given}")
+
+
 class Batches(abc.ABC):
     steps_per_epoch: int | None
+    step: Step  # of the epoch under way
     # Takes the next step in place of the usual one. It gives the usual outputs, and `extras`.
     substitute: Step | None = None
     extras: dict[str, _core.Array]
@@ -47,6 +54,30 @@ class Batches(abc.ABC):
         """Makes the next epoch start at the first batch, even if this one stopped short."""
 
     @abc.abstractmethod
+    def steps_taken(self) -> int:
+        """In this epoch."""
+
+    @abc.abstractmethod
+    def peek(self) -> Outputs:
+        """The next step's batch."""
+
+    @abc.abstractmethod
+    def next_rows(self) -> list[int] | None:
+        """Where that batch's rows are in the user's data, if that is known."""
+
+    @abc.abstractmethod
+    def mark(self) -> Callable[[], None]:
+        """Compiles the next step. Returns a function that comes back here, until the next mark."""
+
+    @abc.abstractmethod
+    def place(self) -> dict[str, Any]:
+        """What another process needs to `resume` here."""
+
+    @abc.abstractmethod
+    def resume(self, place: dict[str, Any]) -> None:
+        """Goes on to `place` from the start of the first epoch, and compiles the step."""
+
+    @abc.abstractmethod
     def _run_one(self, substitute: Step | None) -> Outputs:
         """Hands the next batch to the step, from Python."""
 
@@ -71,6 +102,9 @@ class Batches(abc.ABC):
             if substitute is not None or time.perf_counter() >= deadline:
                 break
         return done
+
+    def resumes_exactly(self) -> bool:
+        return True
 
     def end_training_epoch(self) -> None:  # noqa: B027
         """For data that changes from one to the next."""

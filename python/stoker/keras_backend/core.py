@@ -1,6 +1,7 @@
 """Variables, conversions and shape inference."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ from stoker.keras_backend.transforms import vectorized_map as vectorized_map
 
 device_scope = device
 stop_gradient = ops.stop_gradient
+
+# Collects, by id, the variables that a step assigns as it is traced.
+assigned_variables: ContextVar[dict[int, "Variable"] | None] = ContextVar("assigned_variables", default=None)
 
 
 class Variable(KerasVariable):
@@ -64,6 +68,8 @@ class Variable(KerasVariable):
         )
 
     def _direct_assign(self, value: Array) -> None:
+        if (assigned := assigned_variables.get()) is not None:
+            assigned[id(self)] = self
         if self.cell is None:
             self._value = value
         else:

@@ -17,7 +17,7 @@ from stoker._trees import Structure, flatten_arrays
 from stoker._warnings import PerformanceWarning
 from stoker.keras_backend import distribution_lib
 from stoker.keras_backend.control_flow import is_stepping
-from stoker.keras_backend.core import Variable
+from stoker.keras_backend.core import Variable, assigned_variables
 
 Outputs = tuple[list[_core.Array], Structure]
 
@@ -62,11 +62,14 @@ class Step:
         self._programs = Programs(self._traced, replicas)
         self._is_replicated = replicas is not None
         self.is_eager = bool(model.run_eagerly)
+        self.assigned: dict[int, Variable] = {}
 
     def _traced(self, data: Any) -> Any:
+        token = assigned_variables.set(self.assigned)
         try:
             return self._function(data)
         finally:
+            assigned_variables.reset(token)
             self._model._clear_losses()  # traced arrays, which must not outlive the trace
 
     def compiled(self, structure: Structure, specs: list[_core.Spec]) -> Compiled | None:
@@ -96,6 +99,9 @@ class Step:
                 "This step runs eagerly, op by op, and only a compiled step can be shared among devices. "
                 "Debug it with keras.distribution.set_distribution(None)."
             )
+        return self.run_eagerly(structure, arrays)
+
+    def run_eagerly(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
         token = is_stepping.set(True)
         try:
             with _spans.span(_spans.EAGER_STEPS):

@@ -1,7 +1,9 @@
 """Batches that Python makes: generators, PyDatasets, tf.data and PyTorch's DataLoader."""
 
 import time
-from collections.abc import Iterator
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras.src.distribution import set_distribution
@@ -9,8 +11,8 @@ from keras.src.trainers.epoch_iterator import EpochIterator
 
 from stoker import _core, _spans
 from stoker._trees import flatten_arrays
-from stoker.keras_backend import distribution_lib
-from stoker.keras_backend.batches import Batches
+from stoker.keras_backend import distribution_lib, replay
+from stoker.keras_backend.batches import Batches, require_same_data
 from stoker.keras_backend.steps import Outputs, Step
 
 # A shorter step is over before another thread would have woken.
@@ -30,6 +32,7 @@ class StreamedBatches(Batches):
         finally:
             set_distribution(distribution)
         self._sidecar: _core.Sidecar | None = None
+        self._epochs_started = 0
 
     @property
     def steps_per_epoch(self) -> int | None:  # type: ignore[override]
@@ -50,10 +53,16 @@ class StreamedBatches(Batches):
             step.latest = compiled.program
 
     def start_epoch(self, step: Step, order: int = 0) -> None:
-        self._step = step
+        self.step = step
+        self._random_at_epoch = replay.random_state()
+        if self._epochs_started == 0:
+            self._random_at_first_epoch = self._random_at_epoch
+        self._epochs_started += 1
         self._source: Iterator[Outputs] = (flatten_arrays(batch) for _, _, (batch,) in self._iterator)
         self._next: Outputs | Exception | None = None
-        self._fetched = 0
+        self._again: deque[Outputs] = deque()  # these come before `_next`
+        self._since_mark: list[Outputs] | None = None
+        self._fetched = self._taken = 0
         self._long_steps_in_a_row = 0
 
     def _fetch(self) -> None:
@@ -65,24 +74,104 @@ class StreamedBatches(Batches):
             self._next = error
 
     def has_more(self) -> bool:
+        if self._again:
+            return True
         if self._next is None:
             self._fetch()
         if isinstance(self._next, Exception):
             raise self._next
         return self._next is not None
 
+    def steps_taken(self) -> int:
+        return self._taken
+
+    def peek(self) -> Outputs:
+        batch = self._again[0] if self._again else self._next
+        assert isinstance(batch, tuple)
+        return batch
+
+    def next_rows(self) -> None:
+        return None
+
+    def _take(self) -> Outputs:
+        self._last_taken = self.peek()
+        if self._again:
+            self._again.popleft()
+        else:
+            self._next = None
+        if self._since_mark is not None:
+            self._since_mark.append(self._last_taken)
+        self._taken += 1
+        return self._last_taken
+
+    def _compile_for(self, batch: Outputs) -> None:
+        self.step.compiled(batch[1], _core.specs_of(batch[0]))
+
+    def mark(self) -> Callable[[], None]:
+        self._compile_for(self.peek())
+        since_mark = self._since_mark = []
+
+        def come_back() -> None:
+            self._again.extendleft(reversed(since_mark))
+            self._taken -= len(since_mark)
+            since_mark.clear()
+
+        return come_back
+
+    def resumes_exactly(self) -> bool:
+        return replay.is_py_dataset(self._iterator)
+
+    def _description(self) -> str:
+        if not self.resumes_exactly():
+            return "a stream of batches"
+        return f"a PyDataset, with {self.steps_per_epoch} steps an epoch"
+
+    def place(self) -> dict[str, Any]:
+        return {
+            "data": self._description(),
+            "epochs_before": self._epochs_started - 1,
+            "random_at_first_epoch": self._random_at_first_epoch,
+            "random_at_epoch": self._random_at_epoch,
+            "taken": self._taken,
+            "has_fetched_ahead": self._fetched > self._taken,
+            "last_batch": replay.digest(self._last_taken[0]),
+        }
+
+    def resume(self, place: dict[str, Any]) -> None:
+        require_same_data(place["data"], self._description())
+        self._random_at_first_epoch = place["random_at_first_epoch"]
+        self._epochs_started = place["epochs_before"] + 1
+        if self.resumes_exactly():
+            replay.set_random_state(self._random_at_first_epoch)
+            replay.pass_over_epochs(self._iterator, place["epochs_before"])
+        self._random_at_epoch = place["random_at_epoch"]
+        replay.set_random_state(self._random_at_epoch)
+        while self._taken < place["taken"] and self.has_more():
+            self._take()
+        if self._taken == 0:
+            raise ValueError("fit was given data that has no batches")
+        self._compile_for(self._last_taken)
+        if place["has_fetched_ahead"]:
+            self._fetch()
+        if self.resumes_exactly() and replay.digest(self._last_taken[0]) != place["last_batch"]:
+            warnings.warn(
+                "The PyDataset now gives other batches than it did before the checkpoint, so training goes "
+                "on, but not exactly as it would have. Seed its random numbers, and keep its data as it was.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
     def _run_one(self, substitute: Step | None) -> Outputs:
-        assert isinstance(self._next, tuple)
-        (arrays, structure), self._next = self._next, None
+        arrays, structure = self._take()
         if facts := _spans.facts:
             facts.steps[_core.current_device(), len(arrays[0]) if arrays[0].ndim else 1] += 1
-        compiled = self._step.compiled(structure, _core.specs_of(arrays))
+        compiled = self.step.compiled(structure, _core.specs_of(arrays))
         if compiled is None or substitute is not None:
-            return (substitute or self._step).run(structure, arrays)
+            return (substitute or self.step).run(structure, arrays)
         if self._fetched == 1:
-            self._step.latest = compiled.program
+            self.step.latest = compiled.program
         # A fetch after the last batch calls the data's on_epoch_end, which must see the last step done.
-        if self._sidecar and self._fetched != self.steps_per_epoch:
+        if self._sidecar and self._next is None and self._fetched != self.steps_per_epoch:
             return self._sidecar.run(compiled.program, arrays, self._fetch), compiled.outputs
         start = time.perf_counter()
         outputs = compiled.program(arrays)

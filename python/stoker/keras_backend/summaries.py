@@ -83,7 +83,8 @@ class Summaries(NativeCallback):
         if until_gradients == 1:
             batches.substitute = self.model.make_train_function().with_gradients
         start = time.perf_counter()
-        done = advance(steps)
+        if (done := advance(steps)) == 0:
+            return 0
         self._step += done
         self._write_logs(batches, done, time.perf_counter() - start)
         if due := [group for group in self._groups if group._computes and self._step % group.every == 0]:

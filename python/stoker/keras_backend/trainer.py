@@ -146,6 +146,7 @@ class StokerTrainer(Trainer):
                 self._run_epochs(training, validation, callbacks, initial_epoch, epochs, validation_freq)
         finally:
             for callback in native_callbacks(callbacks):
+                callback._peers = ()
                 callback._release()
         return self.history
 
@@ -161,6 +162,8 @@ class StokerTrainer(Trainer):
         self.stop_training = False
         logs: dict[str, Any] = {}
         self.make_train_function()
+        for callback in native_callbacks(callbacks):
+            callback._peers = callbacks.callbacks
         callbacks.on_train_begin()
         for epoch in range(self._initial_epoch or initial_epoch, epochs):
             self.reset_metrics()

@@ -59,3 +59,16 @@ class WindowBatches(ArrayBatches):
 
     def end_training_epoch(self) -> None:
         self._windows.on_epoch_end()
+
+    def next_rows(self) -> list[int]:
+        """Each window's last."""
+        return list(map(int, self._windows._last_rows(self._loop.next_samples())))
+
+    def place(self) -> dict[str, Any]:
+        return {**super().place(), "windows_epoch": self._windows._epoch}
+
+    def resume(self, place: dict[str, Any]) -> None:
+        super().resume(place)
+        self._windows._epoch = place.get("windows_epoch", 0)
+        if self._windows._shuffles:
+            self._windows._seed = self._seed

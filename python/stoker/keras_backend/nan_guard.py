@@ -1,0 +1,158 @@
+"""sk.callbacks.NaNGuard."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stoker._core import Array, ops
+from stoker._transforms import compile
+from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.core import Variable
+from stoker.keras_backend.epochs import Advance, NativeCallback
+from stoker.keras_backend.nan_origin import Origin, find_origin, is_loss, owner_of
+from stoker.keras_backend.training_state import variables_of
+
+_ROWS_NAMED = 64
+
+
+def _listed(rows: list[int]) -> str:
+    more = f" and {len(rows) - _ROWS_NAMED} more" if len(rows) > _ROWS_NAMED else ""
+    return ", ".join(map(str, rows[:_ROWS_NAMED])) + more
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Epochs and steps count from 1, as the progress bar does. Rows count from 0."""
+
+    epoch: int
+    step: int  # in the epoch
+    what: str
+    layer: str | None
+    rows: list[int] | None  # of the batch, in the data. Unknown for generators and PyDatasets.
+    bad_rows: list[int]  # those where it showed: in the data if that is known, or else in the batch
+
+    def __str__(self) -> str:
+        link = "that reaches" if self.what == "the data" else "of"
+        layer = f" {link} the layer {self.layer!r}" if self.layer else ""
+        where = "of the batch" if self.rows is None else "of the data"
+        words = f"At step {self.step} of epoch {self.epoch}, {self.what}{layer} is not finite"
+        words += f", in row {_listed(self.bad_rows)} {where}." if self.bad_rows else "."
+        return words + (f" The batch holds the rows {_listed(self.rows)}." if self.rows else "")
+
+
+def _are_finite(arrays: list[Array]) -> Array:
+    # Times zero, a finite number gives zero and any other gives NaN.
+    return ops.stack([ops.sum(x * 0) == 0 for x in arrays])
+
+
+class NaNGuard(NativeCallback):
+    """Stops `fit` before the first step whose loss, gradients or weights are not finite, and says why.
+
+    The model keeps the weights and the optimizer's state from before that step. `failure` has the details.
+    """
+
+    _depth = 1  # so that no other callback sees a step that is taken back
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.failure: Failure | None = None
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.failure = None
+        self._listed_at = (-1, 0)
+        self._are_finite = compile(_are_finite)
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
+
+    def _begin_epoch(self, batches: Batches) -> None:
+        batches.keep_logs()
+
+    def _list_variables(self, batches: Batches) -> None:
+        if self._listed_at == (Variable.changes, len(batches.step.assigned)):
+            return
+        self._listed_at = (Variable.changes, len(batches.step.assigned))
+        groups = variables_of(self.model, batches.step)
+        self._variables = [variable for group in groups.values() for variable in group]
+        if not batches.step.is_eager:
+            self._variables = [v for v in self._variables if id(v) in batches.step.assigned]
+        # A metric may be undefined for a while, and a mask or a running minimum may hold infinities.
+        exempt = set(map(id, groups["metrics"]))
+        self._checked = [v for v in self._variables if "float" in v.dtype and id(v) not in exempt]
+        exempt |= {id(v) for v in self._flawed_variables() if not v.trainable}
+        self._checked = [v for v in self._checked if id(v) not in exempt]
+
+    def _flawed_variables(self) -> list[Any]:
+        if not self._checked:
+            return []
+        finite = self._are_finite([variable.value for variable in self._checked]).numpy()
+        return [self._checked[i] for i in np.flatnonzero(~finite)]
+
+    def _is_sound(self, batches: Batches, done: int) -> bool:
+        losses = [values for name, values in batches.recent_logs(done).items() if is_loss(name)]
+        return all(np.isfinite(values).all() for values in losses) and not self._flawed_variables()
+
+    def _snapshot(self, batches: Batches) -> Callable[[], None]:
+        come_back = batches.mark()
+        self._list_variables(batches)
+        saved, substitute = [(v, v.value) for v in self._variables], batches.substitute
+
+        def restore() -> None:
+            come_back()
+            batches.substitute = substitute
+            for variable, value in saved:
+                variable.assign(value)
+
+        return restore
+
+    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
+        restore = self._snapshot(batches)
+        done = advance(steps)
+        if not self._is_sound(batches, done):
+            done = self._stop_at_first_failure(batches, done, restore)
+        return done
+
+    def _stop_at_first_failure(self, batches: Batches, steps: int, restore: Callable[[], None]) -> int:
+        """Steps repeat bit for bit, so the stretch is run again a step at a time."""
+
+        def take(count: int) -> None:
+            restore()
+            if count > 0:
+                batches.run(count, math.inf)
+
+        restore()
+        good = 0
+        while good < steps - 1 and self._is_sound(batches, batches.run(1, math.inf)):
+            good += 1
+        take(good)
+        rows = batches.next_rows()
+        origin = find_origin(self.model, batches.step, batches.peek()) or self._blame_the_update()
+        take(good)
+
+        bad_rows = [place if rows is None else rows[place] for place in origin.places]
+        step = batches.steps_taken() + 1
+        self.failure = Failure(self._epoch + 1, step, origin.what, origin.layer, rows, bad_rows)
+        self.model.stop_training = True
+        remedy = (
+            "Clean the data"
+            if origin.what == "the data"
+            else "Check that data and that computation, lower the learning rate, or set clipnorm"
+        )
+        warnings.warn(
+            f"NaNGuard stopped training, and kept the last good weights. {self.failure} {remedy}.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return good
+
+    def _blame_the_update(self) -> Origin:
+        for variable in sorted(self._flawed_variables(), key=lambda variable: not variable.trainable):
+            return Origin(f"the new value of {variable.path}", owner_of(self.model, variable))
+        return Origin("the step's result")
+
+    def _release(self) -> None:
+        self._variables, self._checked = [], []
