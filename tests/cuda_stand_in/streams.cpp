@@ -88,6 +88,11 @@ CUresult cuStreamSynchronize(CUstream stream) {
 CUresult cuCtxSynchronize() {
   return call("cuCtxSynchronize", [&] {
     forbid_during_capture();
+    for (CUstream stream : machine().capturing) {
+      if (stream->context == current_context())
+        forbid_on_capturing_stream(*stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
+                                   "no thread waits for a context in which a stream is capturing");
+    }
     for (CUstream stream : std::vector(machine().streams)) {
       if (machine().handles.contains(stream) && stream->context == current_context()) finish(stream);
     }

@@ -45,6 +45,12 @@ CASES = {
     "use after free is sticky": ("launch(); cu.cuMemFree_v2(memory); result = wait(), wait()", "(700, 700)"),
     "copy past the end": ("result = download(65)", "1"),
     "wait in capture": ("cu.cuStreamBeginCapture_v2(stream, 1); result = wait(), launch()", "(900, 901)"),
+    "another thread waits for the context in capture": (
+        "from concurrent.futures import ThreadPoolExecutor; cu.cuStreamBeginCapture_v2(stream, 1)\n"
+        "wait_for_all = lambda: cu.cuCtxPushCurrent_v2(first) or cu.cuCtxSynchronize()\n"
+        "result = ThreadPoolExecutor().submit(wait_for_all).result(), launch()",
+        "(900, 901)",
+    ),
     "allocation in capture": (
         "cu.cuStreamBeginCapture_v2(stream, 1); result = cu.cuMemAlloc_v2(byref(foreign), 8)",
         "900",

@@ -1,5 +1,6 @@
 import contextlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -173,6 +174,23 @@ def test_threads_record_and_allocate_at_the_same_time():
     for thread, model in zip(threads, models[1:], strict=True):
         thread.join()
         assert_same_weights(model, models[0])
+
+
+def test_a_thread_that_borrows_memory_does_not_spoil_a_recording():
+    x, y = labelled_rows(4 * 33)
+    model, expected = classifier(), classifier()
+    for each in (model, expected):
+        each.fit(x, y, 4, verbose=0)
+    shared, graphs = sk.ones(4) * 2, stand_in.count("cuGraphInstantiate")
+    with ThreadPoolExecutor() as pool:
+        for _ in range(8):
+            training = pool.submit(model.fit, x, y, 4, verbose=0)
+            while not training.done():
+                sk.from_dlpack(shared)  # waits for the whole context
+            training.result()
+            expected.fit(x, y, 4, verbose=0)
+    assert stand_in.count("cuGraphInstantiate") - graphs == 16
+    assert_same_weights(model, expected)
 
 
 @pytest.mark.parametrize(

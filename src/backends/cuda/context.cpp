@@ -45,6 +45,12 @@ Handle Context::stream(gpu::Queue queue) const {
   return streams_[static_cast<int>(queue)];
 }
 
+void Context::synchronize() {
+  const Entered entered(*this);
+  const std::scoped_lock lock(recordings_);
+  check(api_.synchronize_context(), "finish its work");
+}
+
 void Context::reach(Context& peer) {
   Handle other = peer.handle();
   const Entered entered(*this);

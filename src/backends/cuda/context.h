@@ -4,6 +4,7 @@
 #include <array>
 #include <mutex>
 #include <set>
+#include <shared_mutex>
 
 #include "backends/cuda/api.h"
 #include "backends/gpu/driver.h"
@@ -43,6 +44,11 @@ class Context {
   Handle stream(gpu::Queue queue) const;
   static Handle& recording_stream();
 
+  /// Waits for every library's streams. That is an error while any thread records, and spoils its graph.
+  void synchronize();
+  /// Holds `synchronize` back.
+  std::shared_lock<std::shared_mutex> reserve_for_recording() { return std::shared_lock(recordings_); }
+
   void check(Result result, std::string_view action) const;
 
   /// For destructors: does `action` in the context, and ignores a device that has failed.
@@ -56,6 +62,7 @@ class Context {
   int device_;
   std::string name_;
   std::mutex mutex_;
+  std::shared_mutex recordings_;
   Handle context_ = nullptr;
   std::array<Handle, 2> streams_{};
   std::set<const Context*> reached_;

@@ -113,6 +113,7 @@ class Graph final : public gpu::Recording {
     Owned stream(context, &DriverApi::destroy_stream);
     Owned graph(context, &DriverApi::destroy_graph);
     context.check(api->create_stream(&stream.handle, kStreamNonBlocking), "create a stream");
+    const auto reserved = context.reserve_for_recording();
     context.check(api->begin_capture(stream.handle, kCaptureThreadLocal), "begin a graph");
     const auto end = [&] {
       Context::recording_stream() = nullptr;
@@ -290,9 +291,7 @@ class Driver final : public gpu::Driver {
 
     context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
   }
-  void finish_others() override {
-    context_.check(Entered(context_)->synchronize_context(), "finish its work");
-  }
+  void finish_others() override { context_.synchronize(); }
   std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override {
     return std::make_unique<Graph>(context_, work);
   }
