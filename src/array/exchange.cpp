@@ -1,6 +1,7 @@
 #include "stoker/exchange.h"
 
 #include "array/state.h"
+#include "backends/gpu/backend.h"
 #include "backends/registry.h"
 #include "graph/text.h"
 
@@ -63,6 +64,8 @@ SharedMemory share(const Variable& variable) {
 Array borrow(const SharedMemory& memory) {
   Backend& backend = runtime::backend_named(memory.device);
   require_addressable(backend);
+  if (gpu::Driver* driver = gpu::driver_of(backend); driver != nullptr && memory.spec.size() > 0)
+    driver->require_own(memory.address);
   backend.synchronize_with_others();
   auto buffer = std::make_shared<Buffer>(memory.address, released_when_idle(backend, memory.owner));
   const std::uintptr_t alignment =

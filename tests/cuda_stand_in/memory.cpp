@@ -108,6 +108,24 @@ CUresult cuMemFree(CUdeviceptr address) {
   });
 }
 
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return call("cuPointerGetAttribute", [&] {
+    const auto found = containing(address);
+    CUcontext owner = found != machine().allocations.end() ? found->second.context : nullptr;
+    if (owner == nullptr) throw Failure{CUDA_ERROR_INVALID_VALUE};
+    switch (attribute) {
+      case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *static_cast<int*>(value) = owner->ordinal; break;
+      case CU_POINTER_ATTRIBUTE_IS_MANAGED: *static_cast<unsigned*>(value) = 0; break;
+      case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        if (owner != current_context() && !current_context()->peers.contains(owner))
+          throw Failure{CUDA_ERROR_INVALID_VALUE};
+        *static_cast<CUdeviceptr*>(value) = address;
+        break;
+      default: breach(CUDA_ERROR_NOT_SUPPORTED, "the stand-in lacks this attribute");
+    }
+  });
+}
+
 CUresult cuMemHostAlloc(void** host, std::size_t bytes, unsigned /*flags*/) {
   return call("cuMemHostAlloc", [&] {
     current_context();

@@ -33,6 +33,10 @@ static_assert(ours::kCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_M
 static_assert(ours::kCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(ours::kStreamNonBlocking == CU_STREAM_NON_BLOCKING &&
               ours::kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(ours::kInvalidValue == CUDA_ERROR_INVALID_VALUE);
+static_assert(ours::kPointerOnDevice == CU_POINTER_ATTRIBUTE_DEVICE_POINTER);
+static_assert(ours::kPointerIsManaged == CU_POINTER_ATTRIBUTE_IS_MANAGED);
+static_assert(ours::kPointerCard == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 static_assert(ours::kEventSleeps == CU_EVENT_BLOCKING_SYNC);
 static_assert(ours::kCaptureThreadLocal == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
 static_assert(ours::kNotReady == CUDA_ERROR_NOT_READY && ours::kNcclSum == ncclSum);

@@ -113,6 +113,18 @@ def test_borrowing_waits_for_the_producer_and_a_loan_outlives_its_reader():
         assert borrowed.tolist() == list(range(0, 128, 2))
 
 
+def test_memory_that_the_card_cannot_read_is_refused():
+    with sk.device("cuda:1"):
+        elsewhere = sk.ones(4) * 2
+    on_host = np.ones(4, "float32")
+    for interface, remedy in [
+        (elsewhere.__cuda_array_interface__, r"is on cuda:1, not on cuda:0\. Share it under sk\.device"),
+        (on_host.__array_interface__, "not in the primary context of cuda:0"),
+    ]:
+        with pytest.raises(ValueError, match=remedy):
+            sk.from_dlpack(types.SimpleNamespace(__cuda_array_interface__=interface))
+
+
 def test_dlpack_on_a_card():
     with sk.device("cuda:1"):
         x = sk.arange(8) * 3

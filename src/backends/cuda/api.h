@@ -13,6 +13,7 @@ using Result = int;
 using Handle = void*;
 using Address = unsigned long long;
 
+inline constexpr Result kInvalidValue = 1;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kStubLibrary = 34;
 inline constexpr Result kNoDevice = 100;
@@ -20,6 +21,9 @@ inline constexpr Result kNotReady = 600;
 inline constexpr Result kSystemDriverMismatch = 803;
 inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
+inline constexpr int kPointerOnDevice = 3;
+inline constexpr int kPointerIsManaged = 8;
+inline constexpr int kPointerCard = 9;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventSleeps = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
@@ -47,6 +51,7 @@ inline constexpr int kNcclFloat64 = 8;
   X(memory_info, cuMemGetInfo_v2, std::size_t*, std::size_t*)                                             \
   X(allocate, cuMemAlloc_v2, Address*, std::size_t)                                                       \
   X(free, cuMemFree_v2, Address)                                                                          \
+  X(pointer_attribute, cuPointerGetAttribute, void*, int, Address)                                        \
   X(allocate_host, cuMemHostAlloc, void**, std::size_t, unsigned)                                         \
   X(free_host, cuMemFreeHost, void*)                                                                      \
   X(copy_to_device, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Handle)                      \

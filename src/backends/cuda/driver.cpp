@@ -200,6 +200,31 @@ class Driver final : public gpu::Driver {
     return std::make_unique<PinnedMemory>(context_, bytes);
   }
 
+  // A kernel that faults ruins the context, for every library in the process.
+  void require_own(const void* address) override {
+    const Entered api(context_);
+    const auto given = reinterpret_cast<Address>(address);
+    const auto read = [&](auto& value, int attribute) {
+      const Result result = api->pointer_attribute(&value, attribute, given);
+      if (result != kInvalidValue) context_.check(result, "look up another library's memory");
+    };
+    int card = context_.device();
+    unsigned is_managed = 0;
+    Address reachable = 0;
+    read(card, kPointerCard);
+    read(is_managed, kPointerIsManaged);
+    read(reachable, kPointerOnDevice);
+    if (card != context_.device() && is_managed == 0) {
+      throw ValueError(text("the memory to share is on cuda:", card, ", not on ", context_.name(),
+                            ". Share it under sk.device('cuda:", card, "')."));
+    }
+    if (reachable == 0 || reachable != given) {
+      throw ValueError(text("the memory to share is not in the primary context of ", context_.name(),
+                            ". Allocate it there (PyCUDA: import pycuda.autoprimaryctx), or copy it through "
+                            "the host."));
+    }
+  }
+
   // From pageable memory, the driver stages the bytes before the call returns.
   void write(DevicePointer to, const void* from, std::size_t bytes) override {
     write_on(Queue::Compute, to, from, bytes);

@@ -116,6 +116,8 @@ class Driver : public Resource {
   /// The largest allocation that would succeed now, as far as the driver can tell.
   virtual std::size_t room() = 0;
   virtual std::unique_ptr<PinnedMemory> allocate_pinned(std::size_t bytes) = 0;
+  /// Throws unless another library's `address` is on this device, where our kernels can read it.
+  virtual void require_own(const void* /*address*/) {}
 
   /// Has read `from` when it returns.
   virtual void write(DevicePointer to, const void* from, std::size_t bytes) = 0;
