@@ -11,6 +11,15 @@ from stoker._core import Array
 _CPU, _CUDA, _OPENCL = 1, 2, 4  # DLPack's device types
 # The producer orders its work before CUDA's default stream, and the engine then waits for all streams.
 _DEFAULT_STREAM = 1
+_DLPACK_VERSION = (1, 1)
+
+
+def _cuda_capsule(source: Any) -> Any:
+    try:
+        # Only a versioned capsule can hold read-only memory.
+        return source.__dlpack__(stream=_DEFAULT_STREAM, max_version=_DLPACK_VERSION)
+    except TypeError:  # a producer from before there were versions
+        return source.__dlpack__(stream=_DEFAULT_STREAM)
 
 
 def from_dlpack(source: Any) -> Array:
@@ -20,7 +29,7 @@ def from_dlpack(source: Any) -> Array:
     """
     if hasattr(source, "__dlpack__"):
         is_cuda = source.__dlpack_device__()[0] == _CUDA
-        return _core.from_dlpack(source.__dlpack__(stream=_DEFAULT_STREAM) if is_cuda else source)
+        return _core.from_dlpack(_cuda_capsule(source) if is_cuda else source)
     if not hasattr(source, "__cuda_array_interface__"):
         raise TypeError(f"from_dlpack: a {type(source).__name__} shares no memory. Copy it with sk.array.")
     interface = source.__cuda_array_interface__
@@ -43,7 +52,17 @@ def add_protocols(
 ) -> None:
     def dlpack(self: Any, *, stream: Any = None, copy: bool | None = None, **options: Any) -> Any:
         # Any stream will do, since the engine's work is done.
-        memory = _core.share(Array(self) * True) if copy else share(self)
+        moves = options.get("dl_device") == (_CPU, 0) and device_of(self) != "cpu"
+        if moves and copy is False:
+            raise BufferError(f"an array on {device_of(self)} reaches the CPU only as a copy. Allow one.")
+        try:
+            if moves or copy:
+                # A variable takes memory of its own before it is shared, bit for bit.
+                memory = _core.share(_core.Variable(Array(self).to("cpu") if moves else Array(self)))
+            else:
+                memory = share(self)
+        except NotImplementedError as error:
+            raise BufferError(str(error)) from None
         return memory.to_dlpack().__dlpack__(**options)
 
     def dlpack_device(self: Any) -> tuple[int, int]:

@@ -34,11 +34,16 @@ std::shared_ptr<void> released_when_idle(Backend& backend, std::shared_ptr<void>
           }};
 }
 
+/// DLPack and the CUDA array interface both give an empty array no address.
+void* address_to_lend(const Buffer& buffer, const ArraySpec& spec) {
+  return spec.size() > 0 ? buffer.address() : nullptr;
+}
+
 SharedMemory lend(Backend& backend, const std::shared_ptr<Buffer>& buffer, const ArraySpec& spec) {
   require_addressable(backend);
   backend.synchronize();
   buffer->require_sound();
-  return {buffer->address(), spec, backend.info().name, released_when_idle(backend, buffer)};
+  return {address_to_lend(*buffer, spec), spec, backend.info().name, released_when_idle(backend, buffer)};
 }
 
 }  // namespace
@@ -53,7 +58,8 @@ SharedMemory share(const Variable& variable) {
   const auto held = state.lock();
   if (auto owner = state.lender.lock()) {
     state.backend->synchronize();
-    return {state.buffer->address(), state.spec, state.backend->info().name, std::move(owner)};
+    return {address_to_lend(*state.buffer, state.spec), state.spec, state.backend->info().name,
+            std::move(owner)};
   }
   state.own_buffer_on(*state.backend);
   SharedMemory memory = lend(*state.backend, state.buffer, state.spec);

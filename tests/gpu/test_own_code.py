@@ -131,8 +131,34 @@ def test_dlpack_on_a_card():
     twin = sk.from_dlpack(x)
     assert (x.__dlpack_device__(), twin.device, twin.tolist()) == ((2, 1), "cuda:1", list(range(0, 24, 3)))
     assert address(twin) == address(x)
-    with pytest.raises(NotImplementedError, match="has no address"):
+    with pytest.raises(BufferError, match="has no address"):
         np.from_dlpack(x.to("opencl:0"))
+
+
+def test_dlpack_copies_to_the_cpu_when_asked(device):
+    for x in (sk.arange(3.0) * 2, keras.Variable([0.0, 2, 4])):
+        assert np.from_dlpack(x, device="cpu").tolist() == [0, 2, 4]
+    with pytest.raises(BufferError, match="only as a copy"):
+        np.from_dlpack(sk.ones(2) * 2, device="cpu", copy=False)
+
+
+def test_producers_on_a_card_may_be_read_only_or_know_no_versions():
+    x = sk.arange(4) * 3
+
+    def read_only(stream, max_version=None):
+        if max_version is None:
+            raise BufferError("read-only memory needs a versioned capsule")
+        return x.__dlpack__(stream=stream, max_version=max_version)
+
+    for export in (read_only, lambda stream: x.__dlpack__(stream=stream)):
+        producer = types.SimpleNamespace(__dlpack__=export, __dlpack_device__=x.__dlpack_device__)
+        assert sk.from_dlpack(producer).tolist() == [0, 3, 6, 9]
+
+
+def test_an_empty_array_has_no_address():
+    empty = sk.zeros((0, 3)) + 1
+    assert address(empty) == 0
+    assert sk.from_dlpack(empty).shape == (0, 3)
 
 
 def test_a_single_batch_on_the_card_stays_there():

@@ -21,6 +21,19 @@ def test_a_round_trip_copies_nothing(dtype):
     assert not np.shares_memory(np.from_dlpack(sk.from_dlpack(source), copy=True), source)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_a_copy_keeps_every_bit(dtype):
+    source = np.array([1e-42, -0.0, np.inf, np.nan], dtype)
+    for shared in (sk.from_dlpack(source), sk.array(source)):
+        copy = np.from_dlpack(shared, copy=True)
+        assert copy.tobytes() == source.tobytes()
+        assert not np.shares_memory(copy, np.from_dlpack(shared))
+
+
+def test_an_empty_array_makes_the_round_trip():
+    assert np.from_dlpack(sk.from_dlpack(np.ones((0, 3)))).shape == (0, 3)
+
+
 def test_each_side_keeps_the_others_memory_alive():
     source = np.ones(1000, "float32")
     alive, array = weakref.ref(source), sk.from_dlpack(source)
