@@ -11,7 +11,7 @@
 #include "runtime/profile.h"
 #include "stoker/error.h"
 
-// MPI's own errors end the job, as its default handler does, so no result is checked here.
+// MPI's own errors on our communicator end the job, so no result is checked here.
 namespace stoker::collectives {
 namespace {
 
@@ -41,10 +41,23 @@ Job::Job() {
     throw Error(text("this is rank ", rank(), " of an MPI job, but ", api_.library.problem(),
                      ". Install Open MPI 3 or newer (Debian: apt-get install openmpi-bin)."));
   int was_started = 0;
+  int is_ended = 0;
   int provided = 0;
+  api_.is_ended(&is_ended);
+  if (is_ended != 0)
+    throw Error("MPI has been ended in this rank, and cannot start again. Call MPI_Finalize after training.");
   api_.is_started(&was_started);
   if (was_started == 0) api_.start(nullptr, nullptr, kMpiThreadSerialized, &provided);
-  api_.duplicate(api_.world, &ranks_);
+  api_.thread_level(&provided);
+  if (provided < kMpiThreadSerialized) {
+    throw Error(
+        "MPI was started for one thread alone, and Stoker may call it from any. Start it with "
+        "MPI_Init_thread and MPI_THREAD_SERIALIZED (mpi4py: leave rc.thread_level as it is), or let Stoker "
+        "start it.");
+  }
+  // The world's handler, which a duplicate inherits, may return errors: mpi4py sets it so.
+  if (api_.duplicate(api_.world, &ranks_) != 0) abort("MPI could not make a communicator for it.");
+  api_.handle_errors(ranks_, api_.end_the_job);
   if (was_started == 0) on_exit([](int status, void* job) { static_cast<Job*>(job)->leave(status); }, this);
 }
 

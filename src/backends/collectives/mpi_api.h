@@ -16,9 +16,11 @@ inline constexpr int kMpiThreadSerialized = 2;
   X(is_started, MPI_Initialized, int*)                                                                      \
   X(is_ended, MPI_Finalized, int*)                                                                          \
   X(start, MPI_Init_thread, int*, char***, int, int*)                                                       \
+  X(thread_level, MPI_Query_thread, int*)                                                                   \
   X(end, MPI_Finalize, void)                                                                                \
   X(abort, MPI_Abort, MpiHandle, int)                                                                       \
   X(duplicate, MPI_Comm_dup, MpiHandle, MpiHandle*)                                                         \
+  X(handle_errors, MPI_Comm_set_errhandler, MpiHandle, MpiHandle)                                           \
   X(start_all_reduce, MPI_Iallreduce, const void*, void*, int, MpiHandle, MpiHandle, MpiHandle, MpiHandle*) \
   X(start_broadcast, MPI_Ibcast, void*, int, MpiHandle, int, MpiHandle, MpiHandle*)                         \
   X(send, MPI_Send, const void*, int, MpiHandle, int, int, MpiHandle)                                       \
@@ -26,14 +28,15 @@ inline constexpr int kMpiThreadSerialized = 2;
   X(test, MPI_Test, MpiHandle*, int*, void*)
 
 // (our name, the object that the macro takes the address of, the macro)
-#define STOKER_MPI_CONSTANTS(X)                 \
-  X(world, ompi_mpi_comm_world, MPI_COMM_WORLD) \
-  X(sum, ompi_mpi_op_sum, MPI_SUM)              \
-  X(max, ompi_mpi_op_max, MPI_MAX)              \
-  X(byte, ompi_mpi_byte, MPI_BYTE)              \
-  X(int32, ompi_mpi_int32_t, MPI_INT32_T)       \
-  X(int64, ompi_mpi_int64_t, MPI_INT64_T)       \
-  X(float32, ompi_mpi_float, MPI_FLOAT)         \
+#define STOKER_MPI_CONSTANTS(X)                                   \
+  X(world, ompi_mpi_comm_world, MPI_COMM_WORLD)                   \
+  X(end_the_job, ompi_mpi_errors_are_fatal, MPI_ERRORS_ARE_FATAL) \
+  X(sum, ompi_mpi_op_sum, MPI_SUM)                                \
+  X(max, ompi_mpi_op_max, MPI_MAX)                                \
+  X(byte, ompi_mpi_byte, MPI_BYTE)                                \
+  X(int32, ompi_mpi_int32_t, MPI_INT32_T)                         \
+  X(int64, ompi_mpi_int64_t, MPI_INT64_T)                         \
+  X(float32, ompi_mpi_float, MPI_FLOAT)                           \
   X(float64, ompi_mpi_double, MPI_DOUBLE)
 
 struct MpiApi {
