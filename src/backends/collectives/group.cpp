@@ -64,6 +64,8 @@ class Group::Sum {
       driver_->read_pinned(pinned_->data(), values, spec_.bytes());
     }
     arrived_ = driver_->mark(Queue::Transfer);
+    // The bucket lies in the arena, which the kernels write.
+    if (!driver_->can_split_allocations()) driver_->hold_back(Queue::Compute, *arrived_);
   }
 
   void finish(Place values, Place sums, Place result) {
@@ -84,6 +86,8 @@ class Group::Sum {
       } else {
         sum_among_threads({pinned_->data()}, staged);
       }
+      if (!driver_->can_split_allocations())
+        driver_->hold_back(Queue::Transfer, *driver_->mark(Queue::Compute));
       driver_->write_pinned(sums, on_host(staged), spec_.bytes());
       arrived_ = driver_->mark(Queue::Transfer);
     }

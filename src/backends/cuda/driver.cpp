@@ -308,6 +308,7 @@ class Driver final : public gpu::Driver {
     context_.check(Entered(context_)->stream_wait_event(context_.stream(queue), own->handle(), 0),
                    "order its streams");
   }
+  bool can_split_allocations() const override { return true; }
   bool is_idle() override {
     return has_finished(context_, Entered(context_)->query_stream(context_.stream(Queue::Compute)));
   }

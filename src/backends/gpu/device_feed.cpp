@@ -234,6 +234,7 @@ void DeviceFeed::feed_group(std::int64_t steps, FunctionRef<void()> queue_steps)
   if (is_resident_) return queue_steps();
   const std::int64_t half = groups_fed_++ % 2;
   Slot& slot = slots_[half];
+  if (!driver_.can_split_allocations()) slot.used = driver_.mark(Queue::Compute);  // the other half too
   stream(slot, half * slot_rows_, steps);
   driver_.hold_back(Queue::Compute, *slot.copied);
   queue_steps();

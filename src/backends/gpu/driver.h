@@ -150,6 +150,8 @@ class Driver : public Resource {
   /// Makes the queue's later work wait for `marker`. The host waits instead for one that the device cannot
   /// see.
   virtual void hold_back(Queue queue, const Marker& marker) = 0;
+  /// Whether Transfer and Compute may be at different parts of one allocation, while either writes.
+  virtual bool can_split_allocations() const = 0;
   /// Has the device start on what Compute holds.
   virtual void flush() {}
   virtual bool is_idle() = 0;

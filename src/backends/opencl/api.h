@@ -16,6 +16,7 @@ using Count = std::uint32_t;
 using Flags = std::uint64_t;
 
 inline constexpr Result kAllocationFailure = -4;
+inline constexpr Result kOutOfResources = -5;
 inline constexpr Result kOutOfHostMemory = -6;
 inline constexpr Result kInvalidBufferSize = -61;
 

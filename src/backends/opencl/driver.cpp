@@ -226,7 +226,8 @@ class Driver final : public gpu::Driver {
   void* allocate(std::size_t bytes) override {
     Result result = 0;
     Handle buffer = api_.create_buffer(context_.handle(), kReadWrite, bytes, nullptr, &result);
-    if (result != kAllocationFailure && result != kInvalidBufferSize && result != kOutOfHostMemory)
+    if (result != kAllocationFailure && result != kInvalidBufferSize && result != kOutOfResources &&
+        result != kOutOfHostMemory)
       context_.check(result, "allocate memory");
     return buffer;
   }
@@ -317,6 +318,8 @@ class Driver final : public gpu::Driver {
     const auto* own = dynamic_cast<const Marker*>(&marker);
     if (own == nullptr || !own->hold_back(context_, queue)) marker.wait();
   }
+  // OpenCL leaves it undefined to change a buffer on one queue while another uses it.
+  bool can_split_allocations() const override { return false; }
   void flush() override { context_.check(api_.flush(context_.queue()), "start its work"); }
 
   // OpenCL cannot be asked about a queue, and even on an idle one a marker takes a moment.
