@@ -15,6 +15,7 @@ from keras import ops
 
 import stoker as sk
 from stoker._bench.workloads import WORKLOADS
+from stoker._core import Program, Spec
 from stoker._selftest.op_cases import CASES
 from stoker._selftest.op_check import check_compiled, check_uncompiled
 
@@ -202,3 +203,31 @@ def test_nvrtc_compiles_the_workloads_and_families_with_no_spills(architecture, 
         assert set(spills) == {("0", "0")}, log
         registers += map(int, re.findall(r"Used (\d+) registers", log))
     print(f"{architecture}: {len(registers)} kernels, at most {max(registers)} registers")
+
+
+WIDE = 70_000  # its square is past 2^32
+LARGE_PROGRAMS = {
+    "gather": (lambda a, b: sk.take(a, b.astype("int32"), 0), [(9, WIDE), (WIDE,)]),
+    "scatter": (
+        lambda a, b: sk.grad(lambda x: (sk.take(x, b.astype("int32"), 0) ** 2).sum())(a),
+        [(WIDE, WIDE), (WIDE,)],
+    ),
+    "reductions": (lambda a: a.sum() + a.max(0) + sk.argmax(a, 1), [(WIDE, WIDE)]),
+    "sorting": (lambda a: sk.argsort(sk.cumsum(a, 0), 0), [(WIDE, WIDE)]),
+    "padding": (lambda a: sk.pad(sk.concatenate([a, a.T], 1), [(1, 2), (0, 3)], 7), [(WIDE, WIDE)]),
+    "product": (lambda a, b: a @ b, [(2, WIDE, 9), (2, 9, WIDE)]),
+    "product of broadcasts": (
+        lambda a: sk.broadcast_to(a, (2, WIDE**2)) @ sk.broadcast_to(a.T, (WIDE**2, 2)),
+        [(2, 1)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_PROGRAMS)
+def test_positions_past_32_bits_do_not_overflow(name):
+    """The arrays are too large to make here, so the kernels are only compiled."""
+    function, shapes = LARGE_PROGRAMS[name]
+    program = Program(lambda inputs: [function(*inputs)], [Spec(shape, "float32") for shape in shapes])
+    source = program.summarize().source
+    assert "typedef i64 idx;" in source
+    assert "out of range" not in compile_with_real_nvrtc(source, ["--no-cache"])

@@ -28,7 +28,7 @@ Task fold_task(const compiler::Kernel& kernel, const TaskContext& context) {
   };
   const std::string first = element_of(kernel.inputs[0]);
   const std::int64_t taps = element_count(picked(kernel.inputs[0].spec.shape, folded));
-  Task task{.depth = 8 + taps};
+  Task task{.depth = 8 + taps, .reach = taps};
   context.declare(task, kernel.inputs, kernel.outputs);
   task.cover(
       node.spec.size(),

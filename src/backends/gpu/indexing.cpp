@@ -60,13 +60,14 @@ std::string find_row(const Kernel& kernel, const TaskContext& context) {
        {"last", kernel.inputs[0].spec.shape[1] - 1}});
 }
 
+// It divides twice, since a product of two literals would overflow as an int, however wide `idx` is.
 Task gather(const Kernel& kernel, const TaskContext& context) {
   const Shape& shape = kernel.node->spec.shape;
   Task task;
   context.declare(task, kernel.inputs, kernel.outputs);
   task.cover(kernel.node->spec.size(),
-             expand("const idx j = i % $inner, n = i / $inner % $count, outer = i / ($inner * "
-                    "$count);\n$find_row\n$y[i] = $x[(outer * $extent + row) * $inner + j];\n",
+             expand("const idx j = i % $inner, n = i / $inner % $count, outer = i / $inner / "
+                    "$count;\n$find_row\n$y[i] = $x[(outer * $extent + row) * $inner + j];\n",
                     {{"count", shape[1]},
                      {"inner", shape[2]},
                      {"extent", kernel.inputs[0].spec.shape[1]},

@@ -118,7 +118,7 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
       {.blocks = p.tiles(tile) * parts,
        .depth = part_depth + 32,
        .shared_bytes = 2 * slab * (tile + 1) * static_cast<std::int64_t>(size_of(p.dtype)),
-       .reach = parts * p.size()}};
+       .reach = std::max(parts * p.size(), p.depth)}};
   context.declare(tasks[0], p.kernel.inputs, {});
   std::string delivery;
   if (parts > 1) {
