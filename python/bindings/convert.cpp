@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "array/state.h"
+#include "gil.h"
 #include "graph/text.h"
 #include "stoker/elementwise.h"
 #include "stoker/error.h"
@@ -27,7 +28,7 @@ bool is_number(nb::handle object) { return PyFloat_Check(object.ptr()) || PyLong
 std::optional<Array> as_own_array(nb::handle object) {
   if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
   if (!is_number(object) && !is_sequence(object) && nb::hasattr(object.type(), kValueMethod))
-    return nb::cast<Array>(object.attr(kValueMethod)());
+    return nb::cast<Array>(calling_python(object.attr(kValueMethod)));
   return std::nullopt;
 }
 
@@ -46,7 +47,7 @@ bool is_own(nb::handle object) {
 
 nb::object as_ndarray(nb::handle object) {
   if (object.is_none()) throw TypeError("expected an array or a number, but received None");
-  return numpy().attr("asarray")(object);
+  return calling_python([&] { return numpy().attr("asarray")(object); });
 }
 
 /// Python's integers are int32 where they fit.

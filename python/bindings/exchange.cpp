@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include "convert.h"
+#include "gil.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "stoker/error.h"
@@ -69,7 +70,7 @@ Array from_dlpack(const nb::ndarray<nb::ro>& given) {
 std::shared_ptr<void> keep_alive(nb::handle owner) {
   return {owner.inc_ref().ptr(), [](void* object) {
             if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
+            const HoldGil gil;
             nb::handle(static_cast<PyObject*>(object)).dec_ref();
           }};
 }

@@ -1,11 +1,12 @@
 // Tracing, differentiation and control flow, on flat lists of arrays.
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include "array/tape.h"
 #include "array/trace.h"
+#include "callback.h"
 #include "convert.h"
+#include "gil.h"
 #include "graph/text.h"
 #include "runtime/profile.h"
 #include "stoker/stoker.h"
@@ -23,7 +24,7 @@ Arrays call_numpy(std::string name, NumpyFunction function, const Arrays& inputs
                            std::span<void* const> in, std::span<void* const> out) {
     const runtime::Site site{runtime::Activity::Python, "host call: " + name};
     const runtime::Span span(site);
-    const nb::gil_scoped_acquire gil;
+    const HoldGil gil;
     std::vector<nb::object> arguments;
     for (std::size_t i = 0; i < in.size(); ++i)
       arguments.push_back(to_ndarray(detail::portable_array({in[i], given[i]}, given[i].dtype)));

@@ -1,5 +1,4 @@
 // Work over several devices, threads and ranks.
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -8,6 +7,7 @@
 #include "array/embedder.h"
 #include "backends/collectives/job.h"
 #include "bindings.h"
+#include "callback.h"
 #include "numpy.h"
 #include "runtime/thread_pool.h"
 #include "stoker/matmul_batches.h"

@@ -6,6 +6,7 @@
 
 #include "array/embedder.h"
 #include "bindings.h"
+#include "gil.h"
 #include "runtime/environment.h"
 #include "runtime/shared_library.h"
 #include "stoker/settings.h"
@@ -19,13 +20,9 @@ nb::handle origin_source;
 
 ir::Origin current_origin() {
   if (!origin_source.is_valid()) return {};
-  auto [layer, source] = nb::cast<std::pair<std::string, std::string>>(origin_source());
+  auto [layer, source] = nb::cast<std::pair<std::string, std::string>>(calling_python(origin_source));
   return {std::move(layer), std::move(source)};
 }
-
-void* release_gil() { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; }
-
-void acquire_gil(void* thread) { PyEval_RestoreThread(static_cast<PyThreadState*>(thread)); }
 
 /// The engine may warn without the GIL and under its own locks, so the interpreter does it later.
 void queue_warning(const std::string& message) {
@@ -43,7 +40,8 @@ void queue_warning(const std::string& message) {
 }  // namespace
 
 void bind_runtime(nb::module_& m) {
-  detail::embedder() = {current_origin, release_gil, acquire_gil};
+  detail::embedder().current_origin = current_origin;
+  share_the_gil();
   m.def(
       "set_origin_source",
       [](nb::callable source) {

@@ -1,12 +1,12 @@
 // Runs a program on another thread while Python prepares its next input. The input code keeps the
 // caller's thread, and the program starts without waiting for the GIL.
-#include <nanobind/stl/function.h>
 
 #include <condition_variable>
 #include <future>
 #include <thread>
 
 #include "array/embedder.h"
+#include "callback.h"
 #include "convert.h"
 #include "runtime/profile.h"
 #include "stoker/program.h"

@@ -1,7 +1,7 @@
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 
+#include "callback.h"
 #include "convert.h"
 #include "runtime/permutation.h"
 #include "stoker/error.h"
@@ -90,7 +90,11 @@ void bind_step_loop(nb::module_& m) {
           "columns"_a, "batch_size"_a, "shuffle"_a, "seed"_a, "first_row"_a, "starts"_a.none(), "compiler"_a)
       .def_prop_ro("position", [](const NumpyLoop& self) { return self.loop.position(); })
       .def(
-          "start_epoch", [](NumpyLoop& self, std::uint64_t epoch, std::int64_t position) { self.loop.start_epoch(epoch, position); }, "epoch"_a, "position"_a = 0)
+          "start_epoch",
+          [](NumpyLoop& self, std::uint64_t epoch, std::int64_t position) {
+            self.loop.start_epoch(epoch, position);
+          },
+          "epoch"_a, "position"_a = 0)
       .def("next_batch", [](NumpyLoop& self) { return self.loop.next_batch(); })
       .def("next_samples", [](NumpyLoop& self) { return self.loop.next_samples(); })
       .def(

@@ -1,5 +1,7 @@
 """A Python function and the programs compiled from it."""
 
+import contextlib
+import os
 import threading
 import time
 import warnings
@@ -28,14 +30,18 @@ class Programs:
         self._function = function
         self._replicas = replicas
         self._compiled: OrderedDict[Hashable, Compiled] = OrderedDict()
-        self._lock = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
         self._dropped = 0
 
     def get(self, structure: Structure, specs: list[_core.Spec]) -> Compiled:
         key = (structure, _core.specs_key(specs))
-        with self._lock:
-            if (compiled := self._compiled.get(key)) is not None:
+        if (compiled := self._compiled.get(key)) is not None:
+            with contextlib.suppress(KeyError):  # another thread has just dropped it
                 self._compiled.move_to_end(key)
+            return compiled
+        # A forked child may have inherited a lock that is held.
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            if (compiled := self._compiled.get(key)) is not None:
                 return compiled
             start = time.perf_counter()
             compiled = self._compiled[key] = self._compile(structure, specs)

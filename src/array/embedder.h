@@ -23,8 +23,7 @@ class LongWork {
  public:
   explicit LongWork(bool is_long = true)
       : token_(is_long && embedder().begin_long_work != nullptr ? embedder().begin_long_work() : nullptr) {}
-  // May unwind: an interpreter that is shutting down ends its daemon threads from here.
-  ~LongWork() noexcept(false) {
+  ~LongWork() {
     if (token_ != nullptr) embedder().end_long_work(token_);
   }
   LongWork(const LongWork&) = delete;

@@ -8,6 +8,14 @@ function(stoker_add_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT STOKER_DEVICE=cpu)
 endfunction()
 
+if(STOKER_SANITIZE STREQUAL "thread")
+  stoker_add_test(races races.cpp)
+  # PoCL orders its threads in ways that the sanitizer cannot see.
+  set_tests_properties(races PROPERTIES ENVIRONMENT
+                       "STOKER_DEVICE=cpu;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels;TSAN_OPTIONS=ignore_noninstrumented_modules=1")
+  return()
+endif()
+
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 stoker_add_test(engine_tests ${tests} random_graph.cpp)
 # Apart, because it replaces operator new.

@@ -18,11 +18,12 @@ from stoker._cli import main
 CHOSEN = "import stoker as sk; x = sk.ones(100) * 2; print(x.device, x.numpy().sum(), sk.is_gpu_available())"
 COMMAND = "import sys; from stoker._cli import main; sys.exit(main({}))"
 DOCTOR = COMMAND.format(["doctor"])
+PRESENT = "cpu, cuda:0, cuda:1, cuda:2, opencl:0, opencl:1, opencl:2"
 
 
 def test_the_list_and_the_default():
-    assert [str(device) for device in sk.devices()] == ["cpu", "cuda:0", "cuda:1", "opencl:0", "opencl:1"]
-    assert [device.is_gpu for device in sk.devices()] == [False, True, True, False, False]
+    assert ", ".join(map(str, sk.devices())) == PRESENT
+    assert [device.is_gpu for device in sk.devices()] == [False] + [True] * 3 + [False] * 3
     assert sk.is_gpu_available()
     assert sk.array([1]).device == sk.settings().device == "cuda:0"
 
@@ -46,12 +47,10 @@ def test_spellings(spelling, name):
     assert sk.array([1, 2]).to(spelling).device == name
 
 
-@pytest.mark.parametrize("name", ["cuda:2", "gpu:7", "tpu:0", "cuda:x", "cpu:1", "gpu:-1"])
+@pytest.mark.parametrize("name", ["cuda:3", "gpu:7", "tpu:0", "cuda:x", "cpu:1", "gpu:-1"])
 def test_a_missing_device_is_an_error_that_lists_those_present(name):
     with (
-        pytest.raises(
-            ValueError, match=f"no device '{name}'. Present: cpu, cuda:0, cuda:1, opencl:0, opencl:1"
-        ),
+        pytest.raises(ValueError, match=f"no device '{name}'. Present: {PRESENT}"),
         sk.device(name),
     ):
         pass
@@ -290,7 +289,11 @@ def nvml(monkeypatch):
     answers = {
         "nvmlInit": lambda: None,
         "nvmlShutdown": lambda: None,
-        "nvmlDeviceGetHandleByPciBusId": ["0000:01:00.0", "0000:02:00.0"].index,
+        "nvmlDeviceGetHandleByPciBusId": {
+            "0000:01:00.0": 0,
+            "0000:02:00.0": 1,
+            "0000:03:00.0": 0,
+        }.__getitem__,
         "nvmlDeviceGetMemoryInfo": lambda card: SimpleNamespace(used=card * (3 << 30)),
         "nvmlDeviceGetUtilizationRates": lambda card: SimpleNamespace(gpu=card * 97),
         "nvmlDeviceGetComputeRunningProcesses": lambda card: processes * card,

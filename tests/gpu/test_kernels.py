@@ -107,7 +107,7 @@ def test_control_flow_and_host_calls(device):
 
 def test_a_bad_index_is_reported_and_complex_numbers_are_refused(device):
     with pytest.raises(IndexError, match="index 9 in row 700 is out of range"):
-        sk.take(sk.ones(5), np.r_[np.zeros(700, int), 9, -6])
+        sk.take(sk.ones(5), np.r_[np.zeros(700, int), 9, -6]).numpy()
     with pytest.raises(NotImplementedError, match="Do it on the device 'cpu'"):
         sk.ones(2, "complex64")
 

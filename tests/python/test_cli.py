@@ -1,6 +1,10 @@
+import dataclasses
+import re
+from xml.etree import ElementTree
+
 import pytest
 
-from stoker._cli import main
+from stoker._cli import bench, main
 
 
 @pytest.mark.parametrize(
@@ -18,9 +22,19 @@ def test_mistakes_get_a_line_and_a_status(arguments, words, capsys, monkeypatch,
     assert words in capsys.readouterr().err
 
 
-def test_bench_prints_a_row_for_a_run_that_learned(capsys):
-    assert main(["bench", "tabular", "--rounds", "1", "--peers"]) == 0
-    name, microseconds, ratio, *_, loss = capsys.readouterr().out.splitlines()[-1].split()
-    assert (name, ratio) == ("stoker", "1.0")
-    assert float(microseconds) > 0
-    assert float(loss) < 0.02
+def test_bench_prints_a_table_and_draws_a_chart(capsys, monkeypatch, tmp_path):
+    real = bench.measure("tabular", "stoker", {})
+    assert real.has_learned
+    assert 0 < real.share_of_peak < 1
+
+    def measure(name, backend, options, seconds=None):
+        slowdown = {None: 1, 25: 4, 125: 3}[options.get("steps_per_execution")]
+        return dataclasses.replace(real, step_seconds=slowdown * 1e-5, has_learned=name == "tabular")
+
+    monkeypatch.setattr(bench, "measure", measure)
+    assert main(["bench", "tabular", "mlp", "--peers", "jax", "--chart", str(tmp_path / "a.svg")]) == 1
+    printed = capsys.readouterr()
+    assert re.search(r"jax +30 µs +3.00 .* steps_per_execution=125", printed.out)
+    assert printed.out.endswith("#### 3.0x jax\n")
+    assert "mlp did not learn on stoker, jax" in printed.err
+    assert {"tabular", "3.0x jax"} < set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())

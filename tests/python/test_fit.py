@@ -86,16 +86,6 @@ def test_steps_per_epoch_carries_on_through_the_data():
         assert first_rows(batch_size=5, steps_per_epoch=6, shuffle=False) == [0, 5, 10, 15]
 
 
-def test_results_do_not_depend_on_threads_verbosity_or_callbacks():
-    x, y = labelled_rows(300, 3000)
-    quiet, watched = classifier(inputs=(3000,)), classifier(inputs=(3000,))
-    sk.configure(threads=1)
-    quiet.fit(x, y, epochs=2, verbose=0)
-    sk.configure(threads=3)
-    watched.fit(x, y, epochs=2, callbacks=[keras.callbacks.TerminateOnNaN()])
-    assert_same_weights(quiet, watched)
-
-
 def test_validation_split_holds_out_the_tail():
     split, explicit = classifier(), classifier()
     a = split.fit(

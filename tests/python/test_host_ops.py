@@ -86,10 +86,17 @@ def test_no_other_module_of_operations_can_reach_numpy():
         return {*names, *(node.module for node in nodes if isinstance(node, ast.ImportFrom))}
 
     users = {path.stem for path in package.rglob("*.py") if imports(path) & {"numpy", "scipy", "_host"}}
-    # The rest hand data in and out, and `__init__` has a module of that name.
+    # The rest hand data in and out or look at it, and `__init__` has a module of that name.
     assert users == {"linalg", "fourier"} | {
         "__init__",
+        "array_batches",
         "array_data",
+        "fit_many",
+        "nan_guard",
+        "nan_origin",
+        "replay",
+        "summaries",
+        "training_state",
         "batches",
         "columns",
         "core",

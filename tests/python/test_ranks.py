@@ -137,3 +137,16 @@ def test_mpi_is_not_loaded_without_mpirun():
     with keras.distribution.DataParallel().scope():
         classifier().fit(*labelled_rows(), verbose=0)
     assert "libmpi" not in Path("/proc/self/maps").read_text()
+
+
+def test_ranks_resume_from_the_checkpoint_of_rank_0(on_two_ranks):
+    code = """
+        model = classifier()
+        model.fit(*labelled_rows(), epochs={}, callbacks=[sk.callbacks.Checkpoint("{}", 3)], verbose=0)
+        give(model.get_weights())
+    """
+    code = "\n        import stoker as sk" + code
+    on_two_ranks(code.format(1, "cut"))
+    result, resumed = on_two_ranks(code.format(3, "cut"))
+    assert result.stdout.count("Resuming") == 1
+    np.testing.assert_equal(resumed, on_two_ranks(code.format(3, "whole"))[1])

@@ -1,43 +1,14 @@
 """The reference workloads. Only KERAS_BACKEND and the options of `compile` differ between runs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stoker import _fashion_mnist
-
-
-@dataclass(frozen=True)
-class Workload:
-    model: Any
-    x: np.ndarray
-    y: np.ndarray
-    learned_loss: float  # four epochs end below this
-    batch_size: int = 32
-
-    @property
-    def steps(self) -> int:
-        return -(-len(self.x) // self.batch_size)
-
-    def fit(self, **options: Any) -> float:
-        """Runs an epoch, and returns its loss."""
-        history = self.model.fit(self.x, self.y, batch_size=self.batch_size, **{"verbose": 0, **options})
-        return float(history.history["loss"][-1])
-
-
-@dataclass(frozen=True)
-class OneAtATime(Workload):
-    """A Python loop around train_on_batch."""
-
-    batch_size: int = 1
-
-    def fit(self, **options: Any) -> float:
-        for x, y in zip(self.x, self.y, strict=True):
-            loss = self.model.train_on_batch(x[None], y[None])
-        return float(loss)
+from stoker._bench.other_workloads import conv1d, depthwise, recommender, residual, wide
+from stoker._bench.workload import OneAtATime, Workload
 
 
 def mlp(**options: Any) -> Workload:
@@ -136,5 +107,10 @@ def adversarial(**options: Any) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[..., Workload]] = {
-    w.__name__: w for w in (mlp, tabular, windows, lstm, gru, cnn, transformer, adversarial)
+    w.__name__: w
+    for group in (
+        (mlp, tabular, windows, cnn, transformer, adversarial),
+        (lstm, gru, wide, residual, depthwise, conv1d, recommender),
+    )
+    for w in group
 }

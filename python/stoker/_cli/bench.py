@@ -1,23 +1,30 @@
 """Time the reference workloads, beside the other Keras backends that are installed."""
 
 import argparse
+import importlib.metadata
 import importlib.util
 import os
+import subprocess
 import sys
+import time
+from pathlib import Path
 from typing import Any
 
 import stoker
+from stoker._bench import chart
 from stoker._bench.measure import Measurement, measure
 from stoker._bench.workloads import WORKLOADS
+from stoker._units import columns, duration
 
-# The options of `compile` that are tried for each peer. Stoker runs with the defaults.
-_TUNINGS: dict[str, list[dict[str, Any]]] = {
-    "jax": [{"steps_per_execution": steps} for steps in (5, 25, 125)],
-    "tensorflow": [{"steps_per_execution": 125, "jit_compile": jit} for jit in (False, True)],
-    "torch": [{}],
-}
+_PEERS = ("jax", "tensorflow", "torch")
 # A custom step has to be written for each backend.
 _UNWRITTEN = {("adversarial", "torch")}
+# A longer step hides the cost of starting it, so steps_per_execution needs no search.
+_SHORT_STEP_SECONDS = 1e-3
+# A peer is measured again only if it came this near to the best.
+_CONTENDING = 1.5
+
+Runs = dict[str, list[Measurement]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,65 +35,102 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rounds", type=int, default=3, help="turns for each backend; the best counts (default: 3)"
     )
-    parser.add_argument("--peers", nargs="*", choices=list(_TUNINGS), help="default: all that are installed")
+    parser.add_argument("--peers", nargs="*", choices=_PEERS, help="default: all that are installed")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the chart there")
 
 
-def _speed(measurement: Measurement) -> float:
-    return measurement.microseconds_per_step
+def _tunings(peer: str, has_short_steps: bool) -> list[dict[str, Any]]:
+    """The options of `compile` that are tried. Stoker runs with the defaults."""
+    if peer == "jax":
+        return [{"steps_per_execution": steps} for steps in ((25, 125) if has_short_steps else (5,))]
+    if peer == "tensorflow":
+        steps = 125 if has_short_steps else 5
+        return [{"steps_per_execution": steps, "jit_compile": jit} for jit in (False, True)]
+    return [{}]
 
 
-def _compare(name: str, peers: list[str], rounds: int) -> bool:
-    """Prints the table of one workload. Returns whether every run learned."""
-    options: dict[str, dict[str, Any]] = {"stoker": {}}
-    taken = {"stoker": [measure(name, "stoker", {})]}
+def _best(measurements: list[Measurement], field: str = "step_seconds") -> float:
+    values = [value for m in measurements if (value := getattr(m, field)) is not None]
+    return float(min(values, default=float("nan")))
+
+
+def _tune(name: str, peer: str, has_short_steps: bool) -> list[tuple[Measurement, dict[str, Any]]]:
+    tried: list[tuple[Measurement, dict[str, Any]]] = []
+    patience = None
+    for tuning in _tunings(peer, has_short_steps):
+        start = time.perf_counter()
+        try:
+            tried.append((measure(name, peer, tuning, patience), tuning))
+        except subprocess.TimeoutExpired:
+            print(f"Gave up {peer} with {tuning}: it took twice as long as without.", flush=True)
+        patience = patience or 2 * (time.perf_counter() - start)
+    return tried
+
+
+def _compare(name: str, peers: list[str], rounds: int) -> tuple[Runs, dict[str, dict[str, Any]]]:
+    runs, options = {"stoker": [measure(name, "stoker", {})]}, dict[str, dict[str, Any]](stoker={})
     for peer in peers:
-        tried = [(measure(name, peer, tuning), tuning) for tuning in _TUNINGS[peer]]
-        options[peer] = min(tried, key=lambda pair: _speed(pair[0]))[1]
-        taken[peer] = [measurement for measurement, _ in tried]
+        tried = _tune(name, peer, _best(runs["stoker"]) < _SHORT_STEP_SECONDS)
+        runs[peer] = [measurement for measurement, _ in tried]
+        options[peer] = min(tried, key=lambda pair: pair[0].step_seconds)[1]
+    leading = min((_best(runs[peer]) for peer in peers), default=0)
+    contenders = ["stoker", *(peer for peer in peers if _best(runs[peer]) < _CONTENDING * leading)]
     # In turns, so that a slow spell of the machine falls on all alike.
-    for _ in range(rounds - 1):
-        for backend, measurements in taken.items():
-            measurements.append(measure(name, backend, options[backend]))
+    for backend in contenders * (rounds - 1):
+        runs[backend].append(measure(name, backend, options[backend]))
+    return runs, options
 
-    ours = min(map(_speed, taken["stoker"]))
-    print(f"\n{name:<12}  us/step  x Stoker  start-up s  fit adds MiB     loss  options")
-    for backend, measurements in taken.items():
-        best = min(measurements, key=_speed)
-        leanest = min(
-            (m.added_mebibytes for m in measurements if m.added_mebibytes is not None), default=float("nan")
-        )
+
+def _print_table(name: str, runs: Runs, options: dict[str, dict[str, Any]]) -> None:
+    rows = [(name, "Step", "x Stoker", "Predict", "One row", "First step", "fit adds", "Loss", "")]
+    for backend, taken in runs.items():
+        share = max(m.share_of_peak or 0 for m in taken)
         tuning = ", ".join(f"{key}={value}" for key, value in options[backend].items())
-        print(
-            f"{backend:<12}{_speed(best):>9.1f}{_speed(best) / ours:>10.1f}"
-            f"{best.first_epoch_extra_seconds:>12.2f}{leanest:>14.1f}{best.loss:>9.4f}  {tuning}",
-            flush=True,
+        predict, one_row, first = (
+            duration(_best(taken, f"{field}_seconds")) for field in ("predict", "one_row", "first_step")
         )
-    failures = [
-        backend for backend, measurements in taken.items() if not all(m.has_learned for m in measurements)
-    ]
-    if failures:
-        print(
-            f"stoker: {name} did not learn on {', '.join(failures)}, so its times mean nothing.",
-            file=sys.stderr,
-        )
-    return not failures
+        step, ratio = duration(_best(taken)), f"{_best(taken) / _best(runs['stoker']):.2f}"
+        memory, loss = f"{_best(taken, 'added_mebibytes'):.1f} MiB", f"{_best(taken, 'loss'):.3f}"
+        remark = f"{share:.0%} of the measured peak" if share else tuning
+        rows.append((backend, step, ratio, predict, one_row, first, memory, loss, remark))
+    print("", *columns(rows, "<>>>>>>><"), sep="\n", flush=True)
+
+
+def _check(options: argparse.Namespace) -> None:
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        raise ValueError(f"there is no workload {unknown[0]!r}. Choose from: {', '.join(WORKLOADS)}.")
+    if missing := [peer for peer in options.peers or () if not importlib.util.find_spec(peer)]:
+        raise ValueError(f"{missing[0]} is not installed. Install it, or leave it out of --peers.")
+    if options.chart and (options.chart.suffix != ".svg" or not os.access(options.chart.parent, os.W_OK)):
+        raise ValueError(f"cannot draw to {options.chart}. Name an .svg file in a writable folder.")
 
 
 def run(options: argparse.Namespace) -> int:
-    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
-        raise ValueError(f"there is no workload {unknown[0]!r}. Choose from: {', '.join(WORKLOADS)}.")
-    peers = (
-        [name for name in _TUNINGS if importlib.util.find_spec(name)]
-        if options.peers is None
-        else options.peers
-    )
+    _check(options)
+    peers = [p for p in _PEERS if importlib.util.find_spec(p)] if options.peers is None else options.peers
     if options.device:
         os.environ["STOKER_DEVICE"] = options.device
     now = stoker.settings()
     model = next(device.model for device in stoker.devices() if device == now.device)
-    print(f"Stoker {stoker.__version__} on {now.device} ({model}; {now.threads} threads, {now.simd}).")
-    learned = [
-        _compare(name, [peer for peer in peers if (name, peer) not in _UNWRITTEN], options.rounds)
-        for name in options.workloads or WORKLOADS
-    ]
-    return 0 if all(learned) else 1
+    machine = f"{now.device} ({model}; {now.threads} threads, {now.simd})"
+    print(f"Stoker {stoker.__version__} on {machine}, with Keras {importlib.metadata.version('keras')}.")
+    bars, status = [], 0
+    for name in options.workloads or WORKLOADS:
+        rivals = [peer for peer in peers if (name, peer) not in _UNWRITTEN]
+        runs, tunings = _compare(name, rivals, options.rounds)
+        _print_table(name, runs, tunings)
+        if failures := [backend for backend, taken in runs.items() if not all(m.has_learned for m in taken)]:
+            words = f"{name} did not learn on {', '.join(failures)}, so its times mean nothing."
+            print(f"stoker: {words}", file=sys.stderr)
+            status = 1
+        elif rivals:
+            seconds, peer = min((_best(runs[peer]), peer) for peer in rivals)
+            bars.append(chart.Bar(name, seconds / _best(runs["stoker"]), peer))
+    title = "Training steps a second, against the best tuned Keras backend"
+    if not bars:
+        print("\nThere is no chart, since no peer was compared. Install jax, tensorflow or torch.")
+        return status
+    print(f"\n{title}\n{chart.as_text(bars)}")
+    if options.chart:
+        options.chart.write_text(chart.as_svg(bars, title, f"Stoker with its defaults, on {machine}"))
+    return status

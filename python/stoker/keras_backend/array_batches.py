@@ -127,11 +127,13 @@ class ArrayBatches(Batches):
     def mark(self) -> Callable[[], None]:
         return functools.partial(self._go_to, self._loop.position, self._steps_left)
 
-    def _description(self) -> str:
-        return (
-            f"{self._data.rows} samples in batches of {self._batch_size}, {self.steps_per_epoch} steps an "
-            f"epoch, with the shuffle {self._shuffle.name}"
-        )
+    def _description(self) -> dict[str, Any]:
+        return {
+            "samples": self._data.rows,
+            "batch_size": self._batch_size,
+            "steps_per_epoch": self.steps_per_epoch,
+            "shuffle": self._shuffle.name.lower(),
+        }
 
     def place(self) -> dict[str, Any]:
         return {

@@ -19,9 +19,10 @@ def numbers_by_name(structure: Structure, series: list[np.ndarray | None]) -> di
     return {name: values for name, values in zip(names, series, strict=True) if values is not None}
 
 
-def require_same_data(saved: str, given: str) -> None:
+def require_same_data(saved: dict[str, Any], given: dict[str, Any]) -> None:
     if saved != given:
-        raise ValueError(f"it was trained on {saved}, but fit was given {given}")
+        before, now = (", ".join(f"{name}={value}" for name, value in d.items()) for d in (saved, given))
+        raise ValueError(f"it was trained with {before}, but fit was given {now}")
 
 
 class Batches(abc.ABC):

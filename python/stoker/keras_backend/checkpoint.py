@@ -191,7 +191,7 @@ class Checkpoint(NativeCallback):
             self._save(self._epoch_end)
         self._folder.release()
         self._folder = self._found = self._epoch_end = self.model._initial_epoch = None
-        vars(self).pop("_batches", None)
+        self.__dict__.pop("_batches", None)
         if self._usual_handler is not None:
             if self._is_terminated:
                 self._pass_on_sigterm()

@@ -28,7 +28,7 @@ class _Call:
 
 
 def _floats(nest: Any) -> list[Array]:
-    return [x for x in flatten(nest)[0] if isinstance(x, Array) and "float" in x.dtype]
+    return [x for x in flatten(nest)[0] if isinstance(x, Array) and "float" in x.dtype.name]
 
 
 def _flawed(arrays: list[Array]) -> list[np.ndarray]:

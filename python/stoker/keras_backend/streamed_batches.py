@@ -58,12 +58,16 @@ class StreamedBatches(Batches):
         if self._epochs_started == 0:
             self._random_at_first_epoch = self._random_at_epoch
         self._epochs_started += 1
-        self._source: Iterator[Outputs] = (flatten_arrays(batch) for _, _, (batch,) in self._iterator)
+        self._source = self._epoch()
         self._next: Outputs | Exception | None = None
         self._again: deque[Outputs] = deque()  # these come before `_next`
         self._since_mark: list[Outputs] | None = None
         self._fetched = self._taken = 0
         self._long_steps_in_a_row = 0
+
+    def _epoch(self) -> Iterator[Outputs]:
+        for _, _, (batch,) in self._iterator:
+            yield flatten_arrays(batch)
 
     def _fetch(self) -> None:
         try:
@@ -121,10 +125,10 @@ class StreamedBatches(Batches):
     def resumes_exactly(self) -> bool:
         return replay.is_py_dataset(self._iterator)
 
-    def _description(self) -> str:
+    def _description(self) -> dict[str, Any]:
         if not self.resumes_exactly():
-            return "a stream of batches"
-        return f"a PyDataset, with {self.steps_per_epoch} steps an epoch"
+            return {"source": "stream"}
+        return {"source": "PyDataset", "steps_per_epoch": self.steps_per_epoch}
 
     def place(self) -> dict[str, Any]:
         return {

@@ -96,7 +96,14 @@ def _summary_of(callback: Any) -> _Summary:
     return summary
 
 
+def _has_tensorflow() -> bool:
+    try:
+        return importlib.util.find_spec("tensorflow") is not None
+    except (ImportError, ValueError):  # blocked, or replaced by a mock
+        return False
+
+
 def install() -> None:
-    if importlib.util.find_spec("tensorflow") is None:
+    if not _has_tensorflow():
         tensorboard.TensorBoard.summary = property(_summary_of)
         tensorboard.keras_model_summary = _write_model

@@ -122,8 +122,10 @@ std::vector<Stage> deal_jobs(std::span<const Job> jobs, const Machine& machine) 
   std::vector<Stage> best = deal_among(jobs, machine, widest);
   // More threads than any one kernel takes are worth it only for branches that really run side by side.
   constexpr double kWorthwhile = 0.75;
-  const auto most = static_cast<int>(std::min<std::int64_t>(threads_worth(work / 4, machine.all_threads),
-                                                            std::int64_t{widest} * machine.kernels_at_once));
+  constexpr double kShortPlan = 32 * kMeeting;
+  const auto most = static_cast<int>(
+      std::min<std::int64_t>(work < kShortPlan ? 1 : threads_worth(work, machine.all_threads),
+                             std::int64_t{widest} * machine.kernels_at_once));
   for (int team_size = widest; team_size < most;) {
     team_size = std::min(2 * team_size, most);
     if (auto wider = deal_among(jobs, machine, team_size);
