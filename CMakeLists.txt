@@ -52,6 +52,8 @@ target_compile_options(stoker PRIVATE -ffp-contract=off -fno-math-errno -fwrapv)
 # Highway compiles AVX-512, AVX2 and the baseline on x86, and the baseline alone elsewhere.
 target_compile_definitions(stoker PRIVATE HWY_IS_DEBUG_BUILD=0)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  stoker_find_xbyak()
+  target_include_directories(stoker SYSTEM PRIVATE "${STOKER_XBYAK_INCLUDE_DIR}")
   target_compile_definitions(stoker PRIVATE "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SSSE3)")
 else()
   target_compile_definitions(stoker PRIVATE HWY_COMPILE_ONLY_STATIC)

@@ -25,6 +25,15 @@ function(stoker_find_highway)
   endif()
 endfunction()
 
+# The x86 assembler, which is headers too.
+function(stoker_find_xbyak)
+  find_path(STOKER_XBYAK_INCLUDE_DIR xbyak/xbyak.h)
+  if(NOT STOKER_XBYAK_INCLUDE_DIR)
+    stoker_download(xbyak https://github.com/herumi/xbyak.git v6.68 libxbyak-dev)
+    set(STOKER_XBYAK_INCLUDE_DIR "${xbyak_SOURCE_DIR}" PARENT_SCOPE)
+  endif()
+endfunction()
+
 macro(stoker_find_googletest)
   find_package(GTest QUIET)
   if(NOT GTest_FOUND)

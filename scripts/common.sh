@@ -4,7 +4,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 venv=$PWD/.venv
 peers=$PWD/build/peers
-build_packages=(g++ cmake ninja-build ccache git libhwy-dev python3-dev python3-venv dataset-fashion-mnist)
+build_packages=(g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev python3-dev python3-venv dataset-fashion-mnist)
 
 step() { printf '\n== %s\n' "$*"; }
 

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 #include <thread>
 
 #include "array/embedder.h"
@@ -34,6 +35,16 @@ void wait_for_work() {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
+/// Other libraries' frames, such as optree's under Keras, abort the process when a daemon thread is unwound.
+void outlast_daemon_threads() {
+  static const std::thread::id exiting = std::this_thread::get_id();
+  static const std::terminate_handler usual = std::set_terminate([] {
+    if (Py_IsInitialized() == 0 && std::this_thread::get_id() != exiting) sleep_forever();
+    usual();
+    std::abort();
+  });
+}
+
 }  // namespace
 
 void sleep_forever() {
@@ -47,6 +58,7 @@ void share_the_gil() {
   pthread_atfork([] { PyGILState_Check() != 0 ? wait_for_work() : void(); }, nullptr,
                  [] { threads_at_work = 0; });
   Py_AtExit(wait_for_work);
+  nanobind::module_::import_("atexit").attr("register")(nanobind::cpp_function(outlast_daemon_threads));
 }
 
 }  // namespace stoker::python

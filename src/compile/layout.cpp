@@ -23,6 +23,8 @@ class LayoutBuilder {
  public:
   NodeId add(Node node) {
     if (ir::is_view(node.op)) return add_view(std::move(node));
+    if (node.op == Op::Scatter && root_op(node.inputs[0]) == Op::Constant)
+      node.inputs[0] = one_value_of(node.inputs[0]);
     if (!ir::is_elementwise(node.op) && node.op != Op::Result) {
       for (NodeId& input : node.inputs) {
         if (!strides_do(node.op, input)) input = shared_copy(input);
@@ -54,6 +56,12 @@ class LayoutBuilder {
     if (reader == Op::Fold || reader == Op::ArgFold || reader == Op::Window)
       return shape.back() == 1 || strides.back() == 1;
     return is_row_major(shape, strides);
+  }
+
+  /// An embedding's gradient starts from zeros as large as its table, which need not be stored.
+  NodeId one_value_of(NodeId uniform) {
+    const NodeId root = layout_.accesses[uniform].root;
+    return add({.op = Op::Broadcast, .spec = {layout_.graph[root].spec.dtype, {1, 1, 1}}, .inputs = {root}});
   }
 
   NodeId copy(NodeId id) {

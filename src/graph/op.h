@@ -41,7 +41,8 @@ enum class Op : std::uint8_t {
   ArgSort,   // (x) {axis}: ascending and stable, with NaN last
   Matmul,    // (a[batch..., m, k], b[batch..., k, n]), or with {i, j}: i axes of a make up m, and j make up k
   Gather,    // (x[outer, n, inner], indices[outer or 1, m, inner or 1]): indices are clamped
-  Scatter,   // (x, indices as for Gather, updates[outer, m, inner]) {Combine}: in index order
+  Scatter,   // (x, indices as for Gather, updates[outer, m, inner]) {Combine}: in index order. Once laid out,
+             // x may be one value
   CheckIndex,  // (x) {low, high}: x as int32; fails the run unless low <= x < high
 
   // Composites. graph/composites.h gives each in primitives.

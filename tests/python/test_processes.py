@@ -55,7 +55,7 @@ def test_a_child_that_is_forked_while_another_thread_computes_can_compute(tmp_pa
     expected = predict(model)
     def churn():
         while True:
-            predict(model), sk.tanh(x[:9] @ x.T)
+            predict(model), sk.tanh(x[:9] @ sk.array(x.T))
     threading.Thread(target=churn, daemon=True).start()
     statuses = []
     for _ in range(40):

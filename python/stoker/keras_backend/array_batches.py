@@ -15,7 +15,7 @@ from stoker.keras_backend.array_data import ArrayData
 from stoker.keras_backend.batches import Batches, numbers_by_name, require_same_data
 from stoker.keras_backend.steps import Outputs, Step
 
-_DEFAULT_BATCH_SIZE = 32
+DEFAULT_BATCH_SIZE = 32
 
 
 def _positive(value: Any, name: str) -> int:
@@ -35,7 +35,7 @@ class ArrayBatches(Batches):
         data = data.on_host()
         steps = None if steps is None else _positive(steps, "The number of steps")
         if batch_size is None:
-            batch_size = -(-data.rows // steps) if steps else _DEFAULT_BATCH_SIZE
+            batch_size = -(-data.rows // steps) if steps else DEFAULT_BATCH_SIZE
         self._batch_size = min(_positive(batch_size, "batch_size"), data.rows)
         self._batches = -(-data.rows // self._batch_size)
         if (most := config.max_steps_per_epoch()) and most < (steps or self._batches):

@@ -7,12 +7,21 @@ import numpy as np
 
 from stoker import _core, _spans
 from stoker._trees import Structure, flatten
+from stoker.keras_backend.array_batches import DEFAULT_BATCH_SIZE
 from stoker.keras_backend.array_data import ArrayData
 from stoker.keras_backend.steps import Step, StepFunction
 
 _KEPT_SHORTCUTS = 32
 
 Presenter = Callable[[Any], Any]
+
+
+def is_one_batch(x: Any, batch_size: Any) -> bool:
+    most = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+    return type(most) is int and all(
+        type(part) is np.ndarray and part.ndim > 0 and 0 < len(part) <= most
+        for part in (x.values() if type(x) is dict else x if type(x) in (list, tuple) and x else (x,))
+    )
 
 
 def _key(leaves: list[Any], structure: Structure, option: Hashable) -> Hashable:

@@ -24,7 +24,7 @@ from stoker.keras_backend.batches import Batches
 from stoker.keras_backend.distribution_lib import is_follower
 from stoker.keras_backend.epochs import native_callbacks, run_epoch
 from stoker.keras_backend.ranks import followers_callbacks
-from stoker.keras_backend.single_batches import run_batch
+from stoker.keras_backend.single_batches import is_one_batch, run_batch
 from stoker.keras_backend.steps import Step, StepFunction
 from stoker.keras_backend.streamed_batches import StreamedBatches
 
@@ -232,6 +232,8 @@ class StokerTrainer(Trainer):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
+        if verbose == 0 and not callbacks and steps is None and is_one_batch(x, batch_size):
+            return self._predict_batch("predict", x)
         batches = self._batches(x, None, None, batch_size, steps)
         if not self.built:
             self._build_for_prediction(batches.example())
@@ -368,13 +370,16 @@ class StokerTrainer(Trainer):
 
     @filter_traceback
     def predict_on_batch(self, x: Any) -> Any:
+        return self._predict_batch("predict_on_batch", x)
+
+    def _predict_batch(self, method: str, x: Any) -> Any:
         def prepare() -> tuple[ArrayData, Step]:
             data = to_array_data(self, x)
             if not self.built:
                 self._build_for_prediction(data.structure.unflatten(data.columns))
             return data, self.make_predict_function().in_loop
 
-        return run_batch("predict_on_batch", self.make_predict_function, (x, None), prepare, None)
+        return run_batch(method, self.make_predict_function, (x, None), prepare, None)
 
     def _logs_on_batch(
         self,

@@ -22,7 +22,7 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::Reduce:
     case Op::ArgReduce:
     case Op::Cumulate:
-    case Op::ArgSort: return {axis_job(kernel, context)};
+    case Op::ArgSort: return axis_jobs(kernel, context);
     case Op::Softmax:
     case Op::LogSoftmax:
     case Op::SparseCrossEntropy: return {softmax_job(kernel, context)};

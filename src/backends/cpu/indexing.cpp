@@ -20,7 +20,8 @@ struct Indices {
 
   Indices(const Kernel& kernel, const JobContext& context)
       : address(context.address_of(kernel.inputs[1])),
-        target(split_at(kernel.inputs[0].spec.shape, 1)),
+        target(
+            split_at((kernel.node->op == Op::Scatter ? kernel.node->spec : kernel.inputs[0].spec).shape, 1)),
         count(kernel.inputs[1].spec.shape[1]) {
     const Shape& shape = kernel.inputs[1].spec.shape;
     strides = broadcast_strides(shape, row_major_strides(shape), shape);
@@ -61,32 +62,46 @@ void gather(const Kernel& kernel, const JobContext& context, Job& job) {
   });
 }
 
+/// Applies those updates of one outer place that land among the elements [begin, end) of the result.
 template <class T>
-void scatter_outer(const Indices& indices, Bindings bindings, std::int64_t outer, const T* updates, T* out,
-                   const auto& combine) {
+void scatter_within(const Indices& indices, Bindings bindings, std::int64_t outer, std::int64_t begin,
+                    std::int64_t end, const T* updates, T* out, const auto& combine) {
   const std::int64_t run = indices.picks_whole_rows() ? indices.target.inner : 1;
   for (std::int64_t i = 0; i < indices.count; ++i) {
     for (std::int64_t j = 0; j < indices.target.inner; j += run, updates += run) {
-      T* to = out + indices.position(bindings, outer, i, j);
+      const std::int64_t at = indices.position(bindings, outer, i, j);
+      if (at < begin || at >= end) continue;
+      T* __restrict to = out + at;
       for (std::int64_t k = 0; k < run; ++k) to[k] = combine(to[k], updates[k]);
     }
   }
 }
 
+/// A task is a row of the result. A thread looks at all the indices for its rows, so updates keep their
+/// order.
 void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
   const Indices indices(kernel, context);
-  job.tasks = indices.target.outer;
+  const bool shares_rows = indices.picks_whole_rows() && indices.target.inner >= 8;
+  const std::int64_t plane = indices.target.extent * indices.target.inner;
+  const std::int64_t task_size =
+      shares_rows || plane > 8 * indices.count * indices.target.inner ? indices.target.inner : plane;
+  job.tasks = kernel.node->spec.size() / task_size;
+  job.nanoseconds += 0.25 * static_cast<double>(kernel.inputs[2].spec.size());
   visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
     visit_combine<T>(kernel.node->combine(), [&](auto combine) {
-      job.run = [indices, combine, in = context.addresses_of(kernel.inputs),
+      job.run = [=, in = context.addresses_of(kernel.inputs), is_uniform = kernel.inputs[0].spec.size() == 1,
                  y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t first,
                                                             std::int64_t last) {
-        const std::int64_t plane = indices.target.extent * indices.target.inner;
+        const T* x = in[0].in<T>(bindings);
         T* out = y.in<T>(bindings);
-        std::copy_n(in[0].in<T>(bindings) + first * plane, (last - first) * plane, out + first * plane);
-        for (std::int64_t outer = first; outer < last; ++outer) {
-          scatter_outer(indices, bindings, outer,
-                        in[2].in<T>(bindings) + outer * indices.count * indices.target.inner, out, combine);
+        for (std::int64_t begin = first * task_size; begin < last * task_size;) {
+          const std::int64_t outer = begin / plane;
+          const std::int64_t end = std::min((outer + 1) * plane, last * task_size);
+          is_uniform ? std::fill(out + begin, out + end, T(*x))
+                     : void(std::copy(x + begin, x + end, out + begin));
+          scatter_within(indices, bindings, outer, begin, end,
+                         in[2].in<T>(bindings) + outer * indices.count * indices.target.inner, out, combine);
+          begin = end;
         }
       };
     });

@@ -72,7 +72,7 @@ int threads_worth(double nanoseconds, int threads);
 // A family of kernels each.
 Job element_job(const compiler::Kernel& kernel, const JobContext& context);
 std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context);
-Job axis_job(const compiler::Kernel& kernel, const JobContext& context);
+std::vector<Job> axis_jobs(const compiler::Kernel& kernel, JobContext& context);
 Job softmax_job(const compiler::Kernel& kernel, const JobContext& context);
 Job attention_job(const compiler::Kernel& kernel, const JobContext& context);
 Job recurrence_job(const compiler::Kernel& kernel, const JobContext& context);

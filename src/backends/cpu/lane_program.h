@@ -5,25 +5,31 @@
 #include <deque>
 
 #include "backends/cpu/job.h"
+#include "backends/cpu/lane_assembler.h"
 #include "runtime/host_reader.h"
 
 namespace stoker::cpu {
 
 /// Where an entry of the machine's pointer table points.
 struct LanePointer {
-  enum class Kind : std::uint8_t { Product, Stream, Fixed, Constant, Slot };
+  enum class Kind : std::uint8_t { Product, Stream, Cycle, Fixed, Constant, Slot };
 
   Kind kind = Kind::Slot;
-  Address address;        // Stream and Fixed. For Constant and Slot, the offset is an index.
-  std::int64_t step = 0;  // Product and Stream: bytes per position
+  Address address;        // Stream, Cycle and Fixed. For Constant and Slot, the offset is an index.
+  std::int64_t step = 0;  // Product, Stream and Cycle: bytes per position
+  /// A Cycle is an input that repeats, such as a bias. A run lays it out once, with a tile's length to spare.
+  std::int64_t period = 0;
+  const runtime::HostReader* reader = nullptr;
 };
 
 struct LaneProgram {
   std::vector<LaneInstruction> code;
+  AssembledLanes assembled;
   std::vector<LanePointer> pointers;  // the product, then the streams, then the rest
   int stream_count = 0;               // the product included
   int slot_count = 0;
   std::int64_t slot_bytes = 0;
+  std::int64_t cycle_bytes = 0;
   std::vector<std::array<std::int64_t, 2>> constants;
   std::deque<runtime::HostReader> readers;
   std::deque<compiler::StridedAxes> row_axes;
@@ -31,13 +37,16 @@ struct LaneProgram {
   const LaneKernels* kernels = nullptr;
 };
 
+std::int64_t bytes_of_cycle(const LanePointer& cycle);
+
 std::shared_ptr<const LaneProgram> translate(const compiler::ElementProgram& program,
                                              const JobContext& context);
 
 /// A lane program with its pointers resolved, for one thread and one run.
 class LaneRunner {
  public:
-  LaneRunner(const LaneProgram& program, Bindings bindings);
+  /// Positions that lie `ahead` further on come soon.
+  LaneRunner(const LaneProgram& program, Bindings bindings, std::int64_t ahead = 2 * kMostTilePositions);
 
   /// An epilogue finds the matmul's values for these positions at `product`.
   void run(std::int64_t first, std::int64_t count, const void* product = nullptr) const {

@@ -18,6 +18,7 @@ using ir::Op;
 using Kind = LanePointer::Kind;
 
 constexpr int kNowhere = -1;
+constexpr std::int64_t kLongestCycle = 4096;
 
 std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
 bool fits_lane(DType dtype) { return size_of(compute_dtype(dtype)) == 4; }
@@ -229,12 +230,27 @@ class Translator {
     }
   }
 
+  const runtime::HostReader& reader_of(const View& view) {
+    Strides byte_strides = view.strides;
+    for (std::int64_t& stride : byte_strides) stride *= bytes_of(view.spec.dtype);
+    return target_.readers.emplace_back(HostView{nullptr, view.spec, byte_strides},
+                                        compute_dtype(view.spec.dtype));
+  }
+
   void place_input(const View& view, Place& place) {
     const DType dtype = view.spec.dtype;
     if (view.is_dense()) {
       const std::uint16_t stream = stream_of(view);
       place.pointer = is_narrow(dtype) ? take_slot() : stream;
       if (is_narrow(dtype)) emit_convert(stream, dtype, place.pointer, compute_dtype(dtype));
+      return;
+    }
+    if (const std::int64_t period = source_.size / view.spec.shape[0];
+        view.strides[0] == 0 && period > 1 && period <= kLongestCycle &&
+        source_.size >= 4 * (period + kMostTilePositions)) {
+      place.pointer = add_pointer(
+          {Kind::Cycle, context_.address_of(view), bytes_of(compute_dtype(dtype)), period, &reader_of(view)});
+      target_.cycle_bytes += bytes_of_cycle(target_.pointers.back());
       return;
     }
     const std::uint16_t base = add_pointer({Kind::Fixed, context_.address_of(view)});
@@ -245,8 +261,6 @@ class Translator {
     }
     const std::uint16_t slot = take_slot();
     place.pointer = slot;
-    Strides byte_strides = view.strides;
-    for (std::int64_t& stride : byte_strides) stride *= bytes_of(dtype);
     if (size_of(dtype) == 4 && (view.strides.back() == 0 || view.strides.back() == 1)) {
       emit_call({.op = LaneOp::ReadRows,
                  .a_is_uniform = view.strides.back() == 0,
@@ -256,9 +270,7 @@ class Translator {
                  .rows = &target_.row_axes.emplace_back(view, 0, rank_of(view.spec.shape) - 1)},
                 0.04);
     } else {
-      const auto& reader =
-          target_.readers.emplace_back(HostView{nullptr, view.spec, byte_strides}, compute_dtype(dtype));
-      emit_call({.op = LaneOp::Read, .a = base, .out = slot, .reader = &reader}, 0.5);
+      emit_call({.op = LaneOp::Read, .a = base, .out = slot, .reader = &reader_of(view)}, 0.5);
     }
   }
 
@@ -375,7 +387,7 @@ class Translator {
     const std::vector<LanePointer> unsorted = pointers;
     for (std::size_t i = 0; i < order.size(); ++i) pointers[i] = unsorted[order[i]];
     target_.stream_count = static_cast<int>(
-        std::ranges::count_if(pointers, [](const auto& p) { return p.kind <= Kind::Stream; }));
+        std::ranges::count_if(pointers, [](const auto& p) { return p.kind <= Kind::Cycle; }));
 
     constexpr std::int64_t kVectorOfSlack = 64;
     std::int64_t widest = 4;
@@ -393,11 +405,27 @@ class Translator {
   int in_accumulator_ = kNowhere;
 };
 
+std::vector<LaneRole> roles_of(const LaneProgram& program, std::int64_t size) {
+  constexpr std::int64_t kBeyondTheCache = 1 << 15;
+  std::vector<LaneRole> roles;
+  for (const LanePointer& pointer : program.pointers) {
+    const bool is_far = pointer.kind == Kind::Stream && size >= kBeyondTheCache;
+    roles.push_back(pointer.kind == Kind::Slot ? LaneRole::Temporary
+                    : is_far                   ? LaneRole::Prefetched
+                                               : LaneRole::Other);
+  }
+  return roles;
+}
+
 }  // namespace
 
 std::shared_ptr<const LaneProgram> translate(const ElementProgram& program, const JobContext& context) {
   auto translated = std::make_shared<LaneProgram>();
   Translator(program, context, *translated).run();
+  // Assembling takes some microseconds, which a single op would not earn back.
+  if (program.size >= kMostTilePositions && translated->code.size() > 3)
+    translated->assembled =
+        assemble(translated->code, roles_of(*translated, program.size), context.simd().name);
   return translated;
 }
 

@@ -91,7 +91,10 @@ void multiply_plainly(const GemmBlock<T>& block) {
 template <class T>
 void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, std::int64_t last) {
   std::optional<LaneRunner> epilogue;
-  if (p.epilogue) epilogue.emplace(*p.epilogue, bindings);
+  // The next strip's rows arrive from memory while its products are computed.
+  constexpr std::int64_t kRowsAhead = 6;
+  if (p.epilogue)
+    epilogue.emplace(*p.epilogue, bindings, std::max<std::int64_t>(kRowsAhead * p.columns, 1536));
   for (std::int64_t task = first; task < last; ++task) {
     const std::int64_t column = task % p.column_cut.count * p.column_cut.length;
     const std::int64_t row = task / p.column_cut.count % p.row_cut.count * p.row_cut.length;

@@ -23,11 +23,14 @@ int width_of(const Job& job, int threads) {
 
 class Dealer {
  public:
-  Dealer(const Machine& machine, int team_size) : machine_(machine), team_size_(team_size) {}
+  Dealer(const Machine& machine, int team_size, bool packs)
+      : machine_(machine), team_size_(team_size), packs_(packs) {}
 
   /// A job that leaves threads over goes to the earliest stage that its memory allows, beside other branches.
   void deal(const Job& job) {
-    const int width = width_of(job, machine_.threads);
+    int width = width_of(job, machine_.threads);
+    if (packs_ && ceil_div(team_size_, width) <= machine_.kernels_at_once)
+      width = team_size_ / static_cast<int>(ceil_div(team_size_, width));
     const bool moves_up = width < team_size_ && machine_.kernels_at_once > 1;
     const auto looked_at = std::span(placed_).last(std::min(std::ssize(placed_), kJobsLookedBack));
     if (looked_at.size() < placed_.size()) earliest_ = std::max(earliest_, looked_at.data()[-1].stage + 1);
@@ -80,6 +83,7 @@ class Dealer {
 
   const Machine& machine_;
   int team_size_;
+  bool packs_;  // narrows jobs so that a whole number of them fills the team
   std::vector<Stage> stages_;
   std::vector<std::vector<double>> loads_;
   std::vector<Placed> placed_;
@@ -101,13 +105,13 @@ double nanoseconds_of(const std::vector<Stage>& stages) {
   return total;
 }
 
-std::vector<Stage> deal_among(std::span<const Job> jobs, const Machine& machine, int team_size) {
+std::vector<Stage> deal_among(std::span<const Job> jobs, const Machine& machine, int team_size, bool packs) {
   if (team_size == 1) {
     Stage only(1);
     for (const Job& job : jobs) only[0].push_back({&job, 0, job.tasks});
     return {only};
   }
-  Dealer dealer(machine, team_size);
+  Dealer dealer(machine, team_size, packs);
   for (const Job& job : jobs) dealer.deal(job);
   return std::move(dealer).stages();
 }
@@ -119,16 +123,16 @@ std::vector<Stage> deal_jobs(std::span<const Job> jobs, const Machine& machine) 
   double work = 0;
   for (const Job& job : jobs)
     widest = std::max(widest, width_of(job, machine.threads)), work += job.nanoseconds;
-  std::vector<Stage> best = deal_among(jobs, machine, widest);
+  std::vector<Stage> best = deal_among(jobs, machine, widest, false);
   // More threads than any one kernel takes are worth it only for branches that really run side by side.
-  constexpr double kWorthwhile = 0.75;
+  constexpr double kWorthwhile = 0.8;
   constexpr double kShortPlan = 32 * kMeeting;
   const auto most = static_cast<int>(
       std::min<std::int64_t>(work < kShortPlan ? 1 : threads_worth(work, machine.all_threads),
                              std::int64_t{widest} * machine.kernels_at_once));
   for (int team_size = widest; team_size < most;) {
     team_size = std::min(2 * team_size, most);
-    if (auto wider = deal_among(jobs, machine, team_size);
+    if (auto wider = deal_among(jobs, machine, team_size, true);
         nanoseconds_of(wider) < kWorthwhile * nanoseconds_of(best))
       best = std::move(wider);
   }

@@ -85,7 +85,8 @@ std::vector<Task> scatter(const Kernel& kernel, const TaskContext& context) {
   const std::string y = context.pointer(kernel.outputs[0]);
   std::vector<Task> tasks(count > 0 ? 2 : 1);
   for (Task& task : tasks) context.declare(task, kernel.inputs, kernel.outputs);
-  tasks[0].cover(kernel.node->spec.size(), text(y, "[i] = ", context.pointer(kernel.inputs[0]), "[i];\n"));
+  tasks[0].cover(kernel.node->spec.size(), text(y, "[i] = ", context.pointer(kernel.inputs[0]),
+                                                kernel.inputs[0].spec.size() == 1 ? "[0];\n" : "[i];\n"));
   if (count == 0) return tasks;
 
   const std::int64_t groups =

@@ -42,32 +42,41 @@ HWY_INLINE V within_log_domain(V x, float pole, V result) {
                         hn::IfThenElse(hn::Eq(x, all(pole)), all(-INFINITY), all(NAN)));
 }
 
-HWY_INLINE V exp(V x) { return or_nan(x, hn::Exp(d, clamp(x, 100))); }
-HWY_INLINE V expm1(V x) {
-  return hn::IfThenElse(hn::Gt(x, all(20)), exp(x), or_nan(x, hn::Expm1(d, clamp(x, 20))));
-}
-HWY_INLINE V log(V x) { return within_log_domain(x, 0, hn::Log(d, x)); }
-HWY_INLINE V log1p(V x) {
-  return hn::IfThenElse(hn::Gt(x, all(1e10F)), log(x), within_log_domain(x, -1, hn::Log1p(d, x)));
+HWY_INLINE V between(V x, float low, float high) {
+  return hn::IfThenElse(hn::Gt(x, all(high)), all(high), hn::IfThenElse(hn::Lt(x, all(low)), all(low), x));
 }
 
-/// exp(x) = power * (1 + rest), for x held between -87 and 88. Recurrent layers spend much of their time
-/// here, and need none of the range for which Highway's version pays.
 struct Exponential {
   V power, rest;
 };
 
+/// exp(x) * 2^kScale = power * (1 + rest), with x held to where the power has an exponent.
+template <int kScale = 0>
 HWY_INLINE Exponential split_exp(V x) {
   const hn::RebindToSigned<D> di;
-  x = hn::IfThenElse(hn::Gt(x, all(88)), all(88), hn::IfThenElse(hn::Lt(x, all(-87)), all(-87), x));
+  x = between(x, -87.2F, 88 - kScale);
   // Adding this rounds to a whole number, and leaves it in the low bits with the exponent's bias.
-  const V shifter = all(0x1.8p23F + 127);
+  const V shifter = all(0x1.8p23F + 127 + kScale);
   const V shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), shifter);
   const V doublings = hn::Sub(shifted, shifter);
   // NOLINTNEXTLINE(modernize-use-std-numbers): ln 2 in two parts, of which the first multiplies exactly
   const V r = hn::MulAdd(doublings, all(2.12194440e-4F), hn::NegMulAdd(doublings, all(0.693359375F), x));
   const V curve = polynomial(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
   return {hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(di, shifted))), hn::MulAdd(hn::Mul(r, r), curve, r)};
+}
+
+/// It splits half the result, so that the largest floats fit. Results next to the denormals are zero too.
+HWY_INLINE V exp(V x) {
+  const auto [half, rest] = split_exp<-1>(x);
+  return hn::Mul(half, hn::MulAdd(rest, all(2), all(2)));
+}
+
+HWY_INLINE V expm1(V x) {
+  return hn::IfThenElse(hn::Gt(x, all(20)), exp(x), or_nan(x, hn::Expm1(d, clamp(x, 20))));
+}
+HWY_INLINE V log(V x) { return within_log_domain(x, 0, hn::Log(d, x)); }
+HWY_INLINE V log1p(V x) {
+  return hn::IfThenElse(hn::Gt(x, all(1e10F)), log(x), within_log_domain(x, -1, hn::Log1p(d, x)));
 }
 
 HWY_INLINE V tanh(V x) {
@@ -85,17 +94,17 @@ HWY_INLINE V softplus(V x) {
   return or_nan(x, hn::Add(hn::Max(x, all(0)), hn::Log1p(d, exp(hn::Neg(hn::Abs(x))))));
 }
 
-/// Below 1, a Chebyshev fit of erf(x) / x in x squared. From 1 to 4, a weighted least-squares fit
-/// of log(erfc(x)) in x - 1. Beyond, erf rounds to 1.
+/// A minimax fit of erf(x) / x, as a ratio of polynomials in x squared. From kFlat on, erf rounds to 1.
 HWY_INLINE V erf(V x) {
-  const V size = hn::Abs(clamp(x, 4));
-  const V near =
-      hn::Mul(size, polynomial(hn::Mul(size, size), 7.87587511e-05F, -8.0168643e-04F, 5.18908743e-03F,
-                               -2.6854212e-02F, 0.112835947F, -0.376126267F, 1.12837917F));
-  const V far = hn::Sub(
-      all(1), hn::Exp(d, polynomial(hn::Sub(size, all(1)), 1.6537711e-04F, -1.74313289e-03F, 9.76836058e-03F,
-                                    -4.14206469e-02F, -0.84314133F, -2.63896435F, -1.84960558F)));
-  return or_nan(x, hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, all(1)), near, far), x));
+  constexpr float kFlat = 3.92F;
+  const V square = hn::Mul(x, x);
+  const V above = polynomial(square, 2.05008581e-06F, 2.84883431e-04F, 3.76563997e-03F, 0.0527487948F,
+                             0.190406977F, 2 * std::numbers::inv_sqrtpi_v<float>);
+  const V below =
+      polynomial(square, 3.80917367e-05F, 1.16254144e-03F, 0.0149692626F, 0.114109326F, 0.502076531F, 1.0F);
+  const V ratio = hn::Div(hn::Mul(x, above), below);
+  const auto is_flat = hn::Or(hn::Ge(square, all(kFlat * kFlat)), hn::Gt(hn::Abs(ratio), all(1)));
+  return hn::IfThenElse(is_flat, hn::CopySignToAbs(all(1), x), ratio);
 }
 
 }  // namespace stoker::cpu::HWY_NAMESPACE

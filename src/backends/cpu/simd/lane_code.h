@@ -2,12 +2,13 @@
 //
 // The machine works on a tile of positions at a time, with one accumulator that is several SIMD
 // registers wide. A chain of float32 arithmetic thus stays in registers and pays one dispatch per
-// tile and op, which is close to compiled code with no compiler at run time. Everything else is a
-// call on tile-sized slots in L1.
+// tile and op. Everything else is a call on tile-sized slots in L1. On x86, the chains of a large program are
+// also assembled: see lane_assembler.h.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "graph/convert.h"
 
@@ -26,6 +27,10 @@ inline constexpr std::int64_t kMostTilePositions = 256;
 
 /// Applies an operation to `count` dense elements of up to three operands. `out` may be one of them.
 using TileFunction = void (*)(void* out, const void* a, const void* b, const void* c, std::int64_t count);
+
+/// Assembled instructions, on a multiple of kLoopPositions. It prefetches `ahead` bytes on in each stream.
+using LaneLoop = void (*)(std::byte* const* pointers, std::int64_t bytes, std::int64_t ahead);
+inline constexpr std::int64_t kLoopPositions = 64;
 
 // (name, the new accumulator from the old one `x` and the operand `y`)
 #define STOKER_LANE_OPERAND_OPS(X)               \
@@ -65,6 +70,7 @@ enum class LaneOp : std::uint8_t {
   Read,      // any layout and dtype
   ReadRows,  // 32-bit rows, each dense or of one value: a broadcast, a slice, a transpose of outer axes
   Iota,
+  Loop,
 };
 
 constexpr LaneOp uniform_twin(LaneOp op) { return static_cast<LaneOp>(static_cast<int>(op) + 1); }
@@ -81,12 +87,14 @@ struct LaneInstruction {
   TileFunction call = nullptr;
   Converter convert = nullptr;
   const runtime::HostReader* reader = nullptr;
+  LaneLoop loop = nullptr;
 };
 
 /// A pointer that moves with the tile.
 struct LaneStream {
   std::uintptr_t origin;  // where position 0 is, or would be
   std::int64_t step;      // bytes per position
+  std::int64_t period;    // if not 0, it goes back to its origin after so many positions
 };
 
 struct LaneMachine {
@@ -95,6 +103,8 @@ struct LaneMachine {
   std::byte** pointers;  // the streams' come first
   LaneStream* streams;
   int stream_count;
+  std::span<const LaneInstruction> assembled;  // the same as `code`, or nothing
+  std::int64_t bytes_ahead;
 };
 
 }  // namespace stoker::cpu

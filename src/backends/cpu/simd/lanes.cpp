@@ -66,6 +66,29 @@ HWY_NOINLINE void run_on_slots(const LaneInstruction& op, std::byte* const* poin
   }
 }
 
+HWY_INLINE void move_streams(const LaneMachine& machine, std::int64_t position) {
+  for (int i = 0; i < machine.stream_count; ++i) {
+    const auto [origin, step, period] = machine.streams[i];
+    machine.pointers[i] =
+        reinterpret_cast<std::byte*>(origin + (period == 0 ? position : position % period) * step);
+  }
+}
+
+/// Returns where it stopped.
+std::int64_t run_assembled(const LaneMachine& machine, std::int64_t position, std::int64_t end) {
+  while (end - position >= kLoopPositions) {
+    const std::int64_t count =
+        std::min(kMostTilePositions, (end - position) / kLoopPositions * kLoopPositions);
+    move_streams(machine, position);
+    for (const LaneInstruction& op : machine.assembled) {
+      op.op == LaneOp::Loop ? op.loop(machine.pointers, count * 4, machine.bytes_ahead)
+                            : run_on_slots(op, machine.pointers, position, count);
+    }
+    position += count;
+  }
+  return position;
+}
+
 #define STOKER_EACH_VECTOR(value)                    \
   STOKER_UNROLL for (int i = 0; i < kVectors; ++i) { \
     [[maybe_unused]] const V x = accumulator[i];     \
@@ -103,10 +126,7 @@ HWY_NOINLINE std::int64_t run_tiles(const LaneMachine& machine, std::int64_t pos
   V accumulator[kVectors];
   STOKER_UNROLL for (V& v : accumulator) v = hn::Zero(d);
   for (; position + kTile <= end; position += kTile) {
-    for (int i = 0; i < machine.stream_count; ++i) {
-      const LaneStream& stream = machine.streams[i];
-      pointers[i] = reinterpret_cast<std::byte*>(stream.origin + position * stream.step);
-    }
+    move_streams(machine, position);
     for (const LaneInstruction* op = machine.code; op != code_end; ++op) {
       switch (op->op) {
         STOKER_LANE_OPERAND_OPS(STOKER_OPERAND_CASES)
@@ -150,6 +170,7 @@ void run(const LaneMachine& machine, std::int64_t first, std::int64_t count) {
   constexpr int kWidest = HWY_TARGET == HWY_AVX3 ? 16 : 8;  // half the registers
   constexpr std::int64_t kLanes = kLanesOf<Full>;
   const std::int64_t end = first + count;
+  if (!machine.assembled.empty()) first = run_assembled(machine, first, end);
   if (end - first >= kWidest * kLanes) first = run_tiles<Full, kWidest>(machine, first, end);
   if (end - first >= 4 * kLanes) first = run_tiles<Full, 4>(machine, first, end);
   if (end - first >= 2 * kLanes) first = run_tiles<Full, 2>(machine, first, end);

@@ -66,6 +66,10 @@ void sum_each_column(const float* x, std::int64_t rows, std::int64_t row_stride,
   std::int64_t done = 0;
   for (; done + 4 * kLanes <= columns; done += 4 * kLanes)
     sum_strip<4>(x + done, rows, row_stride, kLanes, sums + done);
+  if (columns - done > kLanes) {
+    sum_strip<2>(x + done, rows, row_stride, columns - done - kLanes, sums + done);
+    done += 2 * kLanes;
+  }
   for (; done < columns; done += kLanes)
     sum_strip<1>(x + done, rows, row_stride, columns - done, sums + done);
 }
