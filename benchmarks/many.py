@@ -53,8 +53,8 @@ def many_models(count: int = 16) -> None:
         sets = [[workloads.tabular().model for _ in range(count)] for _ in range(2 * ROUNDS)]
         options = {"x": data.x, "y": data.y, "epochs": epochs, "verbose": 0}
         together, in_turn = fastest(
-            lambda sets=sets, options=options: sk.fit_many(sets.pop(), **options),  # type: ignore[misc]
-            lambda sets=sets, options=options: [model.fit(**options) for model in sets.pop()],  # type: ignore[misc]
+            lambda sets=sets, options=options: sk.fit_many(sets.pop(), **options),
+            lambda sets=sets, options=options: [model.fit(**options) for model in sets.pop()],
             turns=ROUNDS,
         )
         print(

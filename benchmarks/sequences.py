@@ -1,9 +1,7 @@
 """What recurrent options and single-batch calls cost, and the memory that Windows takes."""
 
 import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 os.environ["KERAS_BACKEND"] = "stoker"
@@ -11,7 +9,7 @@ os.environ["KERAS_BACKEND"] = "stoker"
 import keras
 import numpy as np
 from keras import layers
-from timing import fastest
+from timing import fastest, peak_bytes_added
 
 import stoker as sk
 
@@ -57,10 +55,6 @@ def cost_of_a_call() -> None:
         print(f"{name} adds {(alone - in_loop) / count * 1e6:.1f} us to the step")
 
 
-def resident(field: str) -> int:
-    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def memory_of_windows() -> None:
     day = np.repeat(np.arange(250, dtype="int16"), 20000)
     x = RANDOM.standard_normal((len(day), 7), "float32")
@@ -69,11 +63,10 @@ def memory_of_windows() -> None:
         [keras.Input((900, 7)), layers.LSTM(64, return_sequences=True), layers.Dense(3, "sigmoid")]
     )
     model.compile("adam", "binary_crossentropy")
-    Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS")
-    windows = sk.data.Windows(x, y, length=900, groups=day, target="sequence", batch_size=32)
-    model.fit(windows, steps_per_epoch=200, verbose=0)
-    added = resident("VmHWM") - before
+    options = {"length": 900, "groups": day, "target": "sequence"}
+    added = peak_bytes_added(
+        lambda: model.fit(sk.data.Windows(x, y, **options), steps_per_epoch=200, verbose=0)
+    )
     print(
         f"250 days, 200 steps: {added / 1e6:.0f} MB more at the peak, {added / x.nbytes:.2f} times the series"
     )

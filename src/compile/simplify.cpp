@@ -49,6 +49,9 @@ Value apply_identities(const Node& node, const Values& inputs) {
       if (ir::uniform_value(x) == 1) return as_result(inputs[1]);
       [[fallthrough]];
     case Op::Divide: return ir::uniform_value(inputs[1]) == 1 ? as_result(x) : Value{};
+    case Op::Power:
+      return x.dtype() == DType::Float32 && ir::uniform_value(inputs[1]) == 2 ? as_result(ir::square(x))
+                                                                              : Value{};
     case Op::Select: {
       const std::optional<double> condition = ir::uniform_value(x);
       return condition ? as_result(inputs[*condition != 0 ? 1 : 2]) : Value{};

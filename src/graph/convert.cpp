@@ -17,6 +17,7 @@ void convert_run(void* to, const void* from, std::int64_t byte_stride, std::int6
     if (byte_stride == kIn && count > 1) {
       std::memcpy(out, in, count * kOut);
     } else {
+#pragma GCC unroll 8
       for (std::int64_t i = 0; i < count; ++i) std::memcpy(out + i * kOut, in + i * byte_stride, kOut);
     }
   } else if ((kIn == 4 || kOut == 4) && byte_stride == kIn) {

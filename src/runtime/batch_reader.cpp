@@ -21,6 +21,11 @@ Range range_of(std::int64_t count, int part, int parts) {
   return {count * part / parts, count * (part + 1) / parts};
 }
 
+void prefetch_bytes(const std::byte* start, std::int64_t bytes) {
+  for (std::int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(start + at);
+  __builtin_prefetch(start + std::max<std::int64_t>(bytes - 1, 0));
+}
+
 }  // namespace
 
 BatchReader::BatchReader(const Feed& feed, int part, int parts)
@@ -126,6 +131,19 @@ void BatchReader::read(std::span<void* const> destinations, int part, int parts)
     read_source(source, static_cast<std::byte*>(destinations[source.column]), part, parts);
 }
 
+void BatchReader::prefetch() const {
+  constexpr std::int64_t kMostBytes = 8192;
+  for (const Source& source : sources_) {
+    const std::int64_t bytes = source.row_elements * source.element_bytes;
+    if (!source.reader.is_dense() || std::max(bytes, kCacheLine) * std::ssize(chosen_) > kMostBytes) continue;
+    for (const std::int64_t row : chosen_) prefetch_bytes(start_of(source, row), bytes);
+  }
+}
+
+const std::byte* BatchReader::start_of(const Source& source, std::int64_t sample) const {
+  return source.data + (source.is_series ? feed_.starts[sample] : sample) * source.row_stride;
+}
+
 void BatchReader::read_source(const Source& source, std::byte* destination, int part, int parts) const {
   // Shared out as the first product will be, so that each thread finds its input in its own cache:
   // a few long rows by their elements, many rows by rows, and a small batch not at all.
@@ -144,19 +162,15 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
   const std::int64_t fetched_bytes =
       source.reader.is_dense() ? std::min<std::int64_t>(count * source.element_bytes, 4096) : 0;
   const std::int64_t ahead = 1 + 4096 / std::max(fetched_bytes, kCacheLine);
-  const auto start_of = [&](std::int64_t row) {
-    return source.data + (source.is_series ? feed_.starts[chosen_[row]] : chosen_[row]) * source.row_stride;
-  };
   const std::int64_t row_bytes = row_bytes_[source.column];
   destination += (source.first_element + elements.first) *
                  static_cast<std::int64_t>(size_of(row_specs_[source.column].dtype));
   for (std::int64_t row = rows.first, fetched = rows.first; row < rows.last; ++row) {
     for (; fetched_bytes > 0 && fetched < std::min(rows.last, row + ahead); ++fetched) {
-      const std::byte* start = start_of(fetched) + elements.first * source.element_bytes;
-      for (std::int64_t at = 0; at < fetched_bytes; at += kCacheLine) __builtin_prefetch(start + at);
-      __builtin_prefetch(start + fetched_bytes - 1);
+      prefetch_bytes(start_of(source, chosen_[fetched]) + elements.first * source.element_bytes,
+                     fetched_bytes);
     }
-    source.reader.read(start_of(row), elements.first, count, destination + row * row_bytes);
+    source.reader.read(start_of(source, chosen_[row]), elements.first, count, destination + row * row_bytes);
   }
 }
 

@@ -39,6 +39,8 @@ class BatchReader {
 
   /// Does one of `parts` shares of the copying, into a dense array per column.
   void read(std::span<void* const> destinations, int part, int parts) const;
+  /// Asks the processor for the chosen rows, if they are few enough to arrive while it does other work.
+  void prefetch() const;
 
  private:
   struct Source {
@@ -56,6 +58,7 @@ class BatchReader {
   /// Turns the view of a row into that of a window, and returns the bytes from a start to that window.
   std::int64_t widen_to_window(HostView& row, const Window& window, std::int64_t rows,
                                std::int64_t row_stride) const;
+  const std::byte* start_of(const Source& source, std::int64_t sample) const;
   void read_source(const Source& source, std::byte* destination, int part, int parts) const;
 
   Feed feed_;

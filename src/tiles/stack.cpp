@@ -15,9 +15,11 @@ namespace {
 const runtime::Site kMoving{runtime::Activity::Copy, "moving a tile"};
 
 constexpr std::int64_t kElementsForAThread = 1 << 15;
+constexpr std::int64_t kRun = 256;
 
 template <std::size_t kBytes>
 void spread(std::byte* to, std::int64_t stride, const std::byte* from, std::int64_t count) {
+#pragma GCC unroll 8
   for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i * stride, from + i * kBytes, kBytes);
 }
 
@@ -68,20 +70,34 @@ void Stack::for_each_row(const Triple& extents, int threads, const auto& visit) 
       });
 }
 
+/// Otherwise the first pair waits for memory, and the others find the row in the cache with nothing on its
+/// way.
+void Stack::prefetch_next_row(const std::byte* row, std::int64_t pair, const Triple& extents,
+                              std::int64_t first, std::int64_t count) const {
+  constexpr std::int64_t kCacheLine = 64;
+  if (!interleaves_pairs() || strides_[2] <= 0 || strides_[2] > extents[0] * kCacheLine) return;
+  const std::int64_t share = strides_[2] / extents[0];
+  const std::byte* start = row - pair * strides_[0] + strides_[1] + (pair * extents[2] + first) * share;
+  for (std::int64_t at = 0; at < count * share; at += kCacheLine) __builtin_prefetch(start + at);
+}
+
 void Stack::read(const Triple& corner, const Triple& extents, std::byte* to, int threads) const {
   const Triple kept = inside(corner, extents);
   const auto bytes = static_cast<std::int64_t>(size_of(dtype_));
   for_each_row(extents, threads, [&](std::int64_t pair, std::int64_t row) {
     std::byte* const dense = to + (pair * extents[1] + row) * extents[2] * bytes;
     const std::int64_t count = pair < kept[0] && row < kept[1] ? kept[2] : 0;
-    if (count > 0)
-      row_reader_.read(address_of({corner[0] + pair, corner[1] + row, corner[2]}), 0, count, dense);
+    const std::byte* from = count > 0 ? address_of({corner[0] + pair, corner[1] + row, corner[2]}) : nullptr;
+    for (std::int64_t done = 0; done < count; done += kRun) {
+      const std::int64_t run = std::min(kRun, count - done);
+      prefetch_next_row(from, pair, kept, done, run);
+      row_reader_.read(from, done, run, dense + done * bytes);
+    }
     std::fill(dense + count * bytes, dense + extents[2] * bytes, std::byte{0});
   });
 }
 
 void Stack::write(const Triple& corner, const Triple& extents, const std::byte* from, int threads) const {
-  constexpr std::int64_t kRun = 256;
   const Triple kept = inside(corner, extents);
   const auto bytes = static_cast<std::int64_t>(size_of(dtype_));
   const Converter convert = converter(dtype_, view_.spec.dtype);
@@ -89,6 +105,7 @@ void Stack::write(const Triple& corner, const Triple& extents, const std::byte* 
     std::array<std::byte, kRun * 16> converted;
     for (std::int64_t done = 0; done < kept[2]; done += kRun) {
       const std::int64_t count = std::min(kRun, kept[2] - done);
+      prefetch_next_row(address_of({corner[0] + pair, corner[1] + row, corner[2]}), pair, kept, done, count);
       convert(converted.data(), from + ((pair * extents[1] + row) * extents[2] + done) * bytes, bytes, count);
       spread(address_of({corner[0] + pair, corner[1] + row, corner[2] + done}), strides_[2], converted.data(),
              count, static_cast<std::int64_t>(size_of(view_.spec.dtype)));

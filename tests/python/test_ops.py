@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.special
 
 import stoker as sk
 from stoker._core import random
@@ -51,6 +52,25 @@ def test_special_values_behave_as_in_numpy(name, every_target):
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(SPECIAL)
     np.testing.assert_allclose(getattr(sk, name)(SPECIAL).numpy(), expected, rtol=1e-6, atol=1e-37)
+
+
+@pytest.mark.parametrize("exponent", [1, 2, 3, -1, 0.5, -0.5, 2.5, 0])
+def test_powers_behave_as_in_c(exponent, every_target, run):
+    x = np.r_[np.linspace(-3, 3, 41), 0.0, -0.0, np.inf, -np.inf, np.nan].astype("float32")
+    exponents = np.where(np.arange(len(x)) % 7 == 3, 1.5, exponent).astype("float32")
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(run(sk.power, x, exponents), np.power(x, exponents), rtol=3e-7)
+        expected = np.power(x, np.full_like(x, exponent))
+    np.testing.assert_allclose(run(lambda x: x**exponent, x), expected, rtol=3e-7)
+
+
+def test_exp_and_erf_are_accurate_over_their_range(every_target):
+    x = np.linspace(-86.5, 88.72, 100_001, dtype="float32")
+    np.testing.assert_allclose(sk.exp(x), np.exp(x.astype("float64")), rtol=2e-7)
+    assert sk.exp([88.73, -88.0]).tolist() == [np.inf, 0]
+    found = sk.erf(x / 16).numpy()
+    np.testing.assert_allclose(found, scipy.special.erf((x / 16).astype("float64")), rtol=5e-7)
+    assert abs(found).max() == 1
 
 
 def test_saturating_functions_reach_their_limits(every_target):

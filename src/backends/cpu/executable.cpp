@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <unordered_map>
 
 #include "backends/cpu/denormals.h"
+#include "backends/cpu/helping.h"
+#include "backends/cpu/memory.h"
 #include "runtime/kernel_site.h"
 #include "runtime/thread_pool.h"
 
@@ -63,7 +66,33 @@ class FirstFailure {
   std::exception_ptr exception_;
 };
 
-void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue) {
+void run_shares(const std::vector<Share>& shares, Bindings bindings, Tally* tallies, int team_size,
+                runtime::Span& span) {
+  const auto runner_of = [&](const Share& share) {
+    return [&](std::int64_t first, std::int64_t last) {
+      if (runtime::is_profiling())
+        span.become(*share.job->site, static_cast<float>(last - first) / static_cast<float>(share.job->tasks),
+                    std::min(share.width, team_size));
+      share.job->run(bindings, first, last);
+    };
+  };
+  for (const Share& share : shares) {
+    share.first_tally < 0 ? runner_of(share)(share.first_task, share.last_task)
+                          : take_from(share, share.part, tallies, runner_of(share));
+  }
+  constexpr int kNeighbours = 3;
+  for (const Share& share : shares) {
+    for (int i = 1; share.first_tally >= 0 && i < std::min(share.width, kNeighbours + 1); ++i)
+      take_from(share, (share.part + i) % share.width, tallies, runner_of(share));
+  }
+}
+
+void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue, int tally_count) {
+  Tally* tallies = nullptr;
+  if (tally_count > 0) {
+    tallies = reinterpret_cast<Tally*>(thread_scratch(Scratch::Tallies, tally_count * sizeof(Tally)));
+    std::uninitialized_default_construct_n(tallies, tally_count);
+  }
   const int threads = static_cast<int>(stages[0].size());
   FirstFailure failure;
   runtime::run_team(threads, [&, bindings](const runtime::Teammate& me) {
@@ -77,14 +106,8 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue pr
     for (const Stage& stage : stages) {
       if (&stage != stages.data()) me.meet();
       failure.attempt([&] {
-        for (int thread = me.index(); thread < threads; thread += me.team_size()) {
-          for (const auto& [job, first, last, width] : stage[thread]) {
-            if (runtime::is_profiling())
-              span.become(*job->site, static_cast<float>(last - first) / static_cast<float>(job->tasks),
-                          std::min(width, me.team_size()));
-            job->run(bindings, first, last);
-          }
-        }
+        for (int thread = me.index(); thread < threads; thread += me.team_size())
+          run_shares(stage[thread], bindings, tallies, me.team_size(), span);
       });
     }
   });
@@ -110,14 +133,29 @@ Executable::Executable(const compiler::Plan& plan, Machine machine) {
     const auto alone = std::find_if(first, jobs_.cend(), [](const Job& job) { return job.runs_alone; });
     const bool is_last = alone == jobs_.cend();
     passages_.push_back({deal_jobs({first, alone}, machine), is_last ? nullptr : &*alone});
+    give_out_tallies(passages_.back().stages);
     if (is_last) break;
     first = alone + 1;
   }
 }
 
+void Executable::give_out_tallies(std::vector<Stage>& stages) {
+  // A shorter share gains more from keeping its data in one cache.
+  constexpr double kLongShare = 70'000;
+  std::unordered_map<const Job*, int> firsts;
+  for (Stage& stage : stages)
+    for (std::vector<Share>& shares : stage)
+      for (Share& share : shares) {
+        if (share.width == 1 || share.job->nanoseconds < kLongShare * share.width) continue;
+        const auto [entry, is_new] = firsts.try_emplace(share.job, tallies_);
+        tallies_ += is_new ? share.width : 0;
+        share.first_tally = entry->second;
+      }
+}
+
 void Executable::run_after(Prologue prologue, Bindings bindings) const {
   for (const Passage& passage : passages_) {
-    run_stages(passage.stages, bindings, std::exchange(prologue, {}));
+    run_stages(passage.stages, bindings, std::exchange(prologue, {}), tallies_);
     if (passage.then_alone == nullptr) continue;
     const runtime::Span span(*passage.then_alone->site);
     passage.then_alone->run(bindings, 0, 1);

@@ -22,9 +22,12 @@ class Executable final : public runtime::Executable {
     const Job* then_alone;
   };
 
+  void give_out_tallies(std::vector<Stage>& stages);
+
   std::vector<Job> jobs_;
   std::vector<Passage> passages_;
   std::size_t workspace_bytes_ = 0;
+  int tallies_ = 0;
 };
 
 }  // namespace stoker::cpu

@@ -13,9 +13,15 @@ void Loop::run(const runtime::Steps& steps, std::int64_t& position) {
   using Clock = std::chrono::steady_clock;
   const auto start = Clock::now();
   const auto& executable = static_cast<const Executable&>(*steps.executable);
-  const auto read_batch = [&](int part, int parts) { reader_.read(steps.bindings, part, parts); };
+  std::int64_t sought = -1;
+  const auto read_batch = [&](int part, int parts) {
+    reader_.read(steps.bindings, part, parts);
+    if (parts > 1 || position + 1 == steps.end) return;
+    reader_.seek(steps.epoch, sought = position + 1);
+    reader_.prefetch();
+  };
   do {
-    reader_.seek(steps.epoch, position);
+    if (sought != position) reader_.seek(steps.epoch, position);
     executable.run_after(read_batch, steps.bindings);
     for (const runtime::KeptOutput& output : steps.kept)
       std::memcpy(output.destination + position * output.stride, steps.bindings[output.binding],

@@ -39,7 +39,8 @@ struct Product {
   std::optional<compiler::LeftOperand> gathered;  // in place of the strides of `a`, which are then 0
   std::int64_t depth_parts = 1;
   Cut row_cut, column_cut;
-  Address result;  // unless there is an epilogue
+  bool joins_tasks = false;  // consecutive ones make one block
+  Address result;            // unless there is an epilogue
   std::shared_ptr<const LaneProgram> epilogue;
   const GemmKernels* kernels = nullptr;
 
@@ -65,7 +66,12 @@ void cut_into_blocks(Product& p, int threads) {
   const bool cuts_columns = p.columns > p.rows && p.columns >= parts * kColumnUnit;
   const bool holds_rows = ceil_div(p.depth, p.depth_parts) > kGemmDepth;
   p.column_cut = Cut(p.columns, cuts_columns ? parts : 1, kColumnUnit, kGemmColumns);
-  p.row_cut = Cut(p.rows, cuts_columns ? 1 : parts, 1, holds_rows ? kGemmRows : p.rows);
+  constexpr std::int64_t kRowsInATask = 48;
+  p.joins_tasks = !holds_rows && p.column_cut.count == 1;
+  p.row_cut = Cut(p.rows, cuts_columns ? 1 : parts, 1,
+                  p.joins_tasks ? kRowsInATask
+                  : holds_rows  ? kGemmRows
+                                : 2 * kGemmRows);
 }
 
 /// Integer and complex products.
@@ -95,7 +101,8 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
   constexpr std::int64_t kRowsAhead = 6;
   if (p.epilogue)
     epilogue.emplace(*p.epilogue, bindings, std::max<std::int64_t>(kRowsAhead * p.columns, 1536));
-  for (std::int64_t task = first; task < last; ++task) {
+  for (std::int64_t task = first, tasks = 1; task < last; task += tasks) {
+    if (p.joins_tasks) tasks = std::min(last - task, p.row_cut.count - task % p.row_cut.count);
     const std::int64_t column = task % p.column_cut.count * p.column_cut.length;
     const std::int64_t row = task / p.column_cut.count % p.row_cut.count * p.row_cut.length;
     const std::int64_t layer =
@@ -105,7 +112,7 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
     const std::int64_t k = p.depth * part / p.depth_parts;
     const std::int64_t corner = (layer * p.rows + row) * p.columns + column;
     GemmBlock<T> block{
-        .rows = std::min(p.row_cut.length, p.rows - row),
+        .rows = std::min(tasks * p.row_cut.length, p.rows - row),
         .columns = std::min(p.column_cut.length, p.columns - column),
         .depth = p.depth * (part + 1) / p.depth_parts - k,
         .a = p.a.matrix<T>(bindings, batch).from(row, k),

@@ -53,7 +53,8 @@ class Dealer {
 
     const int first = follows ? *follows : idlest_place(loads_[stage], width);
     for (int i = 0; i < width; ++i) {
-      stages_[stage][first + i].push_back({&job, job.tasks * i / width, job.tasks * (i + 1) / width, width});
+      stages_[stage][first + i].push_back(
+          {&job, job.tasks * i / width, job.tasks * (i + 1) / width, width, i});
       loads_[stage][first + i] += job.nanoseconds / width;
     }
     placed_.push_back({&job, stage, width > 1 ? kSeveralThreads : first, loads_[stage][first]});

@@ -13,6 +13,8 @@ using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 constexpr D d;
 constexpr std::int64_t kLanes = kLanesOf<D>;
+/// Taps interleave, which hides from the processor that an image is read in order.
+constexpr std::int64_t kAhead = 2048;
 
 /// `kVectors` vectors of channels from `first` on, of which the last has `tail` lanes.
 template <int kVectors>
@@ -46,8 +48,10 @@ void max(const FoldRow<float>& row) {
     const std::int64_t count = row.channels - first;
     V best = load_first(d, row.x + row.x_taps[0] + first, count);
     V where = hn::Zero(d);
+    __builtin_prefetch(row.x + row.x_taps[0] + first + kAhead);
     for (std::int32_t tap = 1; tap < row.taps; ++tap) {
       const V next = load_first(d, row.x + row.x_taps[tap] + first, count);
+      __builtin_prefetch(row.x + row.x_taps[tap] + first + kAhead);
       const auto stays = hn::Or(hn::Le(next, best), hn::IsNaN(best));
       best = hn::IfThenElse(stays, best, next);
       where = hn::IfThenElse(stays, where, hn::BitCast(d, hn::Set(di, tap)));

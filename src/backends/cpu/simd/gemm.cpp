@@ -113,6 +113,7 @@ std::int64_t transpose_four_columns([[maybe_unused]] Matrix<const T> from,
     const hn::Full128<T> d;
     const hn::Repartition<std::uint64_t, decltype(d)> pairs;
     for (; k + 4 <= depth; k += 4) {
+      if (from.column_stride > kGemmColumns) __builtin_prefetch(from.at(k - k % 16, 8 + k % 16 / 4));
       const auto c0 = hn::LoadU(d, from.at(k, 0));
       const auto c1 = hn::LoadU(d, from.at(k, 1));
       const auto c2 = hn::LoadU(d, from.at(k, 2));
@@ -153,6 +154,29 @@ void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to)
                          : 0;
     for (; k < depth; ++k) {
       for (std::int64_t i = j; i < j + group; ++i) to[k * width + i] = *from.at(k, i);
+    }
+  }
+}
+
+/// Packs panel after panel of a block. Its lines may lie pages apart, where the processor does not look
+/// ahead.
+template <class T>
+void pack_panels(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to) {
+  constexpr std::int64_t kLines = 8;
+  constexpr auto kInCacheLine = static_cast<std::int64_t>(64 / sizeof(T));
+  const auto prefetch = [](const T* first, std::int64_t stride, std::int64_t lines, std::int64_t length) {
+    for (std::int64_t line = 0; line < lines; ++line) {
+      for (std::int64_t i = 0; i < length; i += kInCacheLine) __builtin_prefetch(first + line * stride + i);
+    }
+  };
+  const std::int64_t rows = from.column_stride == 1 && from.row_stride > kGemmColumns ? kLines : depth;
+  for (std::int64_t k = 0; k < depth; k += rows) {
+    for (std::int64_t j = 0; j < columns; j += kPanelColumns<T>) {
+      const std::int64_t width = std::min(kPanelColumns<T>, columns - j);
+      if (k + rows < depth)
+        prefetch(from.at(k + rows, j), from.row_stride, std::min(rows, depth - k - rows), width);
+      pack(from.from(k, j), std::min(rows, depth - k), width,
+           to + j * depth + k * round_up(width, kLanes<T>));
     }
   }
 }
@@ -205,10 +229,7 @@ class BlockProduct {
       std::generate_n(depth_offsets_.begin(), depth, [&] { return along_depth.next(); });
       along_rows_.emplace(block_.gathering.axes->rows, block_.gathering.first_row);
     }
-    for (std::int64_t j = 0; packs_b_ && j < block_.columns; j += kPanelColumns<T>) {
-      pack(block_.b.from(first_k, j), depth, std::min(kPanelColumns<T>, block_.columns - j),
-           packed_b_ + j * depth);
-    }
+    if (packs_b_) pack_panels(block_.b.from(first_k, 0), depth, block_.columns, packed_b_);
     const bool finishes = is_last && block_.epilogue;
     const bool reuses_rows = finishes && first_k == 0;
     std::int64_t unfinished = 0;

@@ -40,8 +40,12 @@ HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, st
   for (const float* end = out + count; out < end; column = 0) {
     const std::int64_t run = std::min<std::int64_t>(op.columns - column, end - out);
     const auto* from = reinterpret_cast<const float*>(base) + rows.next();
-    for (std::int64_t i = 0; i < run; i += kLanesOf<Full>) {
-      hn::StoreU(op.a_is_uniform ? hn::Set(d, *from) : load_first(d, from + column + i, run - i), d, out + i);
+    if (op.a_is_uniform) {
+      const auto value = hn::Set(d, *from);
+      for (std::int64_t i = 0; i < run; i += kLanesOf<Full>) hn::StoreU(value, d, out + i);
+    } else {
+      for (std::int64_t i = 0; i < run; i += kLanesOf<Full>)
+        hn::StoreU(load_first(d, from + column + i, run - i), d, out + i);
     }
     out += run;
   }

@@ -37,6 +37,41 @@ void map(void* out, const void* a, const void* /*b*/, const void* /*c*/, std::in
   }
 }
 
+/// The exponents that losses, activations and optimizers use take a few operations. Libm takes the other
+/// lanes.
+void power(void* out, const void* bases, const void* exponents, const void* /*c*/, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; i += kLanesOf<D>) {
+    const V x = load_first(d, static_cast<const float*>(bases) + i, count - i);
+    const V y = load_first(d, static_cast<const float*>(exponents) + i, count - i);
+    V result = x;
+    auto is_done = hn::Eq(y, all(1));
+    const auto when = [&](auto applies, const auto& value) HWY_ATTR {
+      if (hn::AllFalse(d, applies)) return;
+      result = hn::IfThenElse(applies, value(), result);
+      is_done = hn::Or(is_done, applies);
+    };
+    when(hn::Eq(y, all(2)), [&]() HWY_ATTR { return hn::Mul(x, x); });
+    when(hn::Eq(y, all(3)), [&]() HWY_ATTR { return hn::Mul(hn::Mul(x, x), x); });
+    when(hn::Eq(y, all(-1)), [&]() HWY_ATTR { return hn::Div(all(1), x); });
+    const auto has_root = hn::Ge(x, hn::Zero(d));
+    when(hn::And(has_root, hn::Eq(y, all(0.5F))), [&]() HWY_ATTR { return hn::Sqrt(hn::Abs(x)); });
+    when(hn::And(has_root, hn::Eq(y, all(-0.5F))),
+         [&]() HWY_ATTR { return hn::Div(all(1), hn::Sqrt(hn::Abs(x))); });
+    if (!hn::AllTrue(d, is_done)) {
+      float lanes[4][kLanesOf<D>];
+      hn::StoreU(x, d, lanes[0]);
+      hn::StoreU(y, d, lanes[1]);
+      hn::StoreU(result, d, lanes[2]);
+      hn::StoreU(hn::IfThenElseZero(is_done, all(1)), d, lanes[3]);
+      for (std::int64_t j = 0; j < std::min(kLanesOf<D>, count - i); ++j) {
+        if (lanes[3][j] == 0) lanes[2][j] = std::pow(lanes[0][j], lanes[1][j]);
+      }
+      result = hn::LoadU(d, lanes[2]);
+    }
+    store_first(result, d, static_cast<float*>(out) + i, count - i);
+  }
+}
+
 using Words = hn::ScalableTag<std::uint32_t>;
 using W = hn::Vec<Words>;
 
@@ -80,6 +115,7 @@ TileFunction find(ir::Op op) {
     case ir::Op::Sin: return map<sin>;
     case ir::Op::Cos: return map<cos>;
     case ir::Op::Floor: return map<floor>;
+    case ir::Op::Power: return power;
     case ir::Op::Threefry: return threefry;
     default: return nullptr;
   }
