@@ -1,4 +1,4 @@
-"""What `stoker bench` leaves out: large products, a user's optimizer, ten times the data, and two processes."""
+"""What `stoker bench` leaves out: large products, a user's optimizer, more data, and two processes."""
 
 import dataclasses
 import os

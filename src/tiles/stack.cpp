@@ -57,43 +57,49 @@ std::byte* Stack::address_of(const Triple& place) const {
          place[1] * strides_[1] + place[2] * strides_[2];
 }
 
-void Stack::for_each_row(const Triple& extents, int threads, const auto& visit) const {
-  const std::int64_t rows = extents[0] * extents[1];
-  const bool pairs_first = interleaves_pairs();
-  runtime::run_team(
-      static_cast<int>(std::clamp<std::int64_t>(rows * extents[2] / kElementsForAThread, 1, threads)),
-      [&](const runtime::Teammate& me) {
-        const runtime::Span span(kMoving);
-        for (std::int64_t i = rows * me.index() / me.team_size();
-             i < rows * (me.index() + 1) / me.team_size(); ++i)
-          pairs_first ? visit(i % extents[0], i / extents[0]) : visit(i / extents[1], i % extents[1]);
-      });
+void Stack::for_each_run(const Triple& extents, int threads, const auto& visit) const {
+  const std::int64_t together = interleaves_pairs() ? extents[0] : 1;
+  const std::int64_t rows = extents[0] / together * extents[1];
+  runtime::run_team(static_cast<int>(std::clamp<std::int64_t>(
+                        together * rows * extents[2] / kElementsForAThread, 1, threads)),
+                    [&](const runtime::Teammate& me) {
+                      const runtime::Span span(kMoving);
+                      for (std::int64_t i = rows * me.index() / me.team_size();
+                           i < rows * (me.index() + 1) / me.team_size(); ++i) {
+                        for (std::int64_t column = 0; column < extents[2]; column += kRun) {
+                          for (std::int64_t pair = 0; pair < together; ++pair)
+                            visit(Triple{i / extents[1] + pair, i % extents[1], column},
+                                  std::min(kRun, extents[2] - column));
+                        }
+                      }
+                    });
 }
 
 /// Otherwise the first pair waits for memory, and the others find the row in the cache with nothing on its
 /// way.
-void Stack::prefetch_next_row(const std::byte* row, std::int64_t pair, const Triple& extents,
-                              std::int64_t first, std::int64_t count) const {
+void Stack::prefetch_next_row(const std::byte* run, std::int64_t pair, std::int64_t pairs,
+                              std::int64_t count) const {
   constexpr std::int64_t kCacheLine = 64;
-  if (!interleaves_pairs() || strides_[2] <= 0 || strides_[2] > extents[0] * kCacheLine) return;
-  const std::int64_t share = strides_[2] / extents[0];
-  const std::byte* start = row - pair * strides_[0] + strides_[1] + (pair * extents[2] + first) * share;
-  for (std::int64_t at = 0; at < count * share; at += kCacheLine) __builtin_prefetch(start + at);
+  if (!interleaves_pairs() || strides_[2] <= 0 || strides_[2] > pairs * kCacheLine) return;
+  const std::int64_t share = count * strides_[2] / pairs;
+  const std::byte* start = run - pair * strides_[0] + strides_[1] + pair * share;
+  for (std::int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(start + at);
 }
 
 void Stack::read(const Triple& corner, const Triple& extents, std::byte* to, int threads) const {
   const Triple kept = inside(corner, extents);
   const auto bytes = static_cast<std::int64_t>(size_of(dtype_));
-  for_each_row(extents, threads, [&](std::int64_t pair, std::int64_t row) {
-    std::byte* const dense = to + (pair * extents[1] + row) * extents[2] * bytes;
-    const std::int64_t count = pair < kept[0] && row < kept[1] ? kept[2] : 0;
-    const std::byte* from = count > 0 ? address_of({corner[0] + pair, corner[1] + row, corner[2]}) : nullptr;
-    for (std::int64_t done = 0; done < count; done += kRun) {
-      const std::int64_t run = std::min(kRun, count - done);
-      prefetch_next_row(from, pair, kept, done, run);
-      row_reader_.read(from, done, run, dense + done * bytes);
+  for_each_run(extents, threads, [&](const Triple& place, std::int64_t length) {
+    const auto [pair, row, column] = place;
+    std::byte* const dense = to + ((pair * extents[1] + row) * extents[2] + column) * bytes;
+    const std::int64_t count =
+        pair < kept[0] && row < kept[1] ? std::clamp<std::int64_t>(kept[2] - column, 0, length) : 0;
+    if (count > 0) {
+      const std::byte* from = address_of({corner[0] + pair, corner[1] + row, corner[2] + column});
+      prefetch_next_row(from, pair, kept[0], count);
+      row_reader_.read(from, 0, count, dense);
     }
-    std::fill(dense + count * bytes, dense + extents[2] * bytes, std::byte{0});
+    std::fill(dense + count * bytes, dense + length * bytes, std::byte{0});
   });
 }
 
@@ -101,15 +107,13 @@ void Stack::write(const Triple& corner, const Triple& extents, const std::byte* 
   const Triple kept = inside(corner, extents);
   const auto bytes = static_cast<std::int64_t>(size_of(dtype_));
   const Converter convert = converter(dtype_, view_.spec.dtype);
-  for_each_row(kept, threads, [&](std::int64_t pair, std::int64_t row) {
+  for_each_run(kept, threads, [&](const Triple& place, std::int64_t count) {
+    const auto [pair, row, column] = place;
+    std::byte* const to = address_of({corner[0] + pair, corner[1] + row, corner[2] + column});
     std::array<std::byte, kRun * 16> converted;
-    for (std::int64_t done = 0; done < kept[2]; done += kRun) {
-      const std::int64_t count = std::min(kRun, kept[2] - done);
-      prefetch_next_row(address_of({corner[0] + pair, corner[1] + row, corner[2]}), pair, kept, done, count);
-      convert(converted.data(), from + ((pair * extents[1] + row) * extents[2] + done) * bytes, bytes, count);
-      spread(address_of({corner[0] + pair, corner[1] + row, corner[2] + done}), strides_[2], converted.data(),
-             count, static_cast<std::int64_t>(size_of(view_.spec.dtype)));
-    }
+    prefetch_next_row(to, pair, kept[0], count);
+    convert(converted.data(), from + ((pair * extents[1] + row) * extents[2] + column) * bytes, bytes, count);
+    spread(to, strides_[2], converted.data(), count, static_cast<std::int64_t>(size_of(view_.spec.dtype)));
   });
 }
 

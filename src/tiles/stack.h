@@ -27,11 +27,10 @@ class Stack {
  private:
   Triple inside(const Triple& corner, const Triple& extents) const;
   std::byte* address_of(const Triple& place) const;
-  /// Asks for the share of the next row that goes with these columns of this pair.
-  void prefetch_next_row(const std::byte* row, std::int64_t pair, const Triple& extents, std::int64_t first,
+  void prefetch_next_row(const std::byte* run, std::int64_t pair, std::int64_t pairs,
                          std::int64_t count) const;
-  /// Calls `visit(pair, row)` within the tile, in the order of the stack's memory.
-  void for_each_row(const Triple& extents, int threads, const auto& visit) const;
+  /// Calls `visit(place, length)` for short runs along the tile's rows, in the order of the stack's memory.
+  void for_each_run(const Triple& extents, int threads, const auto& visit) const;
 
   HostView view_;
   Strides strides_;

@@ -29,7 +29,9 @@ def test_bench_prints_a_table_and_draws_a_chart(capsys, monkeypatch, tmp_path):
 
     def measure(name, backend, options, seconds=None):
         slowdown = {None: 1, 25: 4, 125: 3}[options.get("steps_per_execution")]
-        return dataclasses.replace(real, step_seconds=slowdown * 1e-5, has_learned=name == "tabular")
+        return dataclasses.replace(
+            real, step_seconds=slowdown * 1e-5, has_learned=name == "tabular", share_of_peak=None
+        )
 
     monkeypatch.setattr(bench, "measure", measure)
     assert main(["bench", "tabular", "mlp", "--peers", "jax", "--chart", str(tmp_path / "a.svg")]) == 1

@@ -20,7 +20,9 @@ void take_from(const Share& share, int part, Tally* tallies, const auto& run) {
   const std::int64_t first = share.job->tasks * part / share.width;
   const std::int64_t count = share.job->tasks * (part + 1) / share.width - first;
   std::atomic<std::int64_t>& taken = tallies[share.first_tally + part].taken;
-  for (std::int64_t done = taken.load(std::memory_order_relaxed); done < count;) {
+  // The first stretch is the owner's, which keeps some of its rows in its cache.
+  for (std::int64_t done = taken.load(std::memory_order_relaxed);
+       done < count && (done > 0 || part == share.part);) {
     const std::int64_t end =
         std::min(count, done + std::max({(count - done) / 2, count / 10, std::int64_t{1}}));
     if (!taken.compare_exchange_weak(done, end, std::memory_order_relaxed)) continue;

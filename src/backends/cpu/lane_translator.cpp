@@ -19,6 +19,8 @@ using Kind = LanePointer::Kind;
 
 constexpr int kNowhere = -1;
 constexpr std::int64_t kLongestCycle = 4096;
+/// Streams of so many positions have left the first cache since they were last used.
+constexpr std::int64_t kBeyondTheCache = 1 << 15;
 
 std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
 bool fits_lane(DType dtype) { return size_of(compute_dtype(dtype)) == 4; }
@@ -406,7 +408,6 @@ class Translator {
 };
 
 std::vector<LaneRole> roles_of(const LaneProgram& program, std::int64_t size) {
-  constexpr std::int64_t kBeyondTheCache = 1 << 15;
   std::vector<LaneRole> roles;
   for (const LanePointer& pointer : program.pointers) {
     const bool is_far = pointer.kind == Kind::Stream && size >= kBeyondTheCache;
@@ -422,8 +423,8 @@ std::vector<LaneRole> roles_of(const LaneProgram& program, std::int64_t size) {
 std::shared_ptr<const LaneProgram> translate(const ElementProgram& program, const JobContext& context) {
   auto translated = std::make_shared<LaneProgram>();
   Translator(program, context, *translated).run();
-  // Assembling takes some microseconds, which a single op would not earn back.
-  if (program.size >= kMostTilePositions && translated->code.size() > 3)
+  // Assembling takes some microseconds, which a single op earns back only by its prefetching.
+  if (program.size >= (translated->code.size() > 3 ? kMostTilePositions : kBeyondTheCache))
     translated->assembled =
         assemble(translated->code, roles_of(*translated, program.size), context.simd().name);
   return translated;

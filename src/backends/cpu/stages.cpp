@@ -98,7 +98,9 @@ double nanoseconds_of(const std::vector<Stage>& stages) {
     double longest = 0;
     for (const std::vector<Share>& shares : stage) {
       double own = 0;
-      for (const Share& share : shares) own += share.job->nanoseconds / share.width;
+      for (const Share& share : shares)
+        own += share.job->nanoseconds * static_cast<double>(share.last_task - share.first_task) /
+               static_cast<double>(share.job->tasks);
       longest = std::max(longest, own);
     }
     total += longest + (stage.size() > 1 ? kMeeting : 0);
@@ -126,17 +128,18 @@ std::vector<Stage> deal_jobs(std::span<const Job> jobs, const Machine& machine) 
     widest = std::max(widest, width_of(job, machine.threads)), work += job.nanoseconds;
   std::vector<Stage> best = deal_among(jobs, machine, widest, false);
   // More threads than any one kernel takes are worth it only for branches that really run side by side.
-  constexpr double kWorthwhile = 0.8;
   constexpr double kShortPlan = 32 * kMeeting;
+  const double worthwhile = work < 32 * kShortPlan ? 0.75 : 0.9;
   const auto most = static_cast<int>(
       std::min<std::int64_t>(work < kShortPlan ? 1 : threads_worth(work, machine.all_threads),
                              std::int64_t{widest} * machine.kernels_at_once));
-  for (int team_size = widest; team_size < most;) {
-    team_size = std::min(2 * team_size, most);
-    if (auto wider = deal_among(jobs, machine, team_size, true);
-        nanoseconds_of(wider) < kWorthwhile * nanoseconds_of(best))
-      best = std::move(wider);
-  }
+  const auto consider = [&](int team_size) {
+    if (auto other = deal_among(jobs, machine, team_size, true);
+        nanoseconds_of(other) < worthwhile * nanoseconds_of(best))
+      best = std::move(other);
+  };
+  if (widest > 2) consider(widest);
+  for (int team_size = widest; team_size < most;) consider(team_size = std::min(2 * team_size, most));
   return best;
 }
 
