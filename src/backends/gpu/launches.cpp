@@ -7,7 +7,7 @@ namespace stoker::gpu {
 namespace {
 
 /// Bounds a kernel's compile time.
-constexpr int kMostTasks = 32;
+constexpr std::size_t kMostTasks = 32;
 /// OpenCL promises 1024 bytes of arguments.
 constexpr std::size_t kMostBindings = 128;
 /// Up to this many dependent steps, one block finishes a task in about the time of a launch.
@@ -47,7 +47,7 @@ class OpenLaunch {
     for (const auto* storages : {&task.reads, &task.writes}) {
       for (const Storage& storage : *storages) bindings.insert(storage.binding);
     }
-    if (tasks_ > 0 && (tasks_ == kMostTasks || bindings.size() > kMostBindings)) return false;
+    if (!tasks_.empty() && (tasks_.size() == kMostTasks || bindings.size() > kMostBindings)) return false;
 
     std::vector<Lane> independent;
     Lane chain;
@@ -65,12 +65,17 @@ class OpenLaunch {
     lanes_.push_back(std::move(chain));
     bindings_ = std::move(bindings);
     shared_bytes_ = std::max(shared_bytes_, task.shared_bytes);
-    ++tasks_;
+    tasks_.push_back(&task);
     return true;
+  }
+
+  bool must_precede(const Task& task) const {
+    return std::ranges::any_of(tasks_, [&](const Task* earlier) { return must_follow(task, *earlier); });
   }
 
   Launch close() const {
     Launch launch{.bindings = {bindings_.begin(), bindings_.end()}};
+    launch.tasks = tasks_;
     std::string& code = launch.parameters_and_body;
     for (const int binding : bindings_) code += text(code.empty() ? "(" : ", ", "GLOBAL u8* b", binding);
     code += ") {\nconst int t = THREAD % 256;\n";
@@ -90,19 +95,24 @@ class OpenLaunch {
   std::vector<Lane> lanes_;
   std::set<int> bindings_;
   std::int64_t shared_bytes_ = 0;
-  int tasks_ = 0;
+  std::vector<const Task*> tasks_;
 };
 
 }  // namespace
 
 std::vector<Launch> pack_launches(std::span<const Task> tasks) {
-  std::vector<Launch> launches;
-  for (auto next = tasks.begin(); next != tasks.end();) {
-    OpenLaunch open;
-    const auto first = next;
-    while (next != tasks.end() && open.try_add(*next)) ++next;
-    launches.emplace_back(open.close()).tasks = {first, next};
+  constexpr std::size_t kLaunchesLookedBack = 32;
+  std::vector<OpenLaunch> open;
+  for (const Task& task : tasks) {
+    // Each goes to the earliest launch that its memory allows.
+    std::size_t place = open.size();
+    while (place > 0 && open.size() - place < kLaunchesLookedBack && !open[--place].must_precede(task)) {
+    }
+    while (place < open.size() && !open[place].try_add(task)) ++place;
+    if (place == open.size()) open.emplace_back().try_add(task);
   }
+  std::vector<Launch> launches;
+  for (const OpenLaunch& launch : open) launches.push_back(launch.close());
   return launches;
 }
 

@@ -1,7 +1,8 @@
 // Packs tasks into few launches, since a launch costs more than a small model's kernel does.
 //
-// Independent tasks stand side by side in one grid: that is how one launch updates every variable.
-// Small tasks that depend on each other run one after another in a single block, with barriers between.
+// Independent tasks stand side by side in one grid, however far apart the plan has them: that is how one
+// launch updates every variable. Small tasks that depend on each other run one after another in a single
+// block, with barriers between.
 #pragma once
 
 #include <span>
@@ -14,7 +15,7 @@ struct Launch {
   std::string parameters_and_body;
   std::vector<int> bindings;
   std::int64_t blocks = 0;
-  std::span<const Task> tasks;
+  std::vector<const Task*> tasks;
 };
 
 /// The tasks are all code.

@@ -13,13 +13,13 @@ using runtime::Activity;
 const runtime::Site kGenerating{Activity::Compile, "compiling kernels"};
 const runtime::Site kQueueing{Activity::Compute, "queueing kernels"};
 
-std::shared_ptr<const runtime::Site> site_of(std::span<const Task> tasks) {
+std::shared_ptr<const runtime::Site> site_of(const std::vector<const Task*>& tasks) {
   auto site = std::make_shared<runtime::Site>();
   site->activity = Activity::Compute;
-  for (const Task& task : tasks) {
-    if (!task.site) continue;
-    if (site->work.empty()) site->name = task.site->name;
-    site->work.push_back(task.site->work[0]);
+  for (const Task* task : tasks) {
+    if (!task->site) continue;
+    if (site->work.empty()) site->name = task->site->name;
+    site->work.push_back(task->site->work[0]);
   }
   if (site->work.empty()) site->activity = Activity::Input, site->name = "the loop's batch and counter";
   if (site->work.size() > 1) site->name += text(" and ", site->work.size() - 1, " more");

@@ -60,7 +60,7 @@ class TaskContext {
 
   void declare(Task& task, const std::vector<View>& reads, const std::vector<View>& writes) const;
 
-  /// Workspace beyond the arena. Every kernel gets the same, so it lasts only for that kernel.
+  /// Workspace beyond the arena. Later kernels get it again, so it lasts only for this one.
   Storage borrow_workspace(std::int64_t bytes);
   std::int64_t workspace_bytes() const {
     return checks_.status.offset + checks_.status.bytes + borrowed_bytes_;
@@ -76,6 +76,7 @@ class TaskContext {
   const compiler::Plan& plan_;
   Backend& backend_;
   std::int64_t borrowed_bytes_ = 0;
+  std::int64_t next_loan_ = 0;
   Checks checks_;
 };
 
