@@ -77,6 +77,20 @@ def report_watching(workload: Workload) -> None:
     print(f"mlp: every step's loss and accuracy in TensorBoard adds {extra / plain:.1%}")
 
 
+def report_guards(workload: Workload) -> None:
+    def checkpointed() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            workload.fit(epochs=3, callbacks=[sk.callbacks.Checkpoint(folder)])
+
+    guard = [sk.callbacks.NaNGuard()]
+    plain, extra = paired(lambda: workload.fit(epochs=3), lambda: workload.fit(epochs=3, callbacks=guard), 25)
+    print(f"mlp: NaNGuard adds {extra / plain:.1%}")
+    print(
+        "mlp: a checkpoint takes "
+        f"{paired(lambda: workload.fit(epochs=3), checkpointed, 9)[1] / 3 * 1e3:.0f} ms"
+    )
+
+
 def report_interrupts(workload: Workload) -> None:
     delays = []
     for attempt in range(20):
@@ -115,6 +129,7 @@ def main() -> None:
         report_progress_bar(name, workload)
         report_batch_hooks(name, workload)
     report_watching(first)
+    report_guards(first)
     report_interrupts(first)
     report_import_hook()
 

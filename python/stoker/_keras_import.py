@@ -87,6 +87,14 @@ def _require_supported(folder: Path) -> None:
         )
 
 
+def _forget_the_adapter() -> None:
+    for name, module in list(sys.modules.items()):
+        is_adapter = name.startswith((_BACKEND, "stoker.callbacks", "stoker.data", "stoker.layers"))
+        # One that is still loading is what imports Keras now.
+        if is_adapter and not getattr(module.__spec__, "_initializing", False):
+            del sys.modules[name]
+
+
 def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
     """The spec of a Keras module that needs renaming, or None to leave it to the usual finders."""
     if name != "keras" and name not in _MODULES:
@@ -98,12 +106,7 @@ def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
         _require_supported(Path(spec.origin).parent)
         # keras.config.set_backend imports Keras afresh, and the adapter subclasses its classes.
         if "keras" not in sys.modules:
-            for stale in [
-                module
-                for module in sys.modules
-                if module.startswith((_BACKEND, "stoker.callbacks", "stoker.data", "stoker.layers"))
-            ]:
-                del sys.modules[stale]
+            _forget_the_adapter()
         return None
     spec.loader = _RenamingLoader(name, spec.origin)
     return spec

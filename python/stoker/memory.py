@@ -4,6 +4,8 @@ import gc
 
 from stoker import _core
 
+__all__ = ["release", "set_limit", "stats"]
+
 
 def stats(device: str | _core.Device | None = None) -> _core.MemoryStats:
     """`in_use`, `reserved`, `peak` and `limit`, in bytes."""

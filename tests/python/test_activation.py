@@ -80,3 +80,16 @@ def test_settings_come_from_the_environment():
     code = "import stoker; print(stoker.settings().threads)"
     assert run_python(code, STOKER_THREADS="7").stdout == "7\n"
     assert "STOKER_THREADS is 'many'" in run_python(code, check=False, STOKER_THREADS="many").stderr
+
+
+@pytest.mark.parametrize("name", ["data.Windows", "callbacks.Checkpoint", "layers.RandomRoll"])
+def test_stokers_modules_can_be_imported_before_keras(name):
+    module, member = name.split(".")
+    code = f"""
+        from stoker.{module} import {member}
+        import keras, stoker as sk
+        assert sk.{name} is {member}
+        assert issubclass({member}, (keras.utils.PyDataset, keras.callbacks.Callback, keras.layers.Layer))
+        print(keras.backend.backend())
+    """
+    assert run_python(code, KERAS_BACKEND="stoker").stdout == "stoker\n"

@@ -68,3 +68,13 @@ def test_a_bad_label_is_reported_on_a_shortcut_too():
     model.train_on_batch(X, Y)
     with pytest.raises(sk.OutOfRangeError, match="label"):
         model.train_on_batch(X, Y + 3)
+
+
+def test_a_quiet_predict_on_one_batch_makes_no_loop_and_gives_the_same(monkeypatch):
+    model, (x, _) = classifier(), labelled_rows(33)
+    expected = model.predict(x, verbose=0)
+    monkeypatch.setattr(sk._core, "StepLoop", None)
+    for rows in (1, 1, 32):
+        np.testing.assert_array_equal(model.predict(x[:rows], verbose=0), expected[:rows])
+    with pytest.raises(ValueError, match="no rows"):
+        model.predict(x[:0], verbose=0)

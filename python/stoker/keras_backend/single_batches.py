@@ -18,9 +18,12 @@ Presenter = Callable[[Any], Any]
 
 def is_one_batch(x: Any, batch_size: Any) -> bool:
     most = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
-    return type(most) is int and all(
-        type(part) is np.ndarray and part.ndim > 0 and 0 < len(part) <= most
-        for part in (x.values() if type(x) is dict else x if type(x) in (list, tuple) and x else (x,))
+    parts = list(x.values()) if type(x) is dict else x if type(x) in (list, tuple) else [x]
+    # A list may also be the rows of one input.
+    return (
+        type(most) is int
+        and 0 < len(parts) <= most
+        and all(type(part) is np.ndarray and part.ndim > 0 and 0 < len(part) <= most for part in parts)
     )
 
 

@@ -1,0 +1,86 @@
+"""Runs the code in the README and the manual. The cards that it names are the stand-in's."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import stand_in
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# What the pages take for granted.
+START = """
+import ctypes, os, sys
+import keras, numpy as np, pandas as pd
+import stoker as sk
+from stoker._cli import main
+os.chdir(sys.argv[1])
+
+def make_model(shape=(6,), *hidden):
+    model = keras.Sequential([keras.Input(shape), *hidden, keras.layers.Dense(4, "relu"), keras.layers.Dense(1)])
+    model.compile("adam", "mse")
+    return model
+
+x = np.random.default_rng(0).normal(size=(128, 6)).astype("float32")
+y, model = x[:, :1].copy(), make_model()
+"""
+BEFORE = {
+    "time-series.md": """
+frame = pd.DataFrame({"a": np.sin(np.arange(5000)), "b": 1.0, "day": 0})
+features, labels, model = ["a"], ["b"], make_model((900, 1))
+""",
+    "coming-from.md": 'source = "__global__ void scale(const float* x, float* y, long long n) {}"',
+}
+AFTER = {
+    "custom-training.md": """
+assert scale(x, np.float32([2])).tolist() == (2 * x).tolist()
+own = Model(model.inputs[0], model.outputs[0])
+own.compile("sgd", "mse")
+assert own.fit(x, y).history["loss"][0] > 0
+""",
+    "watching.md": 'assert os.path.getsize("run.html") and os.listdir("logs")',
+    "long-runs.md": 'assert os.path.exists("run/step-0000000040")',
+}
+SCALE = 'extern "C" void scale(float* x, float* by, float* y, long long n) { while (n--) y[n] = x[n] * *by; }'
+
+
+def blocks_of(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def code_of(page):
+    if page.name != "coming-from.md":
+        return blocks_of(page, "python")
+    lines = re.findall(r"^\| [^|]+ \| `([^`]+)` \|", page.read_text(), re.M)
+    assert len(lines) == 17
+    return [f"assert main({line.split()[1:]}) == 0" if line.startswith("stoker ") else line for line in lines]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+def test_the_python_runs(page, tmp_path):
+    subprocess.run(
+        ["c++", "-shared", "-xc++", "-", "-o", tmp_path / "scale.so"], input=SCALE.encode(), check=True
+    )
+    parts = [START, BEFORE.get(page.name, ""), *code_of(page), AFTER.get(page.name, ""), "print('ended')"]
+    assert stand_in.run_with("\n".join(parts), tmp_path, STOKER_DEVICE="cpu").stdout.endswith("ended\n")
+
+
+def test_the_cpp_compiles():
+    (block,) = blocks_of(ROOT / "docs/cpp.md", "cpp")
+    source = f"""#include <stoker/stoker.h>
+        namespace sk = stoker;
+        void train(sk::Variables weights, sk::Feed feed, sk::Array (*logits)(sk::Array)) {{ {block} }}"""
+    command = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc++", "-"]
+    assert subprocess.run(command, input=source, text=True, capture_output=True).stderr == ""
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", words).lower().replace(" ", "-") for words in headings]
