@@ -18,8 +18,8 @@ import stoker as sk
 from stoker._cli import main
 os.chdir(sys.argv[1])
 
-def make_model(shape=(6,), *hidden):
-    model = keras.Sequential([keras.Input(shape), *hidden, keras.layers.Dense(4, "relu"), keras.layers.Dense(1)])
+def make_model(shape=(6,)):
+    model = keras.Sequential([keras.Input(shape), keras.layers.Dense(4, "relu"), keras.layers.Dense(1)])
     model.compile("adam", "mse")
     return model
 

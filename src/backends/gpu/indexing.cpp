@@ -57,7 +57,7 @@ std::string find_row(const Kernel& kernel, const TaskContext& context) {
        {"per_outer", strides[0]},
        {"per_n", strides[1]},
        {"per_j", strides[2]},
-       {"last", kernel.inputs[0].spec.shape[1] - 1}});
+       {"last", (kernel.node->op == Op::Scatter ? kernel.node->spec : kernel.inputs[0].spec).shape[1] - 1}});
 }
 
 // It divides twice, since a product of two literals would overflow as an int, however wide `idx` is.
