@@ -8,6 +8,8 @@ import pkgutil
 import re
 from pathlib import Path
 
+import keras  # noqa: F401  (the backend gives Array a hook for PyTorch)
+
 import stoker as sk
 from stoker import _cli
 
