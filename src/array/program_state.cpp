@@ -20,7 +20,8 @@ compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& gra
   const runtime::Span span(kCompiling);
   return compiler::compile(graph, updated,
                            {.claims = [&](const ir::Node& node) { return backend.claims(node); },
-                            .narrow_elements = backend.narrow_elements()});
+                            .narrow_elements = backend.narrow_elements(),
+                            .skips_zeros = backend.skips_zeros()});
 }
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs) {

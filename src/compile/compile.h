@@ -13,6 +13,8 @@ struct Options {
   /// Work on fewer elements than this leaves threads over, so its branches are kept apart, to run side by
   /// side.
   std::int64_t narrow_elements = 0;
+  /// Whether the backend has the kernels of graph/sparse_convolution.h.
+  bool skips_zeros = false;
 };
 
 /// The last `updated.size()` outputs of `graph` overwrite the parameters at those indices.

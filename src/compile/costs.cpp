@@ -5,6 +5,7 @@
 #include "graph/attention.h"
 #include "graph/recurrence.h"
 #include "graph/shapes.h"
+#include "graph/sparse_convolution.h"
 
 namespace stoker::compiler {
 namespace {
@@ -27,6 +28,13 @@ double flops_of_node(const ir::Node& node, const std::vector<View>& inputs) {
     case Op::RecurrenceGradient: {
       const ir::RecurrenceLayout r(node);
       return 2 * static_cast<double>(r.steps * r.batch) * count(inputs[ir::RecurrenceLayout::kWeights]);
+    }
+    case Op::SparseInputGradient:
+    case Op::SparseKernelGradient: {
+      const std::int64_t weights =
+          node.op == Op::SparseInputGradient ? inputs[1].spec.size() : node.spec.size() / node.spec.shape[0];
+      const std::int64_t patch = weights / inputs[0].spec.shape.back();
+      return 2 * static_cast<double>(ir::SparseLayout::of(node).nonzeros) * static_cast<double>(patch);
     }
     case Op::Fold: return count(inputs[0]) * static_cast<double>(inputs.size());
     case Op::Softmax:

@@ -5,6 +5,7 @@
 
 #include "graph/composites.h"
 #include "graph/recurrence.h"
+#include "graph/sparse_convolution.h"
 
 namespace stoker::compiler {
 namespace {
@@ -119,7 +120,10 @@ Graph lower(const Graph& graph, const Options& options) {
   std::unordered_map<NodeId, Values> replaced;
   const auto is_claimed = [&](const Node& node) { return options.claims && options.claims(node); };
   const auto lowered = [&](const Node& node, const Values& inputs) -> Value {
-    if (ir::is_composite(node.op) && !is_claimed(node)) return ir::decompose(node, inputs);
+    if (ir::is_composite(node.op) && !is_claimed(node)) {
+      const Value sparse = options.skips_zeros ? ir::as_sparse_convolution(node, inputs) : Value{};
+      return sparse ? sparse : ir::decompose(node, inputs);
+    }
     if (node.op != Op::Result) return {};
     const Value whole = inputs[0];
     if (whole.node().op == Op::Custom) return whole.input(node.attributes[0]);

@@ -20,7 +20,7 @@ constexpr std::array kOtherNames = {
     "reshape", "transpose", "broadcast", "window", "slice",
     "parameter", "constant",
     "concatenate", "pad", "bitcast", "reduce", "arg_reduce", "fold", "arg_fold", "cumulate", "argsort", "matmul",
-    "gather", "scatter", "check_index",
+    "gather", "scatter", "check_index", "sparse_input_gradient", "sparse_kernel_gradient",
     "conv", "conv_input_gradient", "conv_kernel_gradient", "attention", "attention_gradient",
     "softmax", "log_softmax", "sparse_cross_entropy",
     "recurrence", "recurrence_gradient", "cond", "while", "scan", "custom", "opaque", "result",

@@ -45,6 +45,10 @@ enum class Op : std::uint8_t {
              // x may be one value
   CheckIndex,  // (x) {low, high}: x as int32; fails the run unless low <= x < high
 
+  // Only for a backend that asks for them: see graph/sparse_convolution.h.
+  SparseInputGradient,   // (g, kernel[filters, taps..., channels]) {SparseLayout}: for the padded image
+  SparseKernelGradient,  // (g, padded image) {SparseLayout}: [parts to sum, filters, taps..., channels]
+
   // Composites. graph/composites.h gives each in primitives.
   Conv,  // (x[batch, space..., channels], kernel[taps..., channels of a group, filters]) {ConvLayout}
   ConvInputGradient,   // (g, kernel) {ConvLayout}: the transposed convolution

@@ -47,14 +47,18 @@ Value overlap_add(Value windows, int axis, std::int64_t extent, std::int64_t str
                  shape);
 }
 
-Value windows_of(Value x, const Shape& positions, const Shape& taps, const Sweeps& sweeps, double fill) {
-  Shape padded = x.shape();
-  Shape before(x.rank(), 0);
+Padded padding_for(const Shape& x, const Shape& positions, const Shape& taps, const Sweeps& sweeps) {
+  Padded padded{x, Shape(x.size(), 0)};
   for (std::size_t i = 0; i < sweeps.size(); ++i) {
     // A tail that no window reaches stays, since cutting it would cost the gradient a copy.
-    before[i + 1] = sweeps[i].before;
-    padded[i + 1] = std::max(sweeps[i].span(positions[i], taps[i]), padded[i + 1] + sweeps[i].before);
+    padded.before[i + 1] = sweeps[i].before;
+    padded.shape[i + 1] = std::max(sweeps[i].span(positions[i], taps[i]), x[i + 1] + sweeps[i].before);
   }
+  return padded;
+}
+
+Value windows_of(Value x, const Shape& positions, const Shape& taps, const Sweeps& sweeps, double fill) {
+  const auto [padded, before] = padding_for(x.shape(), positions, taps, sweeps);
   x = pad(x, padded, before, fill);
   for (int i = static_cast<int>(sweeps.size()) - 1; i >= 0; --i)
     x = window(x, i + 1, positions[i], taps[i], sweeps[i].stride, sweeps[i].dilation);

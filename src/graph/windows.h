@@ -26,6 +26,12 @@ struct Sweep {
 
 using Sweeps = std::vector<Sweep>;
 
+/// What x[batch, space..., channels] is padded to, so that every window fits.
+struct Padded {
+  Shape shape, before;
+};
+Padded padding_for(const Shape& x, const Shape& positions, const Shape& taps, const Sweeps& sweeps);
+
 /// x[batch, space..., channels] as [batch, position, tap, position, tap, ..., channels].
 Value windows_of(Value x, const Shape& positions, const Shape& taps, const Sweeps& sweeps, double fill = 0);
 /// Its transpose, for an `x` of `shape`.

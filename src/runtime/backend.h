@@ -67,6 +67,7 @@ class Backend {
   virtual bool claims(const ir::Node& composite) const = 0;
   /// See compiler::Options.
   virtual std::int64_t narrow_elements() const { return 0; }
+  virtual bool skips_zeros() const { return false; }
   virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) = 0;
   /// `reader` must outlive the loop.
   virtual std::unique_ptr<Loop> make_loop(BatchReader& reader) = 0;

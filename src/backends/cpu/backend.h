@@ -31,6 +31,7 @@ class Backend final : public runtime::Backend {
   void synchronize() override {}
   bool claims(const ir::Node& composite) const override;
   std::int64_t narrow_elements() const override;
+  bool skips_zeros() const override { return true; }
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 

@@ -35,6 +35,8 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::RecurrenceGradient: return {recurrence_job(kernel, context)};
     case Op::Fold:
     case Op::ArgFold: return {fold_job(kernel, context)};
+    case Op::SparseInputGradient:
+    case Op::SparseKernelGradient: return {sparse_convolution_job(kernel, context)};
     case Op::Pad: return {pad_job(kernel, context)};
     case Op::Bitcast:
     case Op::Concatenate:

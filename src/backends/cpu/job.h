@@ -77,6 +77,7 @@ Job softmax_job(const compiler::Kernel& kernel, const JobContext& context);
 Job attention_job(const compiler::Kernel& kernel, const JobContext& context);
 Job recurrence_job(const compiler::Kernel& kernel, const JobContext& context);
 Job fold_job(const compiler::Kernel& kernel, const JobContext& context);
+Job sparse_convolution_job(const compiler::Kernel& kernel, const JobContext& context);
 Job pad_job(const compiler::Kernel& kernel, const JobContext& context);
 Job indexing_job(const compiler::Kernel& kernel, const JobContext& context);
 Job control_job(const compiler::Kernel& kernel, JobContext& context);

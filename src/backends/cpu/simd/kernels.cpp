@@ -11,8 +11,8 @@ std::span<const SimdKernels> available_simd_kernels() {
     const auto add = [&](std::string_view name, SimdTarget target) {
       if (gemm_kernels(target) == nullptr) return;
       list->push_back({name, gemm_kernels(target), lane_kernels(target), math_kernels(target),
-                       row_kernels(target), fold_kernels(target), word_kernels(target),
-                       recurrence_kernels(target)});
+                       row_kernels(target), fold_kernels(target), sparse_kernels(target),
+                       word_kernels(target), recurrence_kernels(target)});
     };
 #ifdef __x86_64__
     const bool has_avx2 =

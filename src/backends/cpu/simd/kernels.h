@@ -98,6 +98,25 @@ struct FoldKernels {
   void (*max)(const FoldRow<float>&);
 };
 
+/// The nonzero elements of a matrix. Those of row r are [starts[r], starts[r + 1]).
+struct SparseRows {
+  /// Listing them may write this many elements more.
+  static constexpr std::int64_t kOverrun = 16;
+
+  std::int32_t* starts;
+  std::int32_t* offsets;  // of the run of the dense operand that each multiplies
+  float* values;
+};
+
+struct SparseKernels {
+  /// An element's offset is its column times `step`. Each row's end must have a whole vector before it.
+  void (*list_nonzeros)(Matrix<const float> x, std::int64_t rows, std::int64_t columns, std::int32_t step,
+                        SparseRows list);
+  /// Adds row r of the product to the `length` elements at out + row_offsets[r]. They fill a vector or more.
+  void (*add_product)(SparseRows list, std::int64_t rows, const float* dense, float* out,
+                      const std::int32_t* row_offsets, std::int64_t length);
+};
+
 /// Rows [first, last) of the batch of a Recurrence or its gradient. What it lacks is null.
 struct RecurrenceRows {
   const ir::RecurrenceLayout* layout;
@@ -130,6 +149,7 @@ struct SimdKernels {
   const MathKernels* math;
   const RowKernels* rows;
   const FoldKernels* folds;
+  const SparseKernels* sparse;
   const WordKernels* words;
   const RecurrenceKernels* recurrence;
 };
@@ -145,6 +165,7 @@ const LaneKernels* lane_kernels(SimdTarget target);
 const MathKernels* math_kernels(SimdTarget target);
 const RowKernels* row_kernels(SimdTarget target);
 const FoldKernels* fold_kernels(SimdTarget target);
+const SparseKernels* sparse_kernels(SimdTarget target);
 const WordKernels* word_kernels(SimdTarget target);
 const RecurrenceKernels* recurrence_kernels(SimdTarget target);
 
