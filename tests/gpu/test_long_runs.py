@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import run_python
+import stand_in
 from property_support import check_seed
 from resume_support import X, Y, check_nan_guard, check_resumes, network
 
@@ -48,7 +48,7 @@ def test_the_interpreter_exits_cleanly_with_work_in_flight(device):
         tell = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: begun.set())
         fit = lambda: classifier().fit(*labelled_rows(3200), epochs=10**6, callbacks=[tell], verbose=0)
         threading.Thread(target=fit, daemon=True).start()
-        begun.wait()
+        assert begun.wait(300)
         queued = [sk.ones((64, 64)) @ sk.ones((64, 64)) for _ in range(20)]
     """
-    assert run_python(code, STOKER_DEVICE=device).stderr == ""
+    assert stand_in.run_with(code, STOKER_DEVICE=device).stderr == ""
