@@ -9,19 +9,21 @@ namespace {
 using Layer = std::function<Array(const Arrays&)>;
 
 /// The result, and then the gradient of each input.
+Arrays with_gradients(const Layer& layer, const Arrays& x) {
+  GradientTape tape;
+  tape.start();
+  for (const Array& input : x) tape.watch(input);
+  Arrays results{layer(x)};
+  const Array seed = astype(noise(results[0].shape(), 9), x[0].dtype());
+  for (const auto& gradient : tape.gradients({results[0]}, {seed}, x, {}))
+    results.push_back(gradient.value());
+  return results;
+}
+
 Arrays both_ways(const Layer& layer, const std::vector<Shape>& shapes, DType dtype) {
   Arrays inputs;
   for (const Shape& shape : shapes) inputs.push_back(astype(noise(shape, inputs.size()) * 0.3, dtype));
-  return compile([&](const Arrays& x) {
-    GradientTape tape;
-    tape.start();
-    for (const Array& input : x) tape.watch(input);
-    Arrays results{layer(x)};
-    for (const auto& gradient :
-         tape.gradients({results[0]}, {astype(noise(results[0].shape(), 9), dtype)}, x, {}))
-      results.push_back(gradient.value());
-    return results;
-  })(inputs);
+  return compile([&](const Arrays& x) { return with_gradients(layer, x); })(inputs);
 }
 
 void expect_like_float64(const Layer& layer, const std::vector<Shape>& shapes) {
@@ -59,6 +61,17 @@ TEST_P(Networks, ConvolutionAndPooling) {
     return average_pool(max_pool(depthwise, {2}, {}), {2}, {.padding = Padding::Same});
   };
   expect_like_float64(layer, {{2, 9, 11, 3}, {3, 2, 3, 17}, {2, 2, 1, 17}});
+}
+
+TEST_P(Networks, SparseGradientsBehindMaxPooling) {
+  const auto layer = [](const Arrays& x) {
+    return max_pool(conv(x[0], x[1], {.padding = Padding::Same}), {2}, {});
+  };
+  const std::vector<Shape> shapes{{4, 11, 12, 17}, {3, 2, 17, 19}};
+  const Program program([&](const Arrays& x) { return with_gradients(layer, x); },
+                        {{DType::Float32, shapes[0]}, {DType::Float32, shapes[1]}});
+  EXPECT_PRED2(contains, program.describe(), "sparse_kernel_gradient");
+  expect_like_float64(layer, shapes);
 }
 
 STOKER_ON_EVERY_TARGET(Networks);

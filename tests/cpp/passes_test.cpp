@@ -23,7 +23,7 @@ Arrays run(const ir::Graph& graph, const std::vector<int>& updated, const compil
         astype(noise(spec.shape, id) * (is_float(spec.dtype) ? 1 : 4), spec.dtype).to(backend.info().name));
   }
   for (std::size_t i = 0; i < graph.outputs.size() - updated.size(); ++i)
-    arrays.push_back(detail::allocate_array(backend, graph[graph.outputs[i]].spec));
+    arrays.push_back(detail::allocate_arrays(backend, {graph[graph.outputs[i]].spec})[0]);
   const auto executable = backend.load(compiler::compile(graph, updated, options));
   const auto workspace = backend.allocate(executable->workspace_bytes());
   std::vector<void*> bindings;
