@@ -3,6 +3,7 @@ project(stoker VERSION 0.1.0 LANGUAGES CXX)
 
 option(STOKER_BUILD_PYTHON "Build the Python extension" OFF)
 option(STOKER_BUILD_TESTS "Build the C++ tests" OFF)
+option(STOKER_UNITY "Compile a folder at a time: faster from cold, slower after an edit" ON)
 option(STOKER_WERROR "Treat warnings as errors" OFF)
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -26,6 +27,7 @@ if(STOKER_SANITIZE)
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 stoker_find_highway()
@@ -35,6 +37,9 @@ function(stoker_own_target target)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                                            $<$<BOOL:${STOKER_WERROR}>:-Werror>)
+  if(STOKER_UNITY)
+    stoker_compile_by_folder(${target})
+  endif()
 endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)

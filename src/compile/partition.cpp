@@ -144,7 +144,7 @@ class Partitioner {
       const auto before = reshaped(split, node.spec.shape, source_[node.inputs[0]].spec.shape);
       return before ? ir::reshape(part(node.inputs[0], before, depth + 1), spec.shape) : Value{};
     }
-    if (node.op == Op::Iota || !(ir::is_elementwise(node.op) || node.op == Op::Broadcast)) return {};
+    if (node.op == Op::Iota || (!ir::is_elementwise(node.op) && node.op != Op::Broadcast)) return {};
     Values inputs;
     for (const NodeId input : node.inputs)
       inputs.push_back(part(input, of_operand(split, node.spec.shape, source_[input].spec.shape), depth + 1));

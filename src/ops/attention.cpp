@@ -10,7 +10,7 @@
 namespace stoker {
 namespace {
 
-void require_matching(const Array& query, const Array& key, const Array& value) {
+void require_matching_heads(const Array& query, const Array& key, const Array& value) {
   const Shape& q = query.shape();
   const Shape& k = key.shape();
   const bool matches = q.size() == 4 && k.size() == 4 && value.ndim() == 4 && q[0] == k[0] && q[3] == k[3] &&
@@ -32,7 +32,7 @@ Array aligned_with_scores(std::string_view what, const Array& x, const Shape& sc
 }  // namespace
 
 Array attention(const Array& query, const Array& key, const Array& value, const AttentionOptions& options) {
-  require_matching(query, key, value);
+  require_matching_heads(query, key, value);
   const DeviceScope scope = detail::beside(query);
   const DType dtype = detail::inexact_dtype(promote_types(result_type(query, key), value.dtype()));
   detail::require_real("attention", dtype);

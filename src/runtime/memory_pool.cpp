@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <ranges>
 
 #include "graph/text.h"
 #include "stoker/error.h"
@@ -96,8 +97,8 @@ void* MemoryPool::take_unused(std::size_t bytes, const Stream& stream) {
   const auto kept = unused_.find(bytes);
   if (kept == unused_.end()) return nullptr;
   std::vector<Block>& blocks = kept->second;
-  const auto found = std::find_if(blocks.rbegin(), blocks.rend(),
-                                  [&](const Block& block) { return block.users.leave_it_to(stream); });
+  const auto found = std::ranges::find_if(
+      blocks | std::views::reverse, [&](const Block& block) { return block.users.leave_it_to(stream); });
   if (found == blocks.rend()) return nullptr;
   void* const address = found->address;
   blocks.erase(std::next(found).base());

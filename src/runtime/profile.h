@@ -25,7 +25,12 @@ struct Work {
 
 /// Something that time is spent on. A GPU's launch holds several kernels.
 struct Site {
-  Activity activity;
+  Site() = default;
+  Site(Activity activity, std::string name) : activity(activity), name(std::move(name)) {}
+  /// For constants, which are made before anything could catch.
+  Site(Activity activity, const char* name) noexcept : activity(activity), name(name) {}
+
+  Activity activity = Activity::Compute;
   std::string name;
   std::vector<Work> work;
   mutable std::atomic<std::uint64_t> known_as{0};  // the profile's number, and its number there

@@ -32,7 +32,7 @@ void ProfileRow::add_stretch(const Stretch& stretch, Activity activity) {
   if (has_room && keeps(stretch)) stretches.push_back(stretch);
   while (stretches.size() >= kMostStretches) thin();
 
-  for (; static_cast<std::size_t>(stretch.end >> bin_bits) >= kBins; ++bin_bits) {
+  for (; stretch.end >> bin_bits >= std::ssize(bins); ++bin_bits) {
     for (std::size_t i = 0; i < kBins; ++i) {
       for (int a = 0; a < kActivities; ++a)
         bins[i][a] = i < kBins / 2 ? bins[2 * i][a] + bins[2 * i + 1][a] : 0;

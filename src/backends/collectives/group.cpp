@@ -133,7 +133,7 @@ Group::Group(std::vector<runtime::Backend*> devices, Job* job)
 compiler::SumCalls Group::make_sum(int replica, const ArraySpec& bucket) {
   using Places = std::span<const Place>;
   const auto sum = std::make_shared<Sum>(*this, replica, bucket);
-  const auto call = [](auto run) {
+  const auto call = [](const auto& run) {
     return std::make_shared<const ir::OpaqueCall>(
         ir::OpaqueCall{.kind = ir::OpaqueCall::Kind::Collective, .run_in_place = run});
   };

@@ -14,7 +14,6 @@ namespace stoker::cpu {
 namespace {
 
 using Code = std::span<const LaneInstruction>;
-using Xbyak::Operand;
 using Xbyak::Xmm;
 
 constexpr int kNone = -1;
@@ -24,7 +23,7 @@ bool has_operand(const LaneInstruction& op) { return op.op < LaneOp::Negative; }
 bool is_uniform_twin(LaneOp op) { return static_cast<int>(op) % 2 == 1; }
 
 /// Whether `code` reads `pointer` before it writes it.
-bool is_read_in(Code code, int pointer) {
+bool is_read_in(Code code, std::uint16_t pointer) {
   for (const LaneInstruction& op : code) {
     const bool reads_more = op.op == LaneOp::Select || is_call(op);
     if (((has_operand(op) || reads_more) && op.a == pointer) ||
@@ -36,10 +35,10 @@ bool is_read_in(Code code, int pointer) {
 }
 
 /// A run of instructions with no call, as a LaneLoop. A value is a group of registers.
-class Loop : public Xbyak::CodeGenerator {
+class AssembledLoop : public Xbyak::CodeGenerator {
  public:
   /// `is_needed` tells for each instruction whether what it stores must reach memory.
-  Loop(Code code, const std::vector<bool>& is_needed, std::span<const LaneRole> roles, bool is_wide)
+  AssembledLoop(Code code, const std::vector<bool>& is_needed, std::span<const LaneRole> roles, bool is_wide)
       : CodeGenerator(512 + 256 * code.size(), Xbyak::DontSetProtectRWE),
         is_wide_(is_wide),
         group_size_(is_wide ? 4 : 2),
@@ -72,7 +71,9 @@ class Loop : public Xbyak::CodeGenerator {
   static constexpr int kEqual = 0, kUnordered = 3, kNotEqual = 4, kLess = 17, kLessEqual = 18,
                        kGreaterEqual = 29, kGreater = 30;
 
-  Xmm vector(int number) const { return is_wide_ ? Xmm(Operand::ZMM, number) : Xmm(Operand::YMM, number); }
+  Xmm vector(int number) const {
+    return is_wide_ ? Xmm(Xbyak::Operand::ZMM, number) : Xmm(Xbyak::Operand::YMM, number);
+  }
   /// Group 0 is the accumulator.
   Xmm member(std::ptrdiff_t group, int i) const {
     return vector(kSpecial + static_cast<int>(group) * group_size_ + i);
@@ -192,8 +193,9 @@ class Loop : public Xbyak::CodeGenerator {
 };
 
 /// Layers repeat, and so do their loops. Each takes at least a page.
-std::shared_ptr<const Loop> loop_for(Code code, Code later, std::span<const LaneRole> roles, bool is_wide) {
-  static auto* const loops = new LruCache<const Loop>(512);
+std::shared_ptr<const AssembledLoop> loop_for(Code code, Code later, std::span<const LaneRole> roles,
+                                              bool is_wide) {
+  static auto* const loops = new LruCache<const AssembledLoop>(512);
   std::vector<bool> is_needed;
   std::string key(1, static_cast<char>(is_wide));
   for (const LaneInstruction& op : code) {
@@ -203,8 +205,8 @@ std::shared_ptr<const Loop> loop_for(Code code, Code later, std::span<const Lane
              static_cast<int>(roles[op.a]), static_cast<int>(roles[op.b]), static_cast<int>(roles[op.out])})
       key += {static_cast<char>(part), static_cast<char>(part >> 8)};
   }
-  return loops->find_or_make(key,
-                             [&] { return std::make_shared<const Loop>(code, is_needed, roles, is_wide); });
+  return loops->find_or_make(
+      key, [&] { return std::make_shared<const AssembledLoop>(code, is_needed, roles, is_wide); });
 }
 
 }  // namespace

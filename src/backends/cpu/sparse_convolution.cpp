@@ -29,12 +29,12 @@ struct List {
   SparseRows rows() { return {starts.data(), offsets.data(), values.data()}; }
 };
 
-struct Block {
+struct SparseBlock {
   List by_place, by_filter;
   std::array<std::int32_t, kBlockPlaces> corners;  // where each place's patch starts in the image
 
-  static Block& of_this_thread() {
-    return *reinterpret_cast<Block*>(thread_scratch(Scratch::Scores, sizeof(Block)));
+  static SparseBlock& of_this_thread() {
+    return *reinterpret_cast<SparseBlock*>(thread_scratch(Scratch::Scores, sizeof(SparseBlock)));
   }
 
   /// A counting sort. The filters in `by_place` become rows, and the places' corners offsets.
@@ -79,7 +79,7 @@ class SparseConvolution {
   void input_gradient(Bindings bindings, std::int64_t image) const {
     auto* result = result_.in<float>(bindings);
     std::fill_n(result + image * image_size_, image_size_, 0.0F);
-    Block& block = Block::of_this_thread();
+    SparseBlock& block = SparseBlock::of_this_thread();
     const std::int64_t end = (image + 1) * places_in_image_;
     for (std::int64_t place = image * places_in_image_; place < end; place += kBlockPlaces) {
       const std::int64_t places = std::min(kBlockPlaces, end - place);
@@ -104,7 +104,7 @@ class SparseConvolution {
     std::fill_n(result, filters * patch_size_, 0.0F);
     std::array<std::int32_t, kBlockFilters> rows{};
     for (std::int64_t i = 0; i < filters; ++i) rows[i] = static_cast<std::int32_t>(i * patch_size_);
-    Block& block = Block::of_this_thread();
+    SparseBlock& block = SparseBlock::of_this_thread();
     const std::int64_t end = places_.size() * (part + 1) / parts;
     for (std::int64_t place = places_.size() * part / parts; place < end; place += kBlockPlaces) {
       const std::int64_t places = std::min(kBlockPlaces, end - place);
@@ -120,8 +120,8 @@ class SparseConvolution {
   }
 
  private:
-  void list(Bindings bindings, Block& block, std::int64_t place, std::int64_t places, std::int64_t filter,
-            std::int64_t step) const {
+  void list(Bindings bindings, SparseBlock& block, std::int64_t place, std::int64_t places,
+            std::int64_t filter, std::int64_t step) const {
     Walker walker(places_, place);
     std::generate_n(block.corners.begin(), places, [&] { return static_cast<std::int32_t>(walker.next()); });
     const Matrix<const float> g{inputs_[0].in<float>(bindings), filters_, 1};

@@ -33,7 +33,8 @@ class Dealer {
       width = team_size_ / static_cast<int>(ceil_div(team_size_, width));
     const bool moves_up = width < team_size_ && machine_.kernels_at_once > 1;
     const auto looked_at = std::span(placed_).last(std::min(std::ssize(placed_), kJobsLookedBack));
-    if (looked_at.size() < placed_.size()) earliest_ = std::max(earliest_, looked_at.data()[-1].stage + 1);
+    if (const std::size_t older = placed_.size() - looked_at.size(); older > 0)
+      earliest_ = std::max(earliest_, placed_[older - 1].stage + 1);
     int stage = std::max(earliest_, moves_up ? 0 : static_cast<int>(stages_.size()) - 1);
     std::optional<int> follows;  // the one thread that has its predecessors in that stage
     double ready_at = 0;

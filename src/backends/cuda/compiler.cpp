@@ -10,7 +10,7 @@
 namespace stoker::cuda {
 namespace {
 
-void check(Result result, std::string_view action) {
+void check_nvrtc(Result result, std::string_view action) {
   if (result != 0)
     throw Error(text("NVRTC could not ", action, ": error ", result,
                      ". `stoker doctor` shows which NVRTC is in use."));
@@ -18,9 +18,9 @@ void check(Result result, std::string_view action) {
 
 std::string fetch(Handle program, Result (*size_of)(Handle, std::size_t*), Result (*read)(Handle, char*)) {
   std::size_t size = 0;
-  check(size_of(program, &size), "size its output");
+  check_nvrtc(size_of(program, &size), "size its output");
   std::string bytes(size, '\0');
-  check(read(program, bytes.data()), "hand over its output");
+  check_nvrtc(read(program, bytes.data()), "hand over its output");
   return bytes;
 }
 
@@ -32,7 +32,7 @@ Compiler::Compiler(int major) : api_(major), major_(major) {
   if (!api_.library || api_.version(&major, &minor) != 0 || api_.architecture_count(&count) != 0) return;
   version_ = text(major, ".", minor);
   architectures_.resize(count);
-  check(api_.architectures(architectures_.data()), "list its architectures");
+  check_nvrtc(api_.architectures(architectures_.data()), "list its architectures");
 }
 
 bool Compiler::knows(int capability) const { return std::ranges::binary_search(architectures_, capability); }
@@ -46,7 +46,7 @@ std::vector<std::string> Compiler::options(int capability) const {
 
 std::string Compiler::compile(const std::string& source, int capability) const {
   Handle program = nullptr;
-  check(api_.create(&program, source.c_str(), "stoker.cu", 0, nullptr, nullptr), "take the source");
+  check_nvrtc(api_.create(&program, source.c_str(), "stoker.cu", 0, nullptr, nullptr), "take the source");
   const std::unique_ptr<Handle, Result (*)(Handle*)> owner(&program, api_.destroy);
   const std::vector<std::string> chosen = options(capability);
   std::vector<const char*> arguments;

@@ -16,7 +16,7 @@ constexpr std::int64_t kMostGroupSteps = 32;
 constexpr std::int64_t kSlotBytes = 16 << 20;
 
 /// What the gather reads besides the data. As data rather than code, it lets any feed use one kernel.
-struct Control {
+struct GatherControl {
   std::int64_t steps_done, first_step, batch_size, rows;
   std::int64_t ring_steps;  // streamed data lies in a ring of this many batches; 0 if it is resident
   std::int64_t shuffle, seed, epoch;
@@ -54,7 +54,7 @@ DeviceFeed::DeviceFeed(Backend& backend, runtime::BatchReader& reader)
     : driver_(backend.driver()),
       transfers_(backend.transfers()),
       reader_(reader),
-      control_(backend.allocate(sizeof(Control))) {
+      control_(backend.allocate(sizeof(GatherControl))) {
   for (const ArraySpec& spec : reader.specs_of(0))
     row_bytes_.push_back(static_cast<std::int64_t>(spec.bytes()) / reader.rows_in(0));
   const std::int64_t row_bytes = std::max<std::int64_t>(std::reduce(row_bytes_.begin(), row_bytes_.end()), 1);
@@ -165,7 +165,7 @@ std::vector<void*> DeviceFeed::bindings() const {
 std::vector<Task> DeviceFeed::gather_tasks(std::int64_t batch, int first_binding) const {
   const compiler::Share share = reader_.share_of(batch);
   const std::int64_t rows = share.count();
-  const Storage control{first_binding, 0, sizeof(Control)};
+  const Storage control{first_binding, 0, sizeof(GatherControl)};
   const std::string find_row =
       expand(kFindRow, {{"control", pointer_to(control, "i64")},
                         {"rows", share.rows},
@@ -214,16 +214,16 @@ void DeviceFeed::begin(std::uint64_t epoch, std::int64_t first) {
                                    : shuffle == Shuffle::Batches ? reader_.row_count() / reader_.batch_size()
                                                                  : reader_.share_of(first).rows,
                                    0, 0);
-  const Control control{0,
-                        first,
-                        is_resident_ ? reader_.batch_size() : reader_.rows_in(0),
-                        reader_.row_count(),
-                        is_resident_ ? 0 : 2 * group_steps_,
-                        static_cast<std::int64_t>(shuffle),
-                        static_cast<std::int64_t>(reader_.feed().seed),
-                        static_cast<std::int64_t>(epoch),
-                        order.rows(),
-                        order.columns()};
+  const GatherControl control{0,
+                              first,
+                              is_resident_ ? reader_.batch_size() : reader_.rows_in(0),
+                              reader_.row_count(),
+                              is_resident_ ? 0 : 2 * group_steps_,
+                              static_cast<std::int64_t>(shuffle),
+                              static_cast<std::int64_t>(reader_.feed().seed),
+                              static_cast<std::int64_t>(epoch),
+                              order.rows(),
+                              order.columns()};
   driver_.write({control_->address()}, &control, sizeof(control));
   epoch_ = epoch;
   next_step_ = first;

@@ -106,7 +106,8 @@ std::vector<Launch> pack_launches(std::span<const Task> tasks) {
   for (const Task& task : tasks) {
     // Each goes to the earliest launch that its memory allows.
     std::size_t place = open.size();
-    while (place > 0 && open.size() - place < kLaunchesLookedBack && !open[--place].must_precede(task)) {
+    while (place > 0 && open.size() - place < kLaunchesLookedBack) {
+      if (open[--place].must_precede(task)) break;
     }
     while (place < open.size() && !open[place].try_add(task)) ++place;
     if (place == open.size()) open.emplace_back().try_add(task);
