@@ -18,6 +18,11 @@ endif()
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 stoker_add_test(engine_tests ${tests} random_graph.cpp)
+# In two halves, so that two cores share them.
+add_test(NAME engine_tests_2 COMMAND engine_tests --gtest_filter=-OnOpenCl.*)
+set(half "STOKER_DEVICE=cpu;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX")
+set_tests_properties(engine_tests PROPERTIES ENVIRONMENT "${half}=0")
+set_tests_properties(engine_tests_2 PROPERTIES ENVIRONMENT "${half}=1")
 # Apart, because it replaces operator new.
 stoker_add_test(allocation_tests allocations.cpp)
 

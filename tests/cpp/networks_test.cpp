@@ -65,7 +65,7 @@ TEST_P(Networks, ConvolutionAndPooling) {
 
 TEST_P(Networks, SparseGradientsBehindMaxPooling) {
   const auto layer = [](const Arrays& x) {
-    return max_pool(conv(x[0], x[1], {.padding = Padding::Same}), {2}, {});
+    return max_pool(conv(x[0], x[1], {.padding = Padding::Same}), {2}, {.strides = {2}});
   };
   const std::vector<Shape> shapes{{4, 11, 12, 17}, {3, 2, 17, 19}};
   const Program program([&](const Arrays& x) { return with_gradients(layer, x); },

@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ.update(KERAS_BACKEND="stoker", TF_CPP_MIN_LOG_LEVEL="3")
 os.environ.setdefault("STOKER_DEVICE", "cpu")
@@ -8,6 +9,9 @@ import torch  # noqa: F401  (first: it crashes if TensorFlow has loaded its own 
 # isort: split
 import keras
 import pytest
+
+# A shell starts its background jobs deaf to Ctrl-C, and they pass that on to their children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ.update(KERAS_BACKEND="stoker", STOKER_DEVICE="cpu")
 
@@ -6,6 +7,9 @@ import keras
 import pytest
 
 import stoker as sk
+
+# A shell starts its background jobs deaf to Ctrl-C, and they pass that on to their children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -117,11 +117,9 @@ def test_other_threads_run_meanwhile_and_ctrl_c_leaves_whole_weights():
             pass
         signal.raise_signal(signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt_once_under_way, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(x, y, verbose=0)
-    signal.signal(signal.SIGINT, previous)
     rows = 32 * int(model.optimizer.iterations)
     expected.fit(x[:rows], y[:rows], verbose=0)
     assert_same_weights(model, expected)

@@ -13,6 +13,7 @@ from stoker._profile.tables import Tables
 from stoker._units import duration, scaled
 
 _WORTH_TELLING = 0.1  # of the time spent training
+_LEAST_SECONDS = 1e-3
 _LEAST_CALLS = 10
 _USUAL_SHAPES = 3  # a full batch, a ragged one, and another for validation
 _SHORT_LAUNCH = 20e-6
@@ -42,7 +43,7 @@ class _Detective:
         self.training = inside + waiting + self.facts.seconds_between_single_calls
 
     def matters(self, seconds: float) -> bool:
-        return seconds > _WORTH_TELLING * self.training
+        return seconds > max(_WORTH_TELLING * self.training, _LEAST_SECONDS)
 
     def cost(self, seconds: float) -> str:
         return f"{duration(seconds)} ({min(seconds / self.training, 1):.0%} of the time in training)"
@@ -208,7 +209,7 @@ class _Detective:
 
 def find(recording: Recording, tables: Tables) -> list[Finding]:
     d = _Detective(recording, tables)
-    if not d.training:
+    if d.training < _LEAST_SECONDS:
         return []
     found = [*d.slow_input(), *d.python_loop(), *d.batch_hooks(), *d.recompiling(), *d.fallbacks()]
     # Without its cores, a run says nothing about how well it would use them.
