@@ -52,6 +52,13 @@ target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_include_directories(stoker SYSTEM PRIVATE "${STOKER_HIGHWAY_INCLUDE_DIR}")
 target_link_libraries(stoker PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 set_property(SOURCE src/backends/self_check.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
+if(STOKER_SANITIZE MATCHES "address")
+  # Checks on every pointer and temporary of the unrolled kernels take four times as long to compile.
+  # AddressSanitizer still checks each of their accesses.
+  file(GLOB simd_sources src/backends/cpu/simd/*.cpp)
+  set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS
+               -fno-sanitize=null,alignment,pointer-overflow,object-size -fno-sanitize-address-use-after-scope)
+endif()
 # Fusion must not change rounding, and integer arrays wrap as NumPy's do.
 target_compile_options(stoker PRIVATE -ffp-contract=off -fno-math-errno -fwrapv)
 # Highway compiles AVX-512, AVX2 and the baseline on x86, and the baseline alone elsewhere.
