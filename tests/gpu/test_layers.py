@@ -7,6 +7,7 @@ import stoker as sk
 from stoker import _host
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", layers.LAYERS)
 def test_output_and_gradients_are_those_of_the_cpu_with_no_host_call(name):
     with sk.device("cpu"):

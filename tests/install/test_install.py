@@ -80,6 +80,7 @@ def test_a_plain_keras_script_trains_with_no_other_backend_and_its_file_opens_un
     assert on_jax == pytest.approx(last_accuracy(output), abs=3e-4)
 
 
+@pytest.mark.slow
 def test_pip_installs_from_a_git_url(tmp_path):
     # A repository of the working tree, so that what is not yet committed is tested too.
     clone = tmp_path / "clone"
