@@ -82,8 +82,9 @@ struct CellGradient {
   CellState before;  // leaves out what comes through the weights
 };
 
+/// The first part of `advance`. An LSTM's output is still only its gate.
 template <Cell kCell>
-STOKER_CELL_HOT CellState advance(ir::CellFunctions f, const CellSums& sums, CellState before) {
+STOKER_CELL_HOT CellState remember(ir::CellFunctions f, const CellSums& sums, CellState before) {
   if constexpr (kCell == Cell::Simple) {
     return {activate(f.activation, sums.of[0]).value, before.memory};
   } else if constexpr (kCell == Cell::Gru) {
@@ -96,15 +97,26 @@ STOKER_CELL_HOT CellState advance(ir::CellFunctions f, const CellSums& sums, Cel
     const V forget = activate(f.gate, sums.of[1]).value;
     const V candidate = activate(f.activation, sums.of[2]).value;
     const V output = activate(f.gate, sums.of[3]).value;
-    const V memory = forget * before.memory + input * candidate;
-    return {output * activate(f.activation, memory).value, memory};
+    return {output, forget * before.memory + input * candidate};
   }
+}
+
+/// The second part.
+template <Cell kCell>
+STOKER_CELL_HOT CellState show(ir::CellFunctions f, CellState s) {
+  if constexpr (kCell == Cell::Lstm) s.output = s.output * activate(f.activation, s.memory).value;
+  return s;
+}
+
+template <Cell kCell>
+STOKER_CELL_HOT CellState advance(ir::CellFunctions f, const CellSums& sums, CellState before) {
+  return show<kCell>(f, remember<kCell>(f, sums, before));
 }
 
 /// Carries `g`, the gradient of the state after a step, back over it. The gates are computed again.
 template <Cell kCell>
 STOKER_CELL_HOT CellGradient retreat(ir::CellFunctions f, const CellSums& sums, CellState before,
-                                     CellState g) {
+                                     V memory_after, CellState g) {
   const V zero = like(g.output, 0);
   if constexpr (kCell == Cell::Simple) {
     return {{{g.output * activate(f.activation, sums.of[0]).slope, zero, zero, zero}}, {zero, zero}};
@@ -121,8 +133,7 @@ STOKER_CELL_HOT CellGradient retreat(ir::CellFunctions f, const CellSums& sums, 
     const Activated forget = activate(f.gate, sums.of[1]);
     const Activated candidate = activate(f.activation, sums.of[2]);
     const Activated output = activate(f.gate, sums.of[3]);
-    const Activated shown =
-        activate(f.activation, forget.value * before.memory + input.value * candidate.value);
+    const Activated shown = activate(f.activation, memory_after);
     const V memory = g.memory + g.output * output.value * shown.slope;
     return {{{memory * candidate.value * input.slope, memory * before.memory * forget.slope,
               memory * input.value * candidate.slope, g.output * shown.value * output.slope}},

@@ -28,7 +28,7 @@ class Decomposer : RecurrenceLayout {
     const CellState after = unless_masked(
         visit_cell(cell, [&]<Cell kCell>() { return advance<kCell>(functions, totals, before); }), before);
 
-    Values results = finish(joined(joined(listed(after), listed(after)), {join_sums(totals)}));
+    Values results = finish(joined(listed(after), listed(after), {join_sums(totals)}));
     results.erase(results.begin(), results.begin() + states());
     for (int i = 0; i < states(); ++i)
       results[i] = concatenate({reshape(inputs_[kState + i], {1, batch, units}), results[i]}, 0);
@@ -41,13 +41,15 @@ class Decomposer : RecurrenceLayout {
     const CellSums totals = split_sums(walk(inputs_[kSums]));
     const CellState before{walk(slice(inputs_[kState], 0, 0, steps)),
                            walk(slice(inputs_[kState + states() - 1], 0, 0, steps))};
+    const Value memory_after =
+        cell == Cell::Lstm ? walk(slice(inputs_[kState + 1], 0, 1, steps)) : before.memory;
     for (int i = 0; i < state_gradients; ++i) {
       Value& total = i == 0 ? g.output : g.memory;
       total = total + walk(slice(inputs_[gradient_place() + i], 0, 1, steps));
     }
     take_the_rest();
-    CellGradient found =
-        visit_cell(cell, [&]<Cell kCell>() { return retreat<kCell>(functions, totals, before, g); });
+    CellGradient found = visit_cell(
+        cell, [&]<Cell kCell>() { return retreat<kCell>(functions, totals, before, memory_after, g); });
     for (Value& sum : found.sums.of) sum = has_mask ? select(mask_, sum, 0) : sum;
     for (int i = 0; i < gates(); ++i)
       found.before.output = found.before.output + dropped(matmul(found.sums.of[i], part(weights_, i)), i);

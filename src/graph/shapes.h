@@ -24,8 +24,9 @@ Shape picked(const Shape& shape, const Axes& axes);
 Axes other_axes(const Axes& axes, int rank);
 
 template <class T>
-std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
+std::vector<T> joined(std::vector<T> first, const std::vector<T>& second, const std::vector<T>& third = {}) {
   first.insert(first.end(), second.begin(), second.end());
+  first.insert(first.end(), third.begin(), third.end());
   return first;
 }
 

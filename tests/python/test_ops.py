@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import scipy.special
@@ -163,3 +165,24 @@ def test_random_bits_are_threefry(every_target):
 def test_errors_name_their_cause(action, error, words):
     with pytest.raises(error, match=words):
         action(sk.zeros((2, 3)))
+
+
+@pytest.mark.parametrize("values", [2, 7, 20])
+def test_a_fused_loop_with_more_values_than_registers(values, every_target):
+    def mix(*xs):
+        terms = [sk.maximum(a * b, a - 1) for a, b in itertools.pairwise(xs)]
+        total = sum(terms[1:], terms[0])
+        return [sk.where(term > total, term / total, 2 - term) for term in terms]
+
+    xs = np.random.default_rng(0).normal(size=(values, 1003)).astype("float32")
+    # Op by op, pieces this short are interpreted.
+    pieces = [np.stack(mix(*map(sk.array, piece))) for piece in np.array_split(xs, 5, 1)]
+    np.testing.assert_array_equal(np.stack(sk.compile(mix)(*xs)), np.hstack(pieces))
+
+
+def test_rows_of_every_short_length(every_target):
+    for length in range(1, 35):
+        x = np.random.default_rng(length).normal(-50, 3, (19, length)).astype("float32")
+        np.testing.assert_allclose(sk.softmax(x), scipy.special.softmax(x.astype("float64"), 1), rtol=3e-6)
+        for axis in (0, 1):
+            np.testing.assert_allclose(sk.sum(x, axis), x.sum(axis, "float64"), rtol=1e-6)

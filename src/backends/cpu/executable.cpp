@@ -143,7 +143,7 @@ Executable::Executable(const compiler::Plan& plan, Machine machine) {
 
 void Executable::give_out_tallies(std::vector<Stage>& stages) {
   // A shorter share gains more from keeping its data in one cache.
-  constexpr double kLongShare = 70'000;
+  constexpr double kLongShare = 40'000;
   std::unordered_map<const Job*, int> firsts;
   for (Stage& stage : stages)
     for (std::vector<Share>& shares : stage)

@@ -205,10 +205,9 @@ std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context
     p.result = {parts.binding, parts.offset};
   }
 
-  constexpr double kNanosecondsPerMultiplyAdd = 0.012;
   constexpr std::int64_t kRowsThatHideLoads = 4;
   Job& job = jobs[0];
-  job.nanoseconds = kNanosecondsPerMultiplyAdd *
+  job.nanoseconds = p.kernels->nanoseconds_per_multiply_add *
                     static_cast<double>(p.batches * std::max(p.rows, kRowsThatHideLoads)) *
                     static_cast<double>(round_up(p.columns, 16)) * static_cast<double>(p.depth);
   if (p.epilogue) job.nanoseconds += p.epilogue->nanoseconds_per_position * static_cast<double>(p.size());

@@ -195,9 +195,10 @@ class RecurrenceWriter : ir::RecurrenceLayout {
     for (int i = 0; i < sums(); ++i) totals.of[i] = none.then(sum_at(input(kSums), i));
     const CellState before{none.then(state_at(input(kState), "step")),
                            none.then(state_at(input(kState + states() - 1), "step"))};
+    const V memory_after = cell == Cell::Lstm ? none.then(state_at(input(kState + 1), "step + 1")) : none;
     const CellState g{none.then("state[0][n]"), none.then("state[1][n]")};
-    const CellGradient found =
-        ir::visit_cell(cell, [&]<Cell kCell>() { return retreat<kCell>(functions, totals, before, g); });
+    const CellGradient found = ir::visit_cell(
+        cell, [&]<Cell kCell>() { return retreat<kCell>(functions, totals, before, memory_after, g); });
     step += text("const bool is_present = ", is_present(),
                  ";\nif (is_present) state[0][n] = ", found.before.output.name,
                  ", state[1][n] = ", found.before.memory.name, ";\n");

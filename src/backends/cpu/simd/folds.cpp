@@ -9,10 +9,6 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 namespace {
 
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
-constexpr D d;
-constexpr std::int64_t kLanes = kLanesOf<D>;
 /// Taps interleave, which hides from the processor that an image is read in order.
 constexpr std::int64_t kAhead = 2048;
 

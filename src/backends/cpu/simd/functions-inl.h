@@ -17,10 +17,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
-constexpr D d;
-
 HWY_INLINE V all(float x) { return hn::Set(d, x); }
 HWY_INLINE V or_nan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
 HWY_INLINE V clamp(V x, float bound) {
@@ -42,8 +38,13 @@ HWY_INLINE V within_log_domain(V x, float pole, V result) {
                         hn::IfThenElse(hn::Eq(x, all(pole)), all(-INFINITY), all(NAN)));
 }
 
+/// NaN stays NaN.
 HWY_INLINE V between(V x, float low, float high) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::Min(all(high), hn::Max(all(low), x));  // here both give their second operand if it is NaN
+#else
   return hn::IfThenElse(hn::Gt(x, all(high)), all(high), hn::IfThenElse(hn::Lt(x, all(low)), all(low), x));
+#endif
 }
 
 struct Exponential {
@@ -61,7 +62,8 @@ HWY_INLINE Exponential split_exp(V x) {
   const V doublings = hn::Sub(shifted, shifter);
   // NOLINTNEXTLINE(modernize-use-std-numbers): ln 2 in two parts, of which the first multiplies exactly
   const V r = hn::MulAdd(doublings, all(2.12194440e-4F), hn::NegMulAdd(doublings, all(0.693359375F), x));
-  const V curve = polynomial(r, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F);
+  // A minimax fit of (expm1(r) - r) / r^2, which leaves expm1 a relative error of 2e-8.
+  const V curve = polynomial(r, 1.38825178e-03F, 8.36653821e-03F, 0.0416672006F, 0.166665435F, 0.49999997F);
   return {hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(di, shifted))), hn::MulAdd(hn::Mul(r, r), curve, r)};
 }
 

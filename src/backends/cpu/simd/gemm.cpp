@@ -21,7 +21,7 @@ namespace stoker::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-constexpr std::int64_t kLanes = kLanesOf<hn::ScalableTag<T>>;
+constexpr std::int64_t kLanesFor = kLanesOf<hn::ScalableTag<T>>;
 
 /// The register tile: with 32 registers 6 x 4 vectors, with 16 registers 6 x 2.
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
@@ -30,7 +30,7 @@ constexpr int kTileRows = 6;
 constexpr int kNarrowTileRows = 8;
 
 template <class T>
-constexpr std::int64_t kPanelColumns = kTileVectors * kLanes<T>;
+constexpr std::int64_t kPanelColumns = kTileVectors * kLanesFor<T>;
 
 template <class T>
 struct Tile {
@@ -40,18 +40,18 @@ struct Tile {
   T* c;
   std::int64_t c_stride;
   std::int64_t depth;
-  std::int64_t tail;  // the lanes of the last vector that belong to c
+  std::int64_t panels, panel_stride;  // tiles side by side, and the distance between their parts of `b`
+  std::int64_t tail;                  // the lanes of the last vector that belong to c
   bool resume;
   const std::int64_t* row_offsets;  // if `a` is gathered
   const std::int64_t* depth_offsets;
 };
 
 template <class T, int kRows, int kVectors, bool kGathers>
-void multiply_tile(const Tile<T>& tile) {
+HWY_INLINE void multiply_tile(const Tile<T>& tile, const T* b, T* c) {
   const hn::ScalableTag<T> d;
   using V = hn::Vec<decltype(d)>;
-  constexpr std::int64_t kWidth = kLanes<T>;
-  T* const c = tile.c;
+  constexpr std::int64_t kWidth = kLanesFor<T>;
   const std::int64_t c_stride = tile.c_stride;
   const std::int64_t tail = tile.tail;
 
@@ -64,7 +64,6 @@ void multiply_tile(const Tile<T>& tile) {
     }
   }
   const T* a = tile.a.data;
-  const T* b = tile.b;
   const std::int64_t a_row_stride = tile.a.row_stride;
   [[maybe_unused]] const T* rows[kRows];
   if constexpr (kGathers) {
@@ -86,13 +85,21 @@ void multiply_tile(const Tile<T>& tile) {
   }
 }
 
+template <class T, int kRows, int kVectors, bool kGathers>
+void multiply_tiles(const Tile<T>& given) {
+  const Tile<T> tile = given;  // which no store to `c` can change
+  for (std::int64_t i = 0; i < tile.panels; ++i)
+    multiply_tile<T, kRows, kVectors, kGathers>(tile, tile.b + i * tile.panel_stride,
+                                                tile.c + i * kPanelColumns<T>);
+}
+
 template <class T>
 using Multiplier = void (*)(const Tile<T>&);
 
 template <class T, int kRows, int kVectors, bool kGathers>
 constexpr Multiplier<T> multiplier_for() {
   if constexpr (kRows <= kTileRows || 2 * kVectors <= kTileVectors)
-    return multiply_tile<T, kRows, kVectors, kGathers>;
+    return multiply_tiles<T, kRows, kVectors, kGathers>;
   return nullptr;
 }
 
@@ -136,16 +143,16 @@ std::int64_t transpose_four_columns([[maybe_unused]] Matrix<const T> from,
 template <class T>
 void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to) {
   const hn::ScalableTag<T> d;
-  const std::int64_t width = round_up(columns, kLanes<T>);
+  const std::int64_t width = round_up(columns, kLanesFor<T>);
   if (from.column_stride == 1 || columns == 1) {
     for (std::int64_t k = 0; k < depth; ++k) {
-      for (std::int64_t j = 0; j < width; j += kLanes<T>)
+      for (std::int64_t j = 0; j < width; j += kLanesFor<T>)
         hn::StoreU(load_first(d, from.at(k, j), columns - j), d, to + k * width + j);
     }
     return;
   }
   if (width != columns) {
-    for (std::int64_t k = 1; k <= depth; ++k) hn::StoreU(hn::Zero(d), d, to + k * width - kLanes<T>);
+    for (std::int64_t k = 1; k <= depth; ++k) hn::StoreU(hn::Zero(d), d, to + k * width - kLanesFor<T>);
   }
   for (std::int64_t j = 0; j < columns; j += 4) {
     const std::int64_t group = std::min<std::int64_t>(4, columns - j);
@@ -176,7 +183,7 @@ void pack_panels(Matrix<const T> from, std::int64_t depth, std::int64_t columns,
       if (k + rows < depth)
         prefetch(from.at(k + rows, j), from.row_stride, std::min(rows, depth - k - rows), width);
       pack(from.from(k, j), std::min(rows, depth - k), width,
-           to + j * depth + k * round_up(width, kLanes<T>));
+           to + j * depth + k * round_up(width, kLanesFor<T>));
     }
   }
 }
@@ -189,14 +196,14 @@ class BlockProduct {
     // Rows further apart than this crowd into a few sets of the cache.
     constexpr auto kNearby = static_cast<std::int64_t>(1024 / sizeof(T));
     const bool is_reread = block.rows > 2 * most_rows_;
-    packs_b_ = block.b.column_stride != 1 || block.columns % kLanes<T> != 0 ||
+    packs_b_ = block.b.column_stride != 1 || block.columns % kLanesFor<T> != 0 ||
                (is_reread && std::abs(block.b.row_stride) > kNearby);
     packs_a_ = !kGathers && block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 &&
                block.columns > kPanelColumns<T>;
     if (packs_a_ || packs_b_) {
       const std::int64_t depth = std::min(block.depth, kGemmDepth);
-      const std::int64_t b_elements = depth * round_up(block.columns, kLanes<T>);
-      packed_b_ = scratch(Scratch::Packing, b_elements + depth * round_up(most_rows_, kLanes<T>));
+      const std::int64_t b_elements = depth * round_up(block.columns, kLanesFor<T>);
+      packed_b_ = scratch(Scratch::Packing, b_elements + depth * round_up(most_rows_, kLanesFor<T>));
       packed_a_ = packed_b_ + b_elements;
     }
     c_ = block.c;
@@ -253,19 +260,22 @@ class BlockProduct {
     if constexpr (kGathers) std::generate_n(row_offsets_.begin(), rows, [&] { return along_rows_->next(); });
     if (packs_a_) {
       pack<T>({a.data, a.column_stride, 1}, depth, rows, packed_a_);
-      a = {packed_a_, 1, round_up(rows, kLanes<T>)};
+      a = {packed_a_, 1, round_up(rows, kLanesFor<T>)};
     }
-    for (std::int64_t j = 0; j < block_.columns; j += kPanelColumns<T>) {
+    for (std::int64_t j = 0, panels = 0; j < block_.columns; j += panels * kPanelColumns<T>) {
+      panels = std::max<std::int64_t>(1, (block_.columns - j) / kPanelColumns<T>);
       const std::int64_t columns = std::min(kPanelColumns<T>, block_.columns - j);
-      const std::int64_t vectors = ceil_div(columns, kLanes<T>);
+      const std::int64_t vectors = ceil_div(columns, kLanesFor<T>);
       kMultipliers<T, kGathers>[(rows - 1) * kTileVectors + vectors - 1]({
           .a = a,
           .b = packs_b_ ? packed_b_ + j * depth : block_.b.at(first_k, j),
-          .b_stride = packs_b_ ? vectors * kLanes<T> : block_.b.row_stride,
+          .b_stride = packs_b_ ? vectors * kLanesFor<T> : block_.b.row_stride,
           .c = c + j,
           .c_stride = c_.row_stride,
           .depth = depth,
-          .tail = columns - (vectors - 1) * kLanes<T>,
+          .panels = panels,
+          .panel_stride = kPanelColumns<T> * (packs_b_ ? depth : 1),
+          .tail = columns - (vectors - 1) * kLanesFor<T>,
           .resume = first_k > 0 || block_.adds_to_c,
           .row_offsets = row_offsets_.data(),
           .depth_offsets = depth_offsets_.data(),
@@ -292,22 +302,22 @@ void multiply_block(const GemmBlock<T>& block) {
 
 double spin(std::int64_t turns) {
   constexpr int kChains = 12;
-  const hn::ScalableTag<float> d;
   // Neither the start nor the end may be known to the compiler.
   volatile float opaque = 0.5F;
   const auto factor = hn::Set(d, opaque);
-  hn::Vec<decltype(d)> sums[kChains];
+  V sums[kChains];
   STOKER_UNROLL for (auto& sum : sums) sum = hn::Set(d, opaque);
   for (std::int64_t turn = 0; turn < turns; ++turn) {
     STOKER_UNROLL for (auto& sum : sums) sum = hn::MulAdd(factor, factor, sum);
   }
   STOKER_UNROLL for (const auto& sum : sums) opaque = hn::GetLane(hn::SumOfLanes(d, sum));
-  return static_cast<double>(turns * kChains * kLanes<float> * 2);
+  return static_cast<double>(turns * kChains * kLanesFor<float> * 2);
 }
 
 }  // namespace
 
-constexpr GemmKernels kGemmKernels{multiply_block<float>, multiply_block<double>, spin};
+constexpr GemmKernels kGemmKernels{multiply_block<float>, multiply_block<double>, spin,
+                                   0.192 / std::max<std::int64_t>(kLanes, 4)};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -56,6 +56,7 @@ struct GemmKernels {
   void (*f64)(const GemmBlock<double>&);
   /// Multiplies and adds in registers alone, and returns the FLOPs that it did.
   double (*spin)(std::int64_t turns);
+  double nanoseconds_per_multiply_add;  // a rough estimate, for float32
 };
 
 struct LaneKernels {

@@ -15,11 +15,11 @@ namespace {
 HWY_INLINE V periodic(V x, V within_range, float (*exact)(float)) {
   constexpr float kRange = 100;
   if (hn::AllTrue(d, hn::Le(hn::Abs(x), all(kRange)))) return within_range;
-  float arguments[kLanesOf<D>];
-  float results[kLanesOf<D>];
+  float arguments[kLanes];
+  float results[kLanes];
   hn::StoreU(x, d, arguments);
   hn::StoreU(within_range, d, results);
-  for (std::int64_t i = 0; i < kLanesOf<D>; ++i) {
+  for (std::int64_t i = 0; i < kLanes; ++i) {
     if (!(std::fabs(arguments[i]) <= kRange)) results[i] = exact(arguments[i]);
   }
   return hn::LoadU(d, results);
@@ -31,7 +31,7 @@ HWY_INLINE V floor(V x) { return hn::Floor(x); }
 
 template <V (*kFunction)(V)>
 void map(void* out, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; i += kLanesOf<D>) {
+  for (std::int64_t i = 0; i < count; i += kLanes) {
     store_first(kFunction(load_first(d, static_cast<const float*>(a) + i, count - i)), d,
                 static_cast<float*>(out) + i, count - i);
   }
@@ -40,7 +40,7 @@ void map(void* out, const void* a, const void* /*b*/, const void* /*c*/, std::in
 /// The exponents that losses, activations and optimizers use take a few operations. Libm takes the other
 /// lanes.
 void power(void* out, const void* bases, const void* exponents, const void* /*c*/, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; i += kLanesOf<D>) {
+  for (std::int64_t i = 0; i < count; i += kLanes) {
     const V x = load_first(d, static_cast<const float*>(bases) + i, count - i);
     const V y = load_first(d, static_cast<const float*>(exponents) + i, count - i);
     V result = x;
@@ -58,12 +58,12 @@ void power(void* out, const void* bases, const void* exponents, const void* /*c*
     when(hn::And(has_root, hn::Eq(y, all(-0.5F))),
          [&]() HWY_ATTR { return hn::Div(all(1), hn::Sqrt(hn::Abs(x))); });
     if (!hn::AllTrue(d, is_done)) {
-      float lanes[4][kLanesOf<D>];
+      float lanes[4][kLanes];
       hn::StoreU(x, d, lanes[0]);
       hn::StoreU(y, d, lanes[1]);
       hn::StoreU(result, d, lanes[2]);
       hn::StoreU(hn::IfThenElseZero(is_done, all(1)), d, lanes[3]);
-      for (std::int64_t j = 0; j < std::min(kLanesOf<D>, count - i); ++j) {
+      for (std::int64_t j = 0; j < std::min(kLanes, count - i); ++j) {
         if (lanes[3][j] == 0) lanes[2][j] = std::pow(lanes[0][j], lanes[1][j]);
       }
       result = hn::LoadU(d, lanes[2]);

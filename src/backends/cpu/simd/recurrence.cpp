@@ -28,7 +28,6 @@ HWY_INLINE V operator-(V x) { return hn::Neg(x); }
 #define STOKER_CELL_COLD HWY_NOINLINE
 #include "graph/cells.inc"
 
-constexpr std::int64_t kLanes = kLanesOf<D>;
 constexpr int kPanelVectors = 4;
 constexpr int kTileRows = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 6 : 3;
 /// More rows than this would push each other's products out of L1.
@@ -255,9 +254,14 @@ class Sweep {
               sums.of[gate] + products_.at(row, gate, u.first);
           store_sums(sums, u, at);
           const CellState before = load_state(io_.result_state, u, at);
-          store_state(is_masked(at) ? before : advance<kCell>(functions(), sums, before), u,
+          store_state(is_masked(at) ? before : remember<kCell>(functions(), sums, before), u,
                       at + layout_.batch);
         }
+        // In a loop of its own, where its long chains overlap.
+        for (Units u{0, units_}; kCell == Cell::Lstm && !is_masked(at) && u.count > 0;
+             u.first += kLanes, u.count -= kLanes)
+          u.store(show<kCell>(functions(), load_state(io_.result_state, u, at + layout_.batch)).output,
+                  io_.result_state[0] + (at + layout_.batch) * units_);
       }
     }
   }
@@ -284,7 +288,8 @@ class Sweep {
           const CellState g = gradient_at(step + 1, row, u);
           const CellGradient found =
               is_masked(at) ? CellGradient{{{all(0), all(0), all(0), all(0)}}, g}
-                            : retreat<kCell>(functions(), load_sums(u, at), load_state(io_.state, u, at), g);
+                            : retreat<kCell>(functions(), load_sums(u, at), load_state(io_.state, u, at),
+                                             load_state(io_.state, u, at + layout_.batch).memory, g);
           store_sums(found.sums, u, at);
           store_state(found.before, u, place(0, row));
         }

@@ -11,17 +11,13 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 namespace {
 
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
-constexpr D d;
-constexpr std::int64_t kLanes = kLanesOf<D>;
-
 /// A longer chain of additions is split in two, so that the error grows with the log of the length.
 constexpr std::int64_t kLongestChain = 32;
 
 HWY_INLINE float sum_short(const float* x, std::int64_t length) {
   V sum = hn::Zero(d);
-  for (std::int64_t i = 0; i < length; i += kLanes) sum = hn::Add(sum, load_first(d, x + i, length - i));
+  for_each_vector(length,
+                  [&](auto i, auto count) HWY_ATTR { sum = hn::Add(sum, load_first(d, x + i, count)); });
   return hn::GetLane(hn::SumOfLanes(d, sum));
 }
 
@@ -74,60 +70,75 @@ void sum_each_column(const float* x, std::int64_t rows, std::int64_t row_stride,
     sum_strip<1>(x + done, rows, row_stride, columns - done, sums + done);
 }
 
+/// Replaces each vector of `x` with `change` of it and of its place, in `out`.
+HWY_INLINE void transform(const float* x, std::int64_t length, float* out, const auto& change) {
+  for_each_vector(length, [&](auto i, auto count) HWY_ATTR {
+    store_first(change(load_first(d, x + i, count), i, count), d, out + i, count);
+  });
+}
+
+/// Finds a figure for each row, then changes the rows by theirs. It goes a group at a time, so that the rows'
+/// long chains overlap, and no load waits for a store that it overlaps, as those of short rows would.
+HWY_INLINE void by_row_figures(std::int64_t rows, const auto& figure_of, const auto& change) {
+  constexpr std::int64_t kGroup = 16;
+  float figures[kGroup];
+  for (std::int64_t first = 0; first < rows; first += kGroup) {
+    const std::int64_t count = std::min(kGroup, rows - first);
+    for (std::int64_t i = 0; i < count; ++i) figures[i] = figure_of(first + i);
+    for (std::int64_t i = count - 1; i >= 0; --i) change(first + i, hn::Set(d, figures[i]));
+  }
+}
+
 /// A NaN may be passed over as the maximum: it spoils its row's sum in any case.
 void subtract_row_max(const float* x, std::int64_t rows, std::int64_t length, float* out) {
-  const V lowest = hn::Set(d, -INFINITY);
-  for (std::int64_t row = 0; row < rows; ++row, x += length, out += length) {
-    V most = lowest;
-    for (std::int64_t i = 0; i < length; i += kLanes) {
-      const auto present = hn::FirstN(d, std::min(kLanes, length - i));
-      most = hn::Max(most, hn::IfThenElse(present, load_first(d, x + i, length - i), lowest));
-    }
-    most = hn::MaxOfLanes(d, most);
-    for (std::int64_t i = 0; i < length; i += kLanes)
-      store_first(hn::Sub(load_first(d, x + i, length - i), most), d, out + i, length - i);
-  }
+  const auto max_of = [=](std::int64_t row) HWY_ATTR {
+    V most = hn::Set(d, -INFINITY);
+    for_each_vector(length, [&](auto i, auto count) HWY_ATTR {
+      const V both = hn::Max(most, load_first(d, x + row * length + i, count));
+      most = count < kLanes ? hn::IfThenElse(hn::FirstN(d, count), both, most) : both;
+    });
+    return hn::GetLane(hn::MaxOfLanes(d, most));
+  };
+  by_row_figures(rows, max_of, [=](std::int64_t row, V most) HWY_ATTR {
+    transform(x + row * length, length, out + row * length,
+              [=](V v, auto... /*place*/) HWY_ATTR { return hn::Sub(v, most); });
+  });
 }
 
 void divide_by_row_sum(float* x, std::int64_t rows, std::int64_t length) {
-  // Sums first: short rows share vectors, and a load waits for any store that it overlaps.
-  constexpr std::int64_t kGroup = 32;
-  float sums[kGroup];
-  for (std::int64_t first = 0; first < rows; first += kGroup) {
-    const std::int64_t count = std::min(kGroup, rows - first);
-    sum_each_row(x + first * length, count, length, sums);
-    for (std::int64_t row = count - 1; row >= 0; --row) {
-      float* values = x + (first + row) * length;
-      const V total = hn::Set(d, sums[row]);
-      for (std::int64_t i = 0; i < length; i += kLanes)
-        store_first(hn::Div(load_first(d, values + i, length - i), total), d, values + i, length - i);
-    }
-  }
+  const auto share_of = [=](std::int64_t row) HWY_ATTR { return 1 / sum(x + row * length, length); };
+  by_row_figures(rows, share_of, [=](std::int64_t row, V share) HWY_ATTR {
+    transform(x + row * length, length, x + row * length,
+              [=](V v, auto... /*place*/) HWY_ATTR { return hn::Mul(v, share); });
+  });
 }
 
-}  // namespace
-
 void softmax_gradient(const float* y, std::int64_t rows, std::int64_t length, float* g) {
-  for (std::int64_t row = 0; row < rows; ++row, y += length, g += length) {
-    V along = hn::Zero(d);
-    for (std::int64_t i = 0; i < length; i += kLanes)
-      along = hn::MulAdd(load_first(d, y + i, length - i), load_first(d, g + i, length - i), along);
-    along = hn::SumOfLanes(d, along);
-    for (std::int64_t i = 0; i < length; i += kLanes)
-      store_first(hn::Mul(load_first(d, y + i, length - i), hn::Sub(load_first(d, g + i, length - i), along)),
-                  d, g + i, length - i);
-  }
+  const auto dot_of = [=](std::int64_t row) HWY_ATTR {
+    V dot = hn::Zero(d);
+    for_each_vector(length, [&](auto i, auto count) HWY_ATTR {
+      dot = hn::MulAdd(load_first(d, y + row * length + i, count), load_first(d, g + row * length + i, count),
+                       dot);
+    });
+    return hn::GetLane(hn::SumOfLanes(d, dot));
+  };
+  by_row_figures(rows, dot_of, [=](std::int64_t row, V dot) HWY_ATTR {
+    transform(g + row * length, length, g + row * length, [=](V v, auto i, auto count) HWY_ATTR {
+      return hn::Mul(load_first(d, y + row * length + i, count), hn::Sub(v, dot));
+    });
+  });
 }
 
 void add_bias(const float* bias, bool is_one_value, float share, float hidden, std::int64_t length,
               float* x) {
-  for (std::int64_t i = 0; i < length; i += kLanes) {
-    const V offset = is_one_value ? hn::Set(d, *bias) : load_first(d, bias + i, length - i);
-    const V sum = hn::MulAdd(offset, hn::Set(d, share), load_first(d, x + i, length - i));
-    store_first(hn::IfThenElse(hn::Eq(offset, hn::Set(d, -INFINITY)), hn::Set(d, hidden), sum), d, x + i,
-                length - i);
-  }
+  transform(x, length, x, [=](V v, auto i, auto count) HWY_ATTR {
+    const V offset = is_one_value ? hn::Set(d, *bias) : load_first(d, bias + i, count);
+    return hn::IfThenElse(hn::Eq(offset, hn::Set(d, -INFINITY)), hn::Set(d, hidden),
+                          hn::MulAdd(offset, hn::Set(d, share), v));
+  });
 }
+
+}  // namespace
 
 constexpr RowKernels kRowKernels{sum_each_row,      sum_each_column,  subtract_row_max,
                                  divide_by_row_sum, softmax_gradient, add_bias};

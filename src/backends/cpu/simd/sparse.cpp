@@ -13,10 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 namespace {
 
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
-constexpr D d;
-constexpr std::int64_t kLanes = kLanesOf<D>;
 constexpr int kMostVectors = 8;
 
 using Indices = hn::RebindToSigned<D>;
