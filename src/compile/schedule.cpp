@@ -13,6 +13,8 @@ using ir::Op;
 
 /// Up to this size a kernel costs more to start than to run, so unrelated ones are merged too.
 constexpr std::int64_t kSmallKernel = 256;
+/// An operand of this size does not stay in a core's cache for the rest of a step.
+constexpr std::int64_t kLargeOperand = 1 << 16;
 
 /// A list scheduler. A cluster is *ready* once its inputs exist, and *free* once it may also
 /// overwrite its parameters: their other readers have run, and so has all that can fail.
@@ -25,13 +27,14 @@ class Scheduler {
         states_(clusters.size()),
         is_late_(layout.graph.size()) {
     link_clusters();
+    if (fuse) mark_urgent();
     for (int i = 0; i < std::ssize(states_); ++i) enqueue(i);
   }
 
   Schedule run() {
     while (!ready_.empty()) {
       if (free_.empty()) give_up_in_place(*ready_.begin());
-      add_kernel(*free_.begin());
+      add_kernel(*(urgent_.empty() ? free_ : urgent_).begin());
     }
     return std::move(schedule_);
   }
@@ -44,6 +47,7 @@ class Scheduler {
     int missing_inputs = 0;
     int blockers = 0;
     int kernel = -1;
+    bool is_urgent = false;
   };
 
   void link_clusters() {
@@ -108,12 +112,31 @@ class Scheduler {
     return layout_.graph[c.main != kNoNode ? c.main : c.elementwise[0]].spec.size();
   }
 
+  bool is_large_update(const Cluster& cluster) const {
+    const ir::Graph& graph = layout_.graph;
+    return cluster.main != kNoNode && graph[cluster.main].op == Op::Matmul &&
+           graph[graph[cluster.main].inputs[1]].spec.size() >= kLargeOperand &&
+           std::ranges::any_of(cluster.elementwise,
+                               [&](NodeId id) { return layout_.overwrites[id] != kNoNode; });
+  }
+
+  /// A weight's update comes last in the program, and so do the scalars that it needs. Run as soon as it may,
+  /// it finds its gradient's operands in the cache, and gives their memory to the layers that follow.
+  void mark_urgent() {
+    for (int i = static_cast<int>(states_.size()) - 1; i >= 0; --i) {
+      const auto is_urgent = [&](int consumer) { return states_[consumer].is_urgent; };
+      states_[i].is_urgent = is_large_update(clusters_[i]) ||
+                             (size_of(i) == 1 && std::ranges::any_of(states_[i].consumers, is_urgent));
+    }
+  }
+
   void enqueue(int cluster) {
     const State& state = states_[cluster];
     if (state.kernel >= 0 || state.missing_inputs > 0) return;
     ready_.insert(cluster);
     if (state.blockers > 0) return;
     free_.insert(cluster);
+    if (state.is_urgent) urgent_.insert(cluster);
     if (clusters_[cluster].main == kNoNode) free_by_size_[size_of(cluster)].insert(cluster);
   }
 
@@ -123,6 +146,7 @@ class Scheduler {
     states_[cluster].kernel = current_kernel();
     ready_.erase(cluster);
     free_.erase(cluster);
+    urgent_.erase(cluster);
     free_by_size_[size_of(cluster)].erase(cluster);
     for (const int consumer : states_[cluster].consumers) {
       --states_[consumer].missing_inputs;
@@ -176,6 +200,7 @@ class Scheduler {
   std::vector<bool> is_late_;
   std::set<int> ready_;
   std::set<int> free_;
+  std::set<int> urgent_;                                // among the free
   std::map<std::int64_t, std::set<int>> free_by_size_;  // those with no main node
   Schedule schedule_;
 };

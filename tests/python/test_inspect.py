@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 from support import classifier, labelled_rows
@@ -37,3 +38,14 @@ def test_without_data_it_shows_the_last_fit():
 def test_an_eager_model_has_no_step_to_show():
     with pytest.raises(ValueError, match="runs eagerly"):
         sk.inspect(classifier(inputs=(200,), run_eagerly=True), X, Y)
+
+
+@pytest.mark.parametrize(("batch_size", "first"), [(32, "a"), (2048, "c")])
+def test_an_update_with_large_operands_runs_before_the_next_layers_gradients(batch_size, first):
+    layers = [keras.layers.Dense(64, "relu", name=name) for name in "abc"]
+    model = keras.Sequential([keras.Input((64,)), *layers], name="model")
+    model.compile("adam", "mse")
+    x = np.ones((batch_size, 64), "float32")
+    steps = sk.inspect(model, x, x, batch_size=batch_size).steps
+    updates = [step for step in steps if step.operations.startswith("matmul") and "sqrt" in step.operations]
+    assert (len(updates), updates[0].layers[0]) == (3, f"model/{first} (backward)")
