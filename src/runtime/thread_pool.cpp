@@ -31,7 +31,8 @@ void relax() {
 }
 
 /// A counter that threads wait on. Machines are shared, so a waiter spins only for as long as a
-/// stage takes, then offers its core to others for as long as a Python callback takes, then sleeps.
+/// stage takes, then offers its core to others for as long as a Python callback or a serial kernel takes,
+/// then sleeps. Waking takes 40 us in a virtual machine, which may also put the thread on the waker's core.
 class alignas(kApart) Beacon {
  public:
   std::uint64_t count() const { return count_.load(std::memory_order_acquire); }
@@ -45,7 +46,7 @@ class alignas(kApart) Beacon {
 
   void wait_for(std::uint64_t target) {
     constexpr int kSpins = 512;
-    constexpr std::chrono::microseconds kYielding{300};
+    constexpr std::chrono::milliseconds kYielding{2};
     for (int spin = 0; spin < kSpins; ++spin) {
       if (count() >= target) return;
       relax();
