@@ -2,6 +2,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# The tests start hundreds of interpreters, and each would compile Keras and its backends anew.
+unset PYTHONDONTWRITEBYTECODE
+
 venv=$PWD/.venv
 peers=$PWD/build/peers
 build_packages=(g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev python3-dev python3-venv dataset-fashion-mnist)

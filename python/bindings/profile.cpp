@@ -4,9 +4,9 @@
 #include <nanobind/stl/vector.h>
 
 #include <array>
+#include <bit>
 #include <optional>
 
-#include <bit>
 #include "array/embedder.h"
 #include "backends/registry.h"
 #include "bindings.h"

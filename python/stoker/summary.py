@@ -43,10 +43,8 @@ class Writer:
                 f"logdir is {self.logdir!r}, but must be a local folder. Copy it there afterwards."
             )
         self._event, self._make_records = _tensorboard()
-        name = (
-            ""
-            f"events.out.tfevents.{int(time.time()):010}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
-        )
+        origin = f"{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
+        name = f"events.out.tfevents.{int(time.time()):010}.{origin}"
         self._path = Path(self.logdir).expanduser().absolute() / name
         self._jobs: queue.Queue[Callable[[Any], None] | None] = queue.Queue(_MOST_QUEUED)
         self._failure: Exception | None = None

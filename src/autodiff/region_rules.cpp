@@ -30,12 +30,6 @@ Values part(const Values& values, std::int64_t begin, std::int64_t end) {
   return {values.begin() + begin, values.begin() + end};
 }
 
-Values chained(std::initializer_list<Values> lists) {
-  Values all;
-  for (const Values& list : lists) all.insert(all.end(), list.begin(), list.end());
-  return all;
-}
-
 /// Moves the next values of `from` to `positions` of `to`.
 void place(Values& to, const Positions& positions, Values::const_iterator& from) {
   for (const std::int64_t i : positions) to[i] = *from++;
@@ -78,7 +72,7 @@ Values cond_gradients(Value node, const Values& result_gradients, const std::vec
     reverse.regions.push_back(std::move(region));
   }
   const Values results =
-      add_with_results(*node.graph, std::move(reverse), chained({inputs, pick(result_gradients, seeded)}));
+      add_with_results(*node.graph, std::move(reverse), joined(inputs, pick(result_gradients, seeded)));
   Values gradients(inputs.size());
   for (std::size_t i = 0; i < sources.size(); ++i) gradients[sources[i] + 1] = results[i];
   return gradients;
@@ -119,14 +113,14 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
   for (const std::int64_t i : carried)
     start.push_back(result_gradients[i] ? result_gradients[i] : full(graph, inputs[i].spec(), 0));
   for (const std::int64_t i : fixed) start.push_back(full(graph, inputs[i].spec(), 0));
-  const Values stacks = chained(
-      {carried_history(scan), part(inputs, layout.carried, first_fixed), pick(result_gradients, seeded)});
+  const Values stacks = joined(carried_history(scan), part(inputs, layout.carried, first_fixed),
+                               pick(result_gradients, seeded));
   const Values constants = part(inputs, first_fixed, std::ssize(inputs));
 
   auto body = std::make_shared<Graph>();
   const Values state = parameters_like(*body, start);
   const Values slices = parameters_like(*body, stacks, true);
-  const Values arguments = chained({part(slices, 0, first_fixed), parameters_like(*body, constants)});
+  const Values arguments = joined(part(slices, 0, first_fixed), parameters_like(*body, constants));
   Values seeds(result_gradients.size());
   auto next_state = state.begin();
   auto next_seed = slices.begin() + first_fixed;
@@ -144,7 +138,7 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
                .attributes = {std::ssize(start), std::ssize(stacks), layout.length, layout.reverse ? 0 : 1}};
   for (const Value source : pick(inputs, sources)) reverse.results.push_back(source.spec());
   reverse.regions = {std::move(body)};
-  const Values results = add_with_results(graph, std::move(reverse), chained({start, stacks, constants}));
+  const Values results = add_with_results(graph, std::move(reverse), joined(start, stacks, constants));
   Values gradients(inputs.size());
   auto next_result = results.begin();
   place(gradients, sources, next_result);
@@ -158,8 +152,8 @@ Values custom_gradients(Value node, Values seeds) {
     if (!seeds[i]) seeds[i] = full(*node.graph, inputs[i].spec(), 0);
   }
   const Values constants = part(inputs, first_source + node.node().attributes[0], std::ssize(inputs));
-  return chained({Values(first_source),
-                  inline_graph(*node.graph, *node.node().regions[0], chained({seeds, constants}))});
+  return joined(Values(first_source),
+                inline_graph(*node.graph, *node.node().regions[0], joined(seeds, constants)));
 }
 
 /// For second derivatives, which the fused kernels do not have.
