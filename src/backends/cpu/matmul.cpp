@@ -23,14 +23,24 @@ struct Operand {
   }
 };
 
-/// Cuts `extent` into at least `parts` equal pieces of whole `units`, none longer than `most`.
-struct Cut {
-  std::int64_t length = 1, count = 1;
+/// Cuts `extent` into a multiple of `parts` pieces, if it has that many `units`. They differ by one unit at
+/// most, and none is longer than `most`.
+class Cut {
+ public:
+  std::int64_t count = 1;
 
   Cut() = default;
   Cut(std::int64_t extent, std::int64_t parts, std::int64_t unit, std::int64_t most)
-      : length(std::min(most, round_up(ceil_div(extent, round_up(ceil_div(extent, most), parts)), unit))),
-        count(ceil_div(extent, length)) {}
+      : count(std::min(ceil_div(extent, unit), round_up(ceil_div(extent, most), parts))),
+        extent_(extent),
+        unit_(unit) {}
+
+  std::int64_t start_of(std::int64_t piece) const {
+    return std::min(extent_, ceil_div(extent_, unit_) * piece / count * unit_);
+  }
+
+ private:
+  std::int64_t extent_ = 1, unit_ = 1;
 };
 
 struct Product {
@@ -68,7 +78,9 @@ void cut_into_blocks(Product& p, int threads) {
   p.column_cut = Cut(p.columns, cuts_columns ? parts : 1, kColumnUnit, kGemmColumns);
   constexpr std::int64_t kRowsInATask = 48;
   p.joins_tasks = !holds_rows && p.column_cut.count == 1;
-  p.row_cut = Cut(p.rows, cuts_columns ? 1 : parts, 1,
+  // Whole register tiles, where there are enough to share evenly.
+  const std::int64_t row_unit = p.rows >= 2 * parts * kRowsInATask ? 6 : 1;
+  p.row_cut = Cut(p.rows, cuts_columns ? 1 : parts, row_unit,
                   p.joins_tasks ? kRowsInATask
                   : holds_rows  ? kGemmRows
                                 : 2 * kGemmRows);
@@ -103,8 +115,10 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
     epilogue.emplace(*p.epilogue, bindings, std::max<std::int64_t>(kRowsAhead * p.columns, 1536));
   for (std::int64_t task = first, tasks = 1; task < last; task += tasks) {
     if (p.joins_tasks) tasks = std::min(last - task, p.row_cut.count - task % p.row_cut.count);
-    const std::int64_t column = task % p.column_cut.count * p.column_cut.length;
-    const std::int64_t row = task / p.column_cut.count % p.row_cut.count * p.row_cut.length;
+    const std::int64_t column_piece = task % p.column_cut.count;
+    const std::int64_t row_piece = task / p.column_cut.count % p.row_cut.count;
+    const std::int64_t column = p.column_cut.start_of(column_piece);
+    const std::int64_t row = p.row_cut.start_of(row_piece);
     const std::int64_t layer =
         task / (p.column_cut.count * p.row_cut.count);  // a batch, or a part of the depth
     const std::int64_t batch = layer / p.depth_parts;
@@ -112,8 +126,8 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
     const std::int64_t k = p.depth * part / p.depth_parts;
     const std::int64_t corner = (layer * p.rows + row) * p.columns + column;
     GemmBlock<T> block{
-        .rows = std::min(tasks * p.row_cut.length, p.rows - row),
-        .columns = std::min(p.column_cut.length, p.columns - column),
+        .rows = p.row_cut.start_of(row_piece + tasks) - row,
+        .columns = p.column_cut.start_of(column_piece + 1) - column,
         .depth = p.depth * (part + 1) / p.depth_parts - k,
         .a = p.a.matrix<T>(bindings, batch).from(row, k),
         .b = p.b.matrix<T>(bindings, batch).from(k, column),
