@@ -30,6 +30,18 @@ def test_the_updates_are_those_of_tensorflow(make, on_tensorflow):
     assert checked > len(found) / 2
 
 
+@pytest.mark.parametrize("peer", ["jax", "tensorflow"])
+def test_the_benchmark_trains_and_predicts_with_each_peers_own_step(peer):
+    code = """
+        from stoker._bench.workloads import adversarial
+        workload = adversarial().first(20)
+        print(workload.fit(), workload.fit())
+        workload.predict()
+    """
+    first, second = map(float, run_python(code, KERAS_BACKEND=peer).stdout.split())
+    assert second < 0.9 * first
+
+
 def test_pytorch_reads_and_writes_weights_batches_and_gradients():
     x, y = labelled_rows(32)
     model, expected = classifier("sgd"), classifier("sgd")

@@ -40,3 +40,16 @@ def test_bench_prints_a_table_and_draws_a_chart(capsys, monkeypatch, tmp_path):
     assert printed.out.endswith("#### 3.0x jax\n")
     assert "mlp did not learn on stoker, jax" in printed.err
     assert {"tabular", "3.0x jax"} < set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
+
+
+def test_bench_goes_on_after_a_run_that_fails(capsys, monkeypatch, tmp_path):
+    def measure(name, backend, options, seconds=None):
+        if (name, backend) == ("mlp", "jax"):
+            raise ChildProcessError("mlp failed on jax: no memory")
+        return bench.Measurement(1e-5 if backend == "stoker" else 2e-5, 1, 1, 1, None, 0.1, True, None)
+
+    monkeypatch.setattr(bench, "measure", measure)
+    assert main(["bench", "mlp", "tabular", "--peers", "jax", "--chart", str(tmp_path / "a.svg")]) == 1
+    assert "mlp failed on jax: no memory\nmlp is left out" in capsys.readouterr().err
+    drawn = set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
+    assert drawn & {"mlp", "tabular", "2.0x jax"} == {"tabular", "2.0x jax"}

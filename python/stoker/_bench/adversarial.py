@@ -38,7 +38,8 @@ class _Pair(keras.Model):
         return classification, error - classification
 
 
-class _WithTape(_Pair):
+# Keras names a model for its class, and TensorFlow refuses a name that starts with an underscore.
+class PairWithTape(_Pair):
     def train_step(self, data: Any) -> Any:
         framework = sk if keras.backend.backend() == "stoker" else keras.src.utils.module_utils.tensorflow
         with framework.GradientTape(persistent=True) as tape:
@@ -48,7 +49,7 @@ class _WithTape(_Pair):
         return {"loss": self.tracker.result()}
 
 
-class _WithJax(_Pair):
+class PairWithJax(_Pair):
     def compile(self, *args: Any, **options: Any) -> None:
         super().compile(*args, **options)
         # Keras threads the variables of one optimizer through a step.
@@ -92,4 +93,4 @@ class _WithJax(_Pair):
 
 
 def make_model() -> Any:
-    return _WithJax() if keras.backend.backend() == "jax" else _WithTape()
+    return PairWithJax() if keras.backend.backend() == "jax" else PairWithTape()

@@ -117,7 +117,13 @@ def run(options: argparse.Namespace) -> int:
     bars, status = [], 0
     for name in options.workloads or WORKLOADS:
         rivals = [peer for peer in peers if (name, peer) not in _UNWRITTEN]
-        runs, tunings = _compare(name, rivals, options.rounds)
+        try:
+            runs, tunings = _compare(name, rivals, options.rounds)
+        except ChildProcessError as error:
+            remedy = "If a peer is at fault, name the others with --peers."
+            print(f"stoker: {error}\n{name} is left out. {remedy}", file=sys.stderr, flush=True)
+            status = 1
+            continue
         _print_table(name, runs, tunings)
         if failures := [backend for backend, taken in runs.items() if not all(m.has_learned for m in taken)]:
             words = f"{name} did not learn on {', '.join(failures)}, so its times mean nothing."
@@ -128,7 +134,8 @@ def run(options: argparse.Namespace) -> int:
             bars.append(chart.Bar(name, seconds / _best(runs["stoker"]), peer))
     title = "Training steps a second, against the best tuned Keras backend"
     if not bars:
-        print("\nThere is no chart, since no peer was compared. Install jax, tensorflow or torch.")
+        remedy = "" if peers else " Install jax, tensorflow or torch."
+        print(f"\nThere is no chart, since no peer was compared.{remedy}")
         return status
     print(f"\n{title}\n{chart.as_text(bars)}")
     if options.chart:
