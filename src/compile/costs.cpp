@@ -66,10 +66,14 @@ double flops_of(const Kernel& kernel) {
 }
 
 double bytes_of(const Kernel& kernel, const Plan& plan) {
+  const auto touched = [&](const View& view) {
+    return static_cast<double>(std::min<std::int64_t>(view.spec.bytes(), plan.storages[view.storage].bytes));
+  };
   double bytes = 0;
-  for (const View& view : joined(kernel.reads(), kernel.writes()))
-    bytes += std::min(static_cast<double>(view.spec.bytes()),
-                      static_cast<double>(plan.storages[view.storage].bytes));
+  for (const View& view : joined(kernel.reads(), kernel.writes())) bytes += touched(view);
+  // A gather reads no more of its table than it writes.
+  if (kernel.node && kernel.node->op == Op::Gather)
+    bytes -= std::max(0.0, touched(kernel.inputs[0]) - touched(kernel.outputs[0]));
   return bytes;
 }
 

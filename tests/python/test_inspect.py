@@ -49,3 +49,10 @@ def test_an_update_with_large_operands_runs_before_the_next_layers_gradients(bat
     steps = sk.inspect(model, x, x, batch_size=batch_size).steps
     updates = [step for step in steps if step.operations.startswith("matmul") and "sqrt" in step.operations]
     assert (len(updates), updates[0].layers[0]) == (3, f"model/{first} (backward)")
+
+
+def test_an_embedding_counts_only_the_rows_that_it_reads():
+    model = keras.Sequential([keras.Input((), dtype="int32"), keras.layers.Embedding(5000, 8)])
+    model.compile("sgd", "mse")
+    found = sk.inspect(model, np.arange(10, dtype="int32"), np.ones((10, 8), "float32"), batch_size=10)
+    assert [step.bytes for step in found.steps if step.operations == "gather"] == [4 * (10 + 2 * 10 * 8)]
