@@ -109,35 +109,51 @@ constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kInde
   return std::array{multiplier_for<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1, kGathers>()...};
 }(std::make_integer_sequence<int, kNarrowTileRows * kTileVectors>());
 
-/// Packs four adjacent columns of `from`, whose columns are contiguous. Returns the rows it did.
-template <class T>
-std::int64_t transpose_four_columns([[maybe_unused]] Matrix<const T> from,
-                                    [[maybe_unused]] std::int64_t depth, [[maybe_unused]] T* to,
-                                    [[maybe_unused]] std::int64_t width) {
-  std::int64_t k = 0;
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (sizeof(T) == 4) {
-    const hn::Full128<T> d;
-    const hn::Repartition<std::uint64_t, decltype(d)> pairs;
-    for (; k + 4 <= depth; k += 4) {
-      if (from.column_stride > kGemmColumns) __builtin_prefetch(from.at(k - k % 16, 8 + k % 16 / 4));
-      const auto c0 = hn::LoadU(d, from.at(k, 0));
-      const auto c1 = hn::LoadU(d, from.at(k, 1));
-      const auto c2 = hn::LoadU(d, from.at(k, 2));
-      const auto c3 = hn::LoadU(d, from.at(k, 3));
+/// A vector whose 128-bit blocks lie `stride` apart.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const float* first, std::int64_t stride) {
+  if constexpr (kLanesOf<D> == 4) {
+    return hn::LoadU(d, first);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, first + kLanesOf<D> / 8 * stride, stride),
+                       load_blocks(half, first, stride));
+  }
+}
+
+/// Packs the columns from `j` on, a vector's width at a time, and returns where it stopped. They are
+/// contiguous in `from`, and `depth` is at least 4. Each block of a vector is transposed on its own.
+template <class D>
+std::int64_t transpose_columns(D d, Matrix<const float> from, std::int64_t depth, std::int64_t j,
+                               std::int64_t columns, Matrix<float> to) {
+  const hn::Repartition<std::uint64_t, D> pairs;
+  const std::int64_t stride = from.column_stride;
+  for (; j + kLanesOf<D> <= columns; j += kLanesOf<D>) {
+    for (std::int64_t next = 0; next < depth; next += 4) {
+      const std::int64_t k = std::min(next, depth - 4);
+      const float* in = from.data + j * stride + k;
+      if (stride > kGemmColumns) {
+        STOKER_UNROLL for (int i = 0; i < kLanesOf<D>; i += 4)
+            __builtin_prefetch(in + (kLanesOf<D> + i + k % 16 / 4) * stride);
+      }
+      const auto c0 = load_blocks(d, in, 4 * stride);
+      const auto c1 = load_blocks(d, in + stride, 4 * stride);
+      const auto c2 = load_blocks(d, in + 2 * stride, 4 * stride);
+      const auto c3 = load_blocks(d, in + 3 * stride, 4 * stride);
       const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, c0, c1));
       const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, c2, c3));
       const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, c0, c1));
       const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, c2, c3));
-      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to + k * width);
-      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to + (k + 1) * width);
-      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to + (k + 2) * width);
-      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to + (k + 3) * width);
+      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to.at(k, j));
+      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to.at(k + 1, j));
+      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to.at(k + 2, j));
+      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to.at(k + 3, j));
     }
   }
-#endif
-  return k;
+  return j;
 }
+#endif
 
 /// Copies `depth` x `columns` into dense rows of whole vectors, padded with zeros.
 template <class T>
@@ -154,13 +170,18 @@ void pack(Matrix<const T> from, std::int64_t depth, std::int64_t columns, T* to)
   if (width != columns) {
     for (std::int64_t k = 1; k <= depth; ++k) hn::StoreU(hn::Zero(d), d, to + k * width - kLanesFor<T>);
   }
-  for (std::int64_t j = 0; j < columns; j += 4) {
-    const std::int64_t group = std::min<std::int64_t>(4, columns - j);
-    std::int64_t k = group == 4 && from.row_stride == 1
-                         ? transpose_four_columns(from.from(0, j), depth, to + j, width)
-                         : 0;
-    for (; k < depth; ++k) {
-      for (std::int64_t i = j; i < j + group; ++i) to[k * width + i] = *from.at(k, i);
+  std::int64_t j = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::same_as<T, float>) {
+    if (from.row_stride == 1 && depth >= 4) {
+      j = transpose_columns(d, from, depth, j, columns, {to, width, 1});
+      j = transpose_columns(hn::Full128<float>(), from, depth, j, columns, {to, width, 1});
+    }
+  }
+#endif
+  for (; j < columns; j += 4) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      for (std::int64_t i = j; i < std::min(j + 4, columns); ++i) to[k * width + i] = *from.at(k, i);
     }
   }
 }
