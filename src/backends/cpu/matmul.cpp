@@ -73,9 +73,10 @@ std::int64_t choose_depth_parts(const Product& p) {
 void cut_into_blocks(Product& p, int threads) {
   constexpr std::int64_t kColumnUnit = 64;
   const std::int64_t parts = ceil_div(threads, p.batches * p.depth_parts);
-  // Threads that write parts of the same rows prefetch each other's lines. That is worth it only to share out
-  // a right operand of about the size of the result, or larger.
-  const bool has_few_rows = p.rows < std::max(2 * p.depth, 32 * parts);
+  // Threads that write parts of the same rows prefetch each other's lines. That is worth it only if the rows
+  // are too few to share, or the right operand is over half the size of the result.
+  constexpr std::int64_t kLeastRowsInAPart = 32;
+  const bool has_few_rows = p.rows < std::max(parts * kLeastRowsInAPart, 2 * p.depth);
   const bool cuts_columns = has_few_rows && p.columns > p.rows && p.columns >= parts * kColumnUnit;
   const bool holds_rows = ceil_div(p.depth, p.depth_parts) > kGemmDepth;
   p.column_cut = Cut(p.columns, cuts_columns ? parts : 1, kColumnUnit, kGemmColumns);
