@@ -19,6 +19,10 @@ Arrays switch_case(const Array& index, const std::vector<Branch>& branches);
 Arrays while_loop(const std::function<Array(const Arrays&)>& condition, const ArrayFunction& body,
                   const Arrays& state);
 
+/// The same, at most `maximum_iterations` times. It has a gradient, through the iterations that ran.
+Arrays bounded_while_loop(const std::function<Array(const Arrays&)>& condition, const ArrayFunction& body,
+                          const Arrays& state, std::int64_t maximum_iterations);
+
 struct ScanResult {
   Arrays carry;
   Arrays outputs;

@@ -20,14 +20,15 @@ Array hard_silu(const Array& x);
 Array softmax(const Array& x, int axis = -1);
 Array log_softmax(const Array& x, int axis = -1);
 
-/// A label that is out of range gives all zeros.
+/// A label that is out of range or NaN gives all zeros. A fraction within the range throws OutOfRangeError.
 Array one_hot(const Array& labels, std::int64_t classes, int axis = -1, DType dtype = DType::Float32);
 
 /// The loss of each row. `labels` has the shape of `logits` without the class axis. A label that is
-/// out of range throws OutOfRangeError, and the step that met it changes no variable.
+/// out of range or a fraction throws OutOfRangeError, and the step that met it changes no variable.
 Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis = -1);
 
-/// The same for `targets` that are distributions, with the shape of `logits`.
+/// The same for `targets` that are distributions, with the shape of `logits`. A class that is masked by
+/// -inf adds nothing where its target is 0.
 Array cross_entropy(const Array& logits, const Array& targets, int axis = -1);
 
 /// The loss of each element.

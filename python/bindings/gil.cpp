@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "array/embedder.h"
+#include "runtime/interruption.h"
 
 namespace stoker::python {
 namespace {
@@ -26,6 +27,13 @@ void end_long_work(void* token) {
   --threads_at_work;
   if (token != &threads_at_work)
     calling_python([&] { PyEval_RestoreThread(static_cast<PyThreadState*>(token)); });
+}
+
+/// Runs Python's signal handlers, which only its main thread does, and throws what they raise.
+void answer_signals() {
+  if (Py_IsInitialized() == 0 || PyGILState_GetThisThreadState() == nullptr) return;
+  const HoldGil gil;
+  if (calling_python(PyErr_CheckSignals) != 0) throw nanobind::python_error();
 }
 
 /// The caller holds the lock, so no more work begins. Work that itself needs the lock would never end.
@@ -54,6 +62,7 @@ void sleep_forever() {
 void share_the_gil() {
   detail::embedder().begin_long_work = begin_long_work;
   detail::embedder().end_long_work = end_long_work;
+  runtime::InterruptionScope::default_check() = answer_signals;
   // A child would inherit the engine's locks from threads that it does not have.
   pthread_atfork([] { PyGILState_Check() != 0 ? wait_for_work() : void(); }, nullptr,
                  [] { threads_at_work = 0; });

@@ -1,7 +1,10 @@
 // The engine's operations that only the Keras adapter calls, with their options spelled as it has them.
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
 
+#include "callback.h"
 #include "convert.h"
+#include "ops/integers.h"
 #include "stoker/stoker.h"
 
 namespace stoker::python {
@@ -49,6 +52,12 @@ void bind_arrays(nb::module_& m) {
         "x"_a, "size"_a.none());
 }
 
+void bind_integers(nb::module_& m) {
+  m.def("checked_choices", lenient(detail::checked_choices), "x"_a, "count"_a, "what"_a, "remedy"_a);
+  m.def("choices_or_none", lenient(detail::choices_or_none), "x"_a, "count"_a, "what"_a);
+  m.def("exact_cast", lenient(detail::exact_cast), "x"_a, "dtype"_a, "what"_a, "remedy"_a);
+}
+
 void bind_networks(nb::module_& m) {
   m.def("conv",
         lenient(+[](const Array& x, const Array& kernel, const Shape& strides, const Shape& dilations,
@@ -86,6 +95,8 @@ void bind_networks(nb::module_& m) {
 }
 
 void bind_recurrence(nb::module_& m) {
+  m.def("bounded_while_loop", &bounded_while_loop, "condition"_a, "body"_a, "state"_a,
+        "maximum_iterations"_a);
   nb::enum_<Cell>(m, "Cell").value("SIMPLE", Cell::Simple).value("GRU", Cell::Gru).value("LSTM", Cell::Lstm);
   nb::enum_<Activation>(m, "Activation")
       .value("LINEAR", Activation::Linear)
@@ -133,6 +144,7 @@ void bind_images(nb::module_& m) {
 void bind_parts(nb::module_ parts) {
   bind_enums(parts);
   bind_arrays(parts);
+  bind_integers(parts);
   bind_networks(parts);
   bind_recurrence(parts);
   bind_images(parts);

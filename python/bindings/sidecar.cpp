@@ -1,6 +1,7 @@
 // Runs a program on another thread while Python prepares its next input. The input code keeps the
 // caller's thread, and the program starts without waiting for the GIL.
 
+#include <atomic>
 #include <condition_variable>
 #include <future>
 #include <thread>
@@ -8,7 +9,9 @@
 #include "array/embedder.h"
 #include "callback.h"
 #include "convert.h"
+#include "runtime/interruption.h"
 #include "runtime/profile.h"
+#include "stoker/error.h"
 #include "stoker/program.h"
 
 namespace stoker::python {
@@ -21,29 +24,47 @@ using nb::literals::operator""_a;
 class Sidecar {
  public:
   Arrays run(const Program& program, const Arrays& inputs, const std::function<void()>& meanwhile) {
-    std::packaged_task<Arrays()> task([&] { return program(inputs); });
+    std::atomic<bool> is_cancelled = false;
+    std::packaged_task<Arrays()> task([&] {
+      const runtime::InterruptionScope scope([&] {
+        if (is_cancelled) throw Error("the step was interrupted");
+      });
+      return program(inputs);
+    });
     std::future<Arrays> outputs = task.get_future();
     {
       const std::scoped_lock lock(mutex_);
       task_ = std::move(task);
     }
     posted_.notify_one();
-    std::exception_ptr interruption;
+    std::exception_ptr failure;
     try {
       meanwhile();
+    } catch (const nb::python_error& error) {
+      failure = std::current_exception();
+      is_cancelled = !error.matches(PyExc_Exception);  // Ctrl-C, as opposed to a fault in the next batch
     } catch (const std::exception&) {
-      interruption = std::current_exception();
+      failure = std::current_exception();
     }
-    {
-      const detail::LongWork waiting;
-      const runtime::Span span(kStep);
-      outputs.wait();
+    while (!has_ended(outputs)) {
+      try {
+        runtime::InterruptionScope::check();
+      } catch (const std::exception&) {
+        failure = std::current_exception();
+        is_cancelled = true;
+      }
     }
-    if (interruption) std::rethrow_exception(interruption);
+    if (failure) std::rethrow_exception(failure);
     return outputs.get();
   }
 
  private:
+  static bool has_ended(const std::future<Arrays>& outputs) {
+    const detail::LongWork waiting;
+    const runtime::Span span(kStep);
+    return outputs.wait_for(runtime::kInterruptionPeriod) == std::future_status::ready;
+  }
+
   void serve(const std::stop_token& stop) {
     runtime::name_this_thread("step thread");
     std::unique_lock lock(mutex_);
@@ -63,6 +84,15 @@ void bind_sidecar(nb::module_& m) {
       .def(nb::init<>())
       .def("run", &Sidecar::run, "program"_a, "inputs"_a, "meanwhile"_a,
            "The program's outputs. `meanwhile` is called on this thread while it runs.");
+  m.def(
+      "run_interruptibly",
+      [](const std::function<void()>& work, const std::function<void()>& check) {
+        const runtime::InterruptionScope scope(check);
+        work();
+      },
+      "work"_a, "check"_a,
+      "For a thread that signals do not reach. A long while_loop in `work` calls `check`, which raises to "
+      "end it.");
 }
 
 }  // namespace stoker::python

@@ -1,6 +1,9 @@
 // Gradients through control flow. A backward region recomputes the forward values that it needs.
+#include <algorithm>
+
 #include "autodiff/backward.h"
 #include "autodiff/rules.h"
+#include "graph/loops.h"
 #include "graph/recurrence.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
@@ -95,14 +98,36 @@ Values carried_history(Value scan) {
               2 * layout.carried);
 }
 
+/// The carried values that the seeded results vary with. The others, such as a residual that only a condition
+/// reads, get no gradient: even a zero would turn into NaN at a square root of 0.
+Positions carried_that_matter(const Node& scan, const Values& result_gradients) {
+  const Graph& body = *scan.regions[0];
+  const std::int64_t carried = ScanLayout::of(scan).carried;
+  std::vector<bool> matters(body.size());
+  const auto is_needed = [&](std::int64_t i) {
+    return result_gradients[i] || (i < carried && matters[body.parameters[i]]);
+  };
+  for (Positions needed;;) {
+    const Positions found = positions_where(0, std::ssize(result_gradients), is_needed);
+    if (found == needed) return positions_where(0, carried, is_needed);
+    needed = found;
+    for (const std::int64_t i : needed) matters[body.outputs[i]] = true;
+    for (NodeId id = body.size() - 1; id >= 0; --id) {
+      if (!matters[id] || body[id].op == Op::StopGradient) continue;
+      for (const NodeId input : body[id].inputs) {
+        if (has_results(body[input].op) || is_inexact(body[input].spec.dtype)) matters[input] = true;
+      }
+    }
+  }
+}
+
 Values scan_gradients(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
   Graph& graph = *scan.graph;
   const ScanLayout layout = ScanLayout::of(scan.node());
   const Values inputs = inputs_of(scan);
   const std::int64_t first_fixed = layout.carried + layout.sliced;
   const auto is_wanted = [&](auto i) { return wanted[i]; };
-  const Positions carried =
-      positions_where(0, layout.carried, [&](auto i) { return is_inexact(inputs[i].dtype()); });
+  const Positions carried = carried_that_matter(scan.node(), result_gradients);
   const Positions sliced = positions_where(layout.carried, first_fixed, is_wanted);
   const Positions fixed = positions_where(first_fixed, std::ssize(inputs), is_wanted);
   const Positions seeded = positions_where(layout.carried, std::ssize(result_gradients),
@@ -136,12 +161,111 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
 
   Node reverse{.op = Op::Scan,
                .attributes = {std::ssize(start), std::ssize(stacks), layout.length, layout.reverse ? 0 : 1}};
+  if (is_counted(scan.node())) reverse.attributes.push_back(1);
   for (const Value source : pick(inputs, sources)) reverse.results.push_back(source.spec());
   reverse.regions = {std::move(body)};
   const Values results = add_with_results(graph, std::move(reverse), joined(start, stacks, constants));
   Values gradients(inputs.size());
   auto next_result = results.begin();
   place(gradients, sources, next_result);
+  return gradients;
+}
+
+/// Runs the first `count` iterations, of at most `length`, of a counted scan that slices and stacks nothing.
+Values first_iterations(Node scan, std::int64_t length, Values inputs, Value count) {
+  scan.attributes[2] = length;
+  inputs.back() = count;
+  return add_with_results(*count.graph, std::move(scan), inputs);
+}
+
+/// How many iterations of such a scan have their states kept at once. Its length is only a bound, and may be
+/// far more than memory holds.
+std::int64_t stretch_of(const Node& scan) {
+  constexpr std::int64_t kKeptBytes = 64 << 20;
+  constexpr std::int64_t kShortestStretch = 128;
+  std::int64_t bytes = 1;
+  for (const ArraySpec& spec : scan.results) bytes += static_cast<std::int64_t>(spec.bytes());
+  return std::max(kKeptBytes / bytes, kShortestStretch);
+}
+
+/// Goes back through such a scan a stretch at a time, and runs it from the start again to reach each.
+Values gradients_by_stretch(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
+  const Node& node = scan.node();
+  const Values inputs = inputs_of(scan);
+  const ScanLayout layout = ScanLayout::of(node);
+  const std::int64_t stretch = stretch_of(node);
+  const Positions carried = carried_that_matter(node, result_gradients);
+  const Positions sources =
+      joined(carried, positions_where(layout.carried, std::ssize(inputs), [&](auto i) { return wanted[i]; }));
+  Values start;  // the gradients, and then the iteration at which the stretch ends
+  for (const std::int64_t i : sources) {
+    const bool is_seeded = i < layout.carried && result_gradients[i];
+    start.push_back(is_seeded ? result_gradients[i] : full(*scan.graph, inputs[i].spec(), 0));
+  }
+  start.push_back(inputs.back());
+  const auto steps = static_cast<double>(stretch);
+  const Value stretches = floor_divide(inputs.back() - 1, steps) + 1;
+
+  Graph one_stretch;
+  const Values given = parameters_like(one_stretch, inputs);
+  one_stretch.outputs = ids_of(first_iterations(node, stretch, given, given.back()));
+
+  auto body = std::make_shared<Graph>();
+  const Values state = parameters_like(*body, start);
+  Values arguments = parameters_like(*body, inputs);
+  parameter(*body, stretches.spec());
+  const Value begin = maximum(state.back() - steps, 0);
+  std::ranges::copy(first_iterations(node, layout.length, arguments, begin), arguments.begin());
+  arguments.back() = state.back() - begin;
+  // Nodes of their own, so that the gradient does not go on into the iterations before the stretch.
+  for (Value& argument : arguments) argument = unary(Op::Copy, argument);
+  Values seeds(result_gradients.size());
+  auto next_state = state.begin();
+  place(seeds, carried, next_state);
+  Values outputs = pull_back(*body, one_stretch, arguments, seeds, sources);
+  for (std::size_t i = carried.size(); i < outputs.size(); ++i) outputs[i] = state[i] + outputs[i];
+  body->outputs = ids_of(joined(outputs, {begin}));
+
+  Node reverse{.op = Op::Scan, .attributes = {std::ssize(start), 0, ceil_div(layout.length, stretch), 0, 1}};
+  for (const Value value : start) reverse.results.push_back(value.spec());
+  reverse.regions = {std::move(body)};
+  const Values results =
+      add_with_results(*scan.graph, std::move(reverse), joined(start, inputs, {stretches}));
+  Values gradients(inputs.size());
+  auto next_result = results.begin();
+  place(gradients, sources, next_result);
+  return gradients;
+}
+
+Values any_scan_gradients(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
+  const Node& node = scan.node();
+  const ScanLayout layout = ScanLayout::of(node);
+  const bool is_long = is_counted(node) && layout.sliced == 0 && layout.carried == std::ssize(node.results) &&
+                       layout.length > stretch_of(node);
+  return (is_long ? gradients_by_stretch : scan_gradients)(scan, result_gradients, wanted);
+}
+
+/// A loop that has run is a scan of that many iterations.
+Values while_gradients(Value loop, const Values& result_gradients, std::vector<bool> wanted) {
+  const Node& node = loop.node();
+  const std::optional<std::int64_t> bound = bound_of(node);
+  if (!bound) {
+    throw NotImplementedError(
+        "grad: while_loop has no gradient unless its length has a bound. Give it maximum_iterations as a "
+        "Python integer, give fori_loop such bounds, or wrap the result in stop_gradient.");
+  }
+  const Value count = add_with_results(*loop.graph, node, inputs_of(loop))[0];  // shared with `loop` later
+  auto body = std::make_shared<Graph>(*node.regions[1]);
+  parameter(*body, count.spec());
+  const NodeId scan =
+      loop.graph->add({.op = Op::Scan,
+                       .inputs = joined(node.inputs, std::vector{count.id}),
+                       .attributes = {node.attributes[0], 0, std::max<std::int64_t>(*bound, 1), 0, 1},
+                       .results = node.results,
+                       .regions = {std::move(body)}});
+  wanted.push_back(false);
+  Values gradients = any_scan_gradients({loop.graph, scan}, result_gradients, wanted);
+  gradients.pop_back();
   return gradients;
 }
 
@@ -175,12 +299,9 @@ Values region_gradients(Value node, const Values& result_gradients, const std::v
       [[fallthrough]];
     case Op::RecurrenceGradient: return decomposed_recurrence_gradients(node, result_gradients);
     case Op::Cond: return cond_gradients(node, result_gradients, wanted);
-    case Op::Scan: return scan_gradients(node, result_gradients, wanted);
+    case Op::Scan: return any_scan_gradients(node, result_gradients, wanted);
     case Op::Custom: return custom_gradients(node, result_gradients);
-    case Op::While:
-      throw NotImplementedError(
-          "grad: while_loop has no gradient, because its length is not known in advance. Use scan, or wrap "
-          "it in stop_gradient.");
+    case Op::While: return while_gradients(node, result_gradients, wanted);
     default:
       throw NotImplementedError(text("grad: '", node.node().label,
                                      "' has no gradient. Give it one, or wrap its inputs in stop_gradient."));

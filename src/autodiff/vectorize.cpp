@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/loops.h"
 #include "graph/shapes.h"
 
 namespace stoker::ir {
@@ -70,8 +71,8 @@ class Vectorizer {
   }
 
   Values widen_results(Node node, const Operands& in) const {
-    const bool steers_alike =
-        node.op == Op::Scan || node.op == Op::Custom || (node.op == Op::Cond && !in[0].varies);
+    const bool steers_alike = (node.op == Op::Scan && !is_counted(node)) || node.op == Op::Custom ||
+                              (node.op == Op::Cond && !in[0].varies);
     if (!steers_alike) return loop_over(node, in);
     Values inputs = spread(in);
     for (ArraySpec& spec : node.results) spec = wide(spec);

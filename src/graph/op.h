@@ -43,7 +43,7 @@ enum class Op : std::uint8_t {
   Gather,    // (x[outer, n, inner], indices[outer or 1, m, inner or 1]): indices are clamped
   Scatter,   // (x, indices as for Gather, updates[outer, m, inner]) {Combine}: in index order. Once laid out,
              // x may be one value
-  CheckIndex,  // (x) {low, high}: x as int32; fails the run unless low <= x < high
+  CheckIndex,  // (x) {low, high}: x as int32; fails the run unless x is whole and low <= x < high
 
   // Only for a backend that asks for them: see graph/sparse_convolution.h.
   SparseInputGradient,   // (g, kernel[filters, taps..., channels]) {SparseLayout}: for the padded image
@@ -64,8 +64,8 @@ enum class Op : std::uint8_t {
   Recurrence,  // composites too: see graph/recurrence.h
   RecurrenceGradient,
   Cond,    // (branch index, operands...), a region per branch; the index is clamped
-  While,   // (carried..., constant...) {carried}, regions: condition and body
-  Scan,    // (carried..., sliced..., constant...) {carried, sliced, length, reverse}, region: body
+  While,   // (carried..., constant...) {carried, [bound]}, regions: condition and body; see loops.h
+  Scan,    // (carried..., sliced..., constant...) {carried, sliced, length, reverse, [counted]}, region: body
   Custom,  // (results..., sources..., constant...) {sources}, region: the gradients, from (g..., constant...)
   Opaque,  // (operands...)
   Result,  // (node) {index}

@@ -1,6 +1,7 @@
 #include "stoker/control.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "array/apply.h"
 #include "array/trace.h"
@@ -8,6 +9,8 @@
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "ops/closure.h"
+#include "ops/integers.h"
+#include "stoker/creation.h"
 #include "stoker/elementwise.h"
 #include "stoker/kernel.h"
 #include "stoker/shaping.h"
@@ -20,6 +23,7 @@ using detail::output_specs;
 using detail::record_region;
 using detail::Recording;
 using detail::specs_of;
+using Condition = std::function<Array(const Arrays&)>;
 using Specs = std::vector<ArraySpec>;
 
 Array one_element(std::string_view op, const Array& x, DType dtype) {
@@ -45,11 +49,46 @@ Arrays call_opaque(std::string name, ir::OpaqueCall call, const Arrays& inputs, 
       inputs);
 }
 
+Array goes_on(const Condition& condition, const Arrays& state) {
+  return one_element("while_loop", condition(state), DType::Bool);
+}
+
+Arrays next_state(const ArrayFunction& body, const Arrays& state) {
+  Arrays next = body(state);
+  require_same_state("while_loop", specs_of(state), specs_of(next));
+  return next;
+}
+
+/// The compiler writes no variable until all regions with a check have run. A loop needs that too, since it
+/// may be interrupted. Nothing reads this check, so it never runs.
+void mark_as_fallible(ir::Graph& region) {
+  ir::check_index(ir::constant(region, DType::Int32, 0), 0, 1, "while_loop");
+}
+
+Arrays record_while(const Condition& condition, const ArrayFunction& body, const Arrays& state,
+                    std::optional<std::int64_t> bound) {
+  const Specs specs = specs_of(state);
+  std::vector<Recording> regions;
+  regions.push_back(record_region([&](const Arrays& now) { return Arrays{condition(now)}; }, specs));
+  regions.push_back(record_region(body, specs));
+  if (!regions[0].written.empty())
+    throw ValueError("while_loop: the condition assigns a variable. Move the assignment into the body.");
+  mark_as_fallible(regions[0].graph);
+
+  const Closure closure(regions);
+  ir::Node node{.op = ir::Op::While, .attributes = {std::ssize(state) + closure.written()}, .results = specs};
+  if (bound) node.attributes.push_back(*bound);
+  node.regions = {closure.convert(regions[0], state.size(), std::nullopt),
+                  closure.convert(regions[1], state.size(), state.size())};
+  return closure.apply(std::move(node), closure.inputs(state), state.size());
+}
+
 }  // namespace
 
 Arrays switch_case(const Array& index, const std::vector<Branch>& branches) {
   if (branches.empty()) throw ValueError("switch_case: there must be at least one branch");
-  const Array choice = one_element("cond", index, DType::Int32);
+  const Array choice =
+      one_element("cond", detail::narrowed_position(index, 0, std::ssize(branches)), DType::Int32);
   if (!choice.is_traced())
     return branches[std::clamp<std::int64_t>(choice.item<std::int32_t>(), 0, std::ssize(branches) - 1)]();
 
@@ -72,23 +111,22 @@ Arrays cond(const Array& predicate, const Branch& if_true, const Branch& if_fals
   return switch_case(astype(predicate, DType::Bool), {if_false, if_true});
 }
 
-Arrays while_loop(const std::function<Array(const Arrays&)>& condition, const ArrayFunction& body,
-                  const Arrays& state) {
-  const Specs specs = specs_of(state);
-  std::vector<Recording> regions;
-  regions.push_back(record_region(
-      [&](const Arrays& now) { return Arrays{one_element("while_loop", condition(now), DType::Bool)}; },
-      specs));
-  regions.push_back(record_region(body, specs));
-  if (!regions[0].written.empty())
-    throw ValueError("while_loop: the condition assigns a variable. Move the assignment into the body.");
-  require_same_state("while_loop", specs, output_specs(regions[1]));
+Arrays while_loop(const Condition& condition, const ArrayFunction& body, const Arrays& state) {
+  return record_while([&](const Arrays& now) { return goes_on(condition, now); },
+                      [&](const Arrays& now) { return next_state(body, now); }, state, std::nullopt);
+}
 
-  const Closure closure(regions);
-  ir::Node node{.op = ir::Op::While, .attributes = {std::ssize(state) + closure.written()}, .results = specs};
-  node.regions = {closure.convert(regions[0], state.size(), std::nullopt),
-                  closure.convert(regions[1], state.size(), state.size())};
-  return closure.apply(std::move(node), closure.inputs(state), state.size());
+Arrays bounded_while_loop(const Condition& condition, const ArrayFunction& body, const Arrays& state,
+                          std::int64_t maximum_iterations) {
+  const auto bound =
+      std::clamp<std::int64_t>(maximum_iterations, 0, std::numeric_limits<std::int32_t>::max());
+  const auto without_count = [](const Arrays& all) { return Arrays(all.begin() + 1, all.end()); };
+  return without_count(record_while(
+      [&](const Arrays& all) {
+        return logical_and(goes_on(condition, without_count(all)), less(all[0], bound));
+      },
+      [&](const Arrays& all) { return joined(Arrays{all[0] + 1}, next_state(body, without_count(all))); },
+      joined(Arrays{zeros({}, DType::Int32)}, state), bound));
 }
 
 ScanResult scan(const std::function<ScanResult(const Arrays&, const Arrays&)>& body, const Arrays& carry,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/arguments.h"
+#include "ops/integers.h"
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
 #include "stoker/indexing.h"
@@ -55,7 +56,7 @@ Array block_positions(std::string_view op, const Array& x, const Array& start, c
   }
   detail::require_indexable(op, x.size());
   const DeviceScope scope = detail::beside(x);
-  const Arrays corner = unstack(astype(start, DType::Int32));
+  const Arrays corner = unstack(detail::narrowed_position(start, -x.size(), x.size()));
   Array flat = zeros({}, DType::Int32);
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const std::int64_t extent = x.shape()[axis];
@@ -77,7 +78,11 @@ Array detail::checked_indices(std::string_view op, const Array& indices, std::in
     throw OutOfRangeError(text(op, ": an empty axis has no elements to index"));
   return apply(
       [&](Value given) {
-        const Value checked = ir::check_index(given, -extent, extent, text(op, ": index"));
+        const ir::Node& node = given.node();
+        const bool is_checked =
+            node.op == ir::Op::CheckIndex && node.attributes[0] >= -extent && node.attributes[1] <= extent;
+        const Value checked =
+            is_checked ? given : ir::check_index(given, -extent, extent, text(op, ": index"));
         return ir::select(ir::less(checked, 0), checked + static_cast<double>(extent), checked);
       },
       indices);

@@ -1,9 +1,11 @@
 #include "stoker/nn.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "graph/composites.h"
 #include "ops/arguments.h"
+#include "ops/integers.h"
 #include "stoker/elementwise.h"
 #include "stoker/indexing.h"
 #include "stoker/reductions.h"
@@ -30,6 +32,11 @@ void require_same_shape(std::string_view op, const Array& logits, const Array& t
     throw ValueError(text(op, ": the predictions and the targets must have the same shape, but have ",
                           logits.shape(), " and ", targets.shape(), ". ", remedy));
   }
+}
+
+/// `weight` times a `surprise` from 0 to infinity. What is impossible costs nothing where it does not happen.
+Array weighted_surprise(const Array& weight, const Array& surprise) {
+  return weight * where(logical_and(equal(weight, 0), equal(surprise, INFINITY)), 0, surprise);
 }
 
 }  // namespace
@@ -80,10 +87,10 @@ Array log_softmax(const Array& x, int axis) {
 Array one_hot(const Array& labels, std::int64_t classes, int axis, DType dtype) {
   detail::require_indexable("one_hot", classes);
   axis = detail::checked_axis("one_hot", axis, labels.ndim() + 1);
-  return moveaxis(
-      apply([=](Value v) { return ir::cast(ir::one_hot_mask(ir::cast(v, DType::Int32), classes), dtype); },
-            labels),
-      {-1}, {axis});
+  const Array known =
+      labels.dtype() == DType::Int32 ? labels : detail::choices_or_none(labels, classes, "one_hot: label");
+  return moveaxis(apply([=](Value v) { return ir::cast(ir::one_hot_mask(v, classes), dtype); }, known), {-1},
+                  {axis});
 }
 
 Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis) {
@@ -97,18 +104,16 @@ Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis) {
   }
   if (classes == 0)
     throw ValueError(text(kOp, ": predictions of shape ", logits.shape(), " have no classes"));
-  detail::require_indexable(kOp, classes);
-  return apply(
-      [&](Value x, Value y) {
-        return ir::sparse_cross_entropy(x, ir::check_index(y, 0, classes, text(kOp, ": label")));
-      },
-      rows, labels);
+  return apply(ir::sparse_cross_entropy, rows,
+               detail::checked_choices(labels, classes, text(kOp, ": label"),
+                                       "Correct the data, or give the last layer more units. To leave such "
+                                       "labels out, give the Keras loss or metric an ignore_class."));
 }
 
 Array cross_entropy(const Array& logits, const Array& targets, int axis) {
   require_same_shape("cross_entropy", logits, targets,
                      "For integer labels, use sparse categorical cross-entropy.");
-  return -sum(targets * log_softmax(logits, axis), Axes{axis});
+  return sum(weighted_surprise(targets, -log_softmax(logits, axis)), Axes{axis});
 }
 
 Array binary_cross_entropy(const Array& logits, const Array& targets) {
@@ -117,7 +122,7 @@ Array binary_cross_entropy(const Array& logits, const Array& targets) {
   // softplus(x) - x t is shorter, but cancels to nothing for a confident, correct prediction.
   const Array x = as_float("binary_cross_entropy", logits);
   const Array t = astype(targets, x.dtype());
-  return t * softplus(-x) + (1 - t) * softplus(x);
+  return weighted_surprise(t, softplus(-x)) + weighted_surprise(1 - t, softplus(x));
 }
 
 Array sparsemax(const Array& x, int axis) {

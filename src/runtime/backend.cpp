@@ -1,5 +1,7 @@
 #include "runtime/backend.h"
 
+#include <cmath>
+
 #include "graph/text.h"
 
 namespace stoker::runtime {
@@ -11,15 +13,24 @@ std::int64_t row_of(const Shape& shape, std::int64_t position) {
   return position / (element_count(shape) / rows_of(shape));
 }
 
-std::string complaint_of(const ir::Node& check) {
-  return text(" is out of range: it must be from ", check.attributes[0], " to ", check.attributes[1] - 1,
+/// A check's label names what it checks. A second line, if any, says what is demanded and gives the remedy.
+std::string subject_of(const ir::Node& check, double value) {
+  return text(check.label.substr(0, check.label.find('\n')), " ", value);
+}
+
+std::string complaint_of(const ir::Node& check, double value) {
+  const std::string_view fault =
+      std::isfinite(value) && std::trunc(value) != value ? " is not a whole number: " : " is out of range: ";
+  if (const std::size_t line = check.label.find('\n'); line != std::string::npos)
+    return text(fault, check.label.substr(line + 1));
+  return text(fault, "it must be from ", check.attributes[0], " to ", check.attributes[1] - 1,
               ". Correct the data, or make the layer that it selects from larger.");
 }
 
 }  // namespace
 
 IndexCheckError::IndexCheckError(const ir::Node& check, std::int64_t position, double value)
-    : IndexCheckError({text(check.label, " ", value), complaint_of(check)}, check.spec.shape, position) {}
+    : IndexCheckError({subject_of(check, value), complaint_of(check, value)}, check.spec.shape, position) {}
 
 IndexCheckError::IndexCheckError(Words words, const Shape& shape, std::int64_t position)
     : OutOfRangeError(text(words.subject, shape.empty() ? "" : text(" in row ", row_of(shape, position)),

@@ -1,6 +1,9 @@
 """Keras' control flow on nested arrays, over the engine's on flat lists."""
 
 import contextvars
+import itertools
+import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +11,7 @@ from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 
 from stoker import _core
-from stoker._core import Array, ops
+from stoker._core import Array, ops, parts
 from stoker._trees import Structure, flatten_arrays
 
 # Set during an eager step, whose loops are there to be stepped through.
@@ -34,7 +37,7 @@ def _region(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
-    index = Array(index, "int32")
+    index = Array(index)
     if not index.is_traced:
         return branches[min(max(int(index), 0), len(branches) - 1)](*operands)
     structures: list[Structure] = []
@@ -59,6 +62,31 @@ def cond(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> 
     return switch(Array(pred, "bool"), [false_fn, true_fn])
 
 
+def _repeat(
+    goes_on: Callable[[Any], Array], step: Callable[[Any], list[Array]], state: list[Array], most: Any
+) -> list[Array]:
+    if most is not None and not isinstance(most, int | float):
+        most = Array(most)
+        if most.is_traced:
+            return _core.while_loop(
+                lambda counted: ops.logical_and(goes_on(counted[1:]), counted[0] < most),
+                lambda counted: [counted[0] + 1, *step(counted[1:])],
+                [Array(0), *state],
+            )[1:]
+        most = most.item()
+    bound = None if most is None or most == math.inf else min(math.ceil(most), sys.maxsize)
+    if _core.is_tracing():
+        if bound is None:
+            return _core.while_loop(goes_on, step, state)
+        return parts.bounded_while_loop(goes_on, step, state, bound)
+    # In Python, so that the body can look at its values.
+    for _ in itertools.count() if bound is None else range(bound):
+        if not goes_on(state):
+            break
+        state = step(state)
+    return state
+
+
 def while_loop(
     cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, maximum_iterations: Any = None
 ) -> Any:
@@ -66,22 +94,12 @@ def while_loop(
     start, structure = flatten_arrays(tuple(loop_vars) if is_sequence else (loop_vars,))
 
     def goes_on(state: Any) -> Array:
-        wanted = Array(cond(*structure.unflatten(state[1:])))
-        return (
-            wanted if maximum_iterations is None else ops.logical_and(wanted, state[0] < maximum_iterations)
-        )
+        return Array(cond(*structure.unflatten(state)))
 
     def step(state: Any) -> list[Array]:
-        return [state[0] + 1, *flatten_arrays(_region(body, *structure.unflatten(state[1:])))[0]]
+        return flatten_arrays(_region(body, *structure.unflatten(state)))[0]
 
-    state = [Array(0), *start]
-    if _core.is_tracing():
-        state = _core.while_loop(goes_on, step, state)
-    else:
-        # In Python, so that Ctrl-C can end it and the body can look at its values.
-        while goes_on(state):
-            state = step(state)
-    result: Any = structure.unflatten(state[1:])
+    result: Any = structure.unflatten(_repeat(goes_on, step, start, maximum_iterations))
     return result if is_sequence else result[0]
 
 

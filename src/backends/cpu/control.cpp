@@ -4,8 +4,10 @@
 
 #include "backends/cpu/executable.h"
 #include "compile/memory.h"
+#include "graph/loops.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
+#include "runtime/interruption.h"
 
 namespace stoker::cpu {
 namespace {
@@ -111,10 +113,12 @@ class Control {
     condition.add(inputs_, bindings);
     condition.add(&goes_on);
     condition.add(workspace_.in(bindings));
+    runtime::InterruptionTimer interruption;
     for (std::int64_t iteration = 0;; ++iteration) {
       for (std::size_t i = 0; i < spares_.size(); ++i) condition[i] = pointers[i];
       regions_[0]->run(condition.all());
       if (goes_on == 0) break;
+      interruption.poll();
       run_body(pointers, bindings, iteration);
     }
     deliver_carried(pointers, bindings);
@@ -122,8 +126,9 @@ class Control {
 
   void run_scan(Pointers& pointers, Bindings bindings) const {
     const auto [carried, sliced, length, reverse] = ir::ScanLayout::of(node_);
-    for (std::int64_t iteration = 0; iteration < length; ++iteration) {
-      const std::int64_t slice = reverse ? length - 1 - iteration : iteration;
+    const std::int64_t count = ir::is_counted(node_) ? *inputs_.back().in<std::int32_t>(bindings) : length;
+    for (std::int64_t iteration = 0; iteration < count; ++iteration) {
+      const std::int64_t slice = reverse ? count - 1 - iteration : iteration;
       for (std::int64_t i = carried; i < carried + sliced; ++i)
         pointers[i] = inputs_[i].in(bindings) + input_bytes_[i] / length * slice;
       for (std::size_t i = carried; i < results_.size(); ++i) {

@@ -142,7 +142,9 @@ void check_index(const Kernel& kernel, const JobContext& context, Job& job) {
       for (std::int64_t i = 0; i < size; ++i) {
         const auto value = cast_number<double>(x.in<T>(bindings)[i]);
         if (!(value >= low && value < high)) throw runtime::IndexCheckError(node, i, value);
-        y.in<std::int32_t>(bindings)[i] = static_cast<std::int32_t>(value);
+        const auto index = static_cast<std::int32_t>(value);
+        if (std::is_floating_point_v<T> && index != value) throw runtime::IndexCheckError(node, i, value);
+        y.in<std::int32_t>(bindings)[i] = index;
       }
     };
   });

@@ -4,6 +4,8 @@
 
 #include "backends/gpu/backend.h"
 #include "backends/gpu/task.h"
+#include "graph/loops.h"
+#include "runtime/interruption.h"
 
 namespace stoker::gpu {
 namespace {
@@ -62,9 +64,14 @@ class Control {
     return outputs;
   }
 
+  std::int64_t read_int32(const Storage& place, Bindings bindings) const {
+    std::int32_t value = 0;
+    driver_.read(&value, locate(place, bindings), sizeof(value));
+    return value;
+  }
+
   void run_cond(Bindings bindings) const {
-    std::int32_t index = 0;
-    driver_.read(&index, locate(inputs_[0], bindings), sizeof(index));
+    const std::int64_t index = read_int32(inputs_[0], bindings);
     const auto& branch = *regions_[std::clamp<std::int64_t>(index, 0, std::ssize(regions_) - 1)];
     deliver(run_region(branch, copies_of(std::span(inputs_).subspan(1), bindings), results_), results_,
             bindings);
@@ -73,9 +80,11 @@ class Control {
   void run_while(Bindings bindings) const {
     const std::array one_bool{Storage{.bytes = 1}};
     Buffers state = copies_of(inputs_, bindings);
+    runtime::InterruptionTimer interruption;
     for (std::uint8_t goes_on = 0;;) {
       driver_.read(&goes_on, {run_region(*regions_[0], state, one_bool)[0]->address()}, 1);
       if (goes_on == 0) break;
+      interruption.poll();
       std::ranges::move(run_region(*regions_[1], state, results_), state.begin());
     }
     deliver(state, results_, bindings);
@@ -92,8 +101,9 @@ class Control {
     };
     const std::int64_t first_fixed = layout.carried + layout.sliced;
     Buffers state = copies_of(at_slice(inputs_, first_fixed, 0), bindings);
-    for (std::int64_t iteration = 0; iteration < layout.length; ++iteration) {
-      const std::int64_t slice = layout.reverse ? layout.length - 1 - iteration : iteration;
+    const std::int64_t count = ir::is_counted(node_) ? read_int32(inputs_.back(), bindings) : layout.length;
+    for (std::int64_t iteration = 0; iteration < count; ++iteration) {
+      const std::int64_t slice = layout.reverse ? count - 1 - iteration : iteration;
       const std::vector<Storage> inputs = at_slice(inputs_, first_fixed, slice);
       const std::vector<Storage> results = at_slice(results_, std::ssize(results_), slice);
       for (std::int64_t i = layout.carried; i < first_fixed; ++i) state[i] = copy_of(inputs[i], bindings);

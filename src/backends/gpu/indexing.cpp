@@ -161,11 +161,21 @@ Task bitcast(const Kernel& kernel, const TaskContext& context) {
   return task;
 }
 
+/// Integers are compared in 64 bits, where the bounds fit whatever the dtype.
+std::string is_valid_index(const ir::Node& check, DType dtype) {
+  const std::int64_t low =
+      is_unsigned(dtype) ? std::max<std::int64_t>(check.attributes[0], 0) : check.attributes[0];
+  const DType wide = is_float(dtype) ? dtype : DType::Int64;
+  return expand("($T)value >= $low && ($T)value < $high$and_is_whole",
+                {{"T", compute_type(wide)},
+                 {"low", literal(wide, static_cast<double>(low))},
+                 {"high", literal(wide, static_cast<double>(check.attributes[1]))},
+                 {"and_is_whole", text(is_float(dtype) ? " && trunc(value) == value" : "")}});
+}
+
 Task check_index(const Kernel& kernel, TaskContext& context) {
   const ir::Node& node = *kernel.node;
   const DType dtype = kernel.inputs[0].spec.dtype;
-  const std::string low = literal(dtype, static_cast<double>(node.attributes[0]));
-  const std::string high = literal(dtype, static_cast<double>(node.attributes[1]));
   Task task{.depth = 32 + node.spec.size() / kBlockThreads,
             .shared_bytes = 8L * kBlockThreads,
             .writes = {context.checks().status}};
@@ -174,7 +184,7 @@ Task check_index(const Kernel& kernel, TaskContext& context) {
                               {"size", node.spec.size()},
                               {"x", context.pointer(kernel.inputs[0])},
                               {"y", context.pointer(kernel.outputs[0])},
-                              {"is_valid", text("value >= ", low, " && value < ", high)},
+                              {"is_valid", is_valid_index(node, dtype)},
                               {"status", pointer_to(context.checks().status, "i64")},
                               {"number", context.add_check({node, dtype})}});
   return task;
