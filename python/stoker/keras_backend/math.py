@@ -30,8 +30,11 @@ def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Array, Array]:
 
 
 def in_top_k(targets: Any, predictions: Any, k: int) -> Array:
-    own = ops.take_along_axis(predictions, ops.expand_dims(Array(targets, "int32"), -1), -1)
-    return (ops.sum(ops.greater(predictions, own), -1) < k) & ops.isfinite(own[..., 0])
+    """A target that is no class, such as a void label, is not among them."""
+    scores = Array(predictions)
+    labels = parts.choices_or_none(targets, scores.shape[-1], "in_top_k: label")
+    own = ops.take_along_axis(scores, ops.maximum(labels, 0)[..., None], -1)
+    return (ops.sum(scores > own, -1) < k) & ops.isfinite(own[..., 0]) & (labels >= 0)
 
 
 def _by_segment(

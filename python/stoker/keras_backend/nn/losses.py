@@ -1,5 +1,6 @@
 """Losses, and the encodings of labels."""
 
+import math
 from typing import Any
 
 from keras.src.backend.common import standardize_dtype
@@ -9,6 +10,7 @@ from stoker._core import Array, ops, parts
 from stoker.keras_backend._arguments import refuse_sparse, widened
 from stoker.keras_backend.core import convert_to_tensor
 from stoker.keras_backend.nn.activations import remembered_logits
+from stoker.keras_backend.nn.void_labels import finite_where_void, labels_where_void
 
 
 def _clipped(probabilities: Array) -> Array:
@@ -24,16 +26,24 @@ def _class_logits(output: Array, from_logits: bool, axis: int) -> Array | None:
 
 
 def _log_probabilities(output: Array, axis: int) -> Array:
-    return ops.log(_clipped(output / ops.sum(output, axis, keepdims=True)))
+    total = ops.sum(output, axis, keepdims=True)
+    return ops.log(_clipped(output / ops.where(total == 0, 1, total)))  # a mask may leave no class
 
 
 def categorical_crossentropy(target: Any, output: Any, from_logits: bool = False, axis: int = -1) -> Array:
     output = convert_to_tensor(output)
     target = convert_to_tensor(target, output.dtype)
     logits = _class_logits(output, from_logits, axis)
-    if logits is None and target.shape == output.shape:
+    if target.shape != output.shape:
+        return ops.cross_entropy(output, target, axis)  # which says what is wrong
+    if logits is None:
         return -ops.sum(target * _log_probabilities(output, axis), axis)
-    return ops.cross_entropy(output if logits is None else logits, target, axis)
+    logits = finite_where_void(logits, axis)
+    if from_logits:
+        return ops.cross_entropy(logits, target, axis)
+    # Keras clips a probability of 0, so a masked class with a smoothed target has a finite loss.
+    logarithms = ops.log_softmax(logits, axis)
+    return -ops.sum(target * ops.where(logarithms == -math.inf, math.log(epsilon()), logarithms), axis)
 
 
 def sparse_categorical_crossentropy(
@@ -43,9 +53,8 @@ def sparse_categorical_crossentropy(
     logits = _class_logits(output, from_logits, axis)
     if target.ndim == output.ndim and target.shape[axis] == 1:
         target = target.squeeze(axis)
-    return ops.sparse_cross_entropy(
-        _log_probabilities(output, axis) if logits is None else logits, target, axis
-    )
+    logits = _log_probabilities(output, axis) if logits is None else finite_where_void(logits, axis)
+    return ops.sparse_cross_entropy(logits, labels_where_void(target, output.shape[axis]), axis)
 
 
 def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> Array:
@@ -54,6 +63,8 @@ def binary_crossentropy(target: Any, output: Any, from_logits: bool = False) -> 
     if logits is None:
         clipped = _clipped(output)
         logits = ops.log(clipped) - ops.log1p(-clipped)
+    elif not from_logits:  # as above, a probability of 0 or 1 is clipped
+        logits = ops.where(abs(logits) == math.inf, ops.sign(logits) * -math.log(epsilon()), logits)
     return ops.binary_cross_entropy(logits, target)
 
 
@@ -68,7 +79,11 @@ def multi_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None, spars
 
 
 def ctc_loss(target: Any, output: Any, target_length: Any, output_length: Any, mask_index: int = 0) -> Array:
-    return parts.ctc_loss(widened(output), output_length, target, target_length, mask_index)
+    labels, lengths = Array(target), Array(target_length)
+    if labels.ndim == 2 and lengths.size == len(labels):  # or else the engine says what is wrong
+        labels = ops.where(ops.arange(labels.shape[1]) < lengths.reshape(-1, 1), labels, 0)
+    labels = parts.exact_cast(labels, "int32", "ctc_loss: label", "Correct the data.")
+    return parts.ctc_loss(widened(output), output_length, labels, target_length, mask_index)
 
 
 def ctc_decode(
