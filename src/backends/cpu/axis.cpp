@@ -1,5 +1,6 @@
 // Kernels that walk along one axis: reductions, running totals and sorting.
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "backends/cpu/combine.h"
@@ -60,6 +61,30 @@ void fold(const Strip<T, T>& s, const auto& combine, T if_empty, bool keep_steps
     for (std::int64_t j = 0; j < s.width; ++j)
       s.out[i * step + j] = combine(s.out[(i - 1) * step + j], s.in[i * s.stride + j]);
   }
+}
+
+/// As `fold`, for sums.
+template <class T>
+void add_up(const Strip<T, T>& s, bool keep_steps) {
+  if (s.width == 1) {
+    Total<T> total{};
+    for (std::int64_t i = 0; i < s.extent; ++i) {
+      total += s.in[i * s.stride];
+      if (keep_steps) s.out[i * s.stride] = static_cast<T>(total);
+    }
+    if (!keep_steps) *s.out = static_cast<T>(total);
+    return;
+  }
+  std::array<Total<T>, kStripWidth> totals;
+  const auto store = [&](T* to) {
+    for (std::int64_t j = 0; j < s.width; ++j) to[j] = static_cast<T>(totals[j]);
+  };
+  std::fill_n(totals.begin(), s.width, Total<T>{});
+  for (std::int64_t i = 0; i < s.extent; ++i) {
+    for (std::int64_t j = 0; j < s.width; ++j) totals[j] += s.in[i * s.stride + j];
+    if (keep_steps) store(s.out + i * s.stride);
+  }
+  if (!keep_steps) store(s.out);
 }
 
 template <bool kMaximum, class T>
@@ -173,6 +198,9 @@ std::vector<Job> axis_jobs(const compiler::Kernel& kernel, JobContext& context) 
       job.run = walk.over_strips<T, std::int32_t>([](const auto& s) { find_extremes<true>(s); });
     } else if (node.op == Op::ArgReduce) {
       job.run = walk.over_strips<T, std::int32_t>([](const auto& s) { find_extremes<false>(s); });
+    } else if (node.combine() == Combine::Sum) {
+      job.run = walk.over_strips<T, T>(
+          [keep_steps = node.op == Op::Cumulate](const auto& s) { add_up(s, keep_steps); });
     } else {
       const T if_empty(node.combine() == Combine::Product ? 1 : 0);
       const bool keep_steps = node.op == Op::Cumulate;

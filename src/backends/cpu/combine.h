@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cmath>
+#include <complex>
+#include <type_traits>
 
 #include "graph/elements.h"
 #include "graph/op.h"
@@ -17,6 +19,11 @@ bool displaces(T next, T best) {
     return !std::isnan(best) && !(kMaximum ? next <= best : next >= best);
   }
 }
+
+/// The type for a long running sum of T. In float32, adding 1 changes nothing from 2^24 on.
+template <class T>
+using Total = std::conditional_t<std::same_as<T, float>, double,
+                                 std::conditional_t<ComplexNumber<T>, std::complex<double>, T>>;
 
 /// Calls `visitor` with a function (so far, next) -> combined.
 template <class T, class Visitor>

@@ -1,6 +1,9 @@
 // Pooling and depthwise convolution: a few strided taps, combined for a run of channels at a time.
+#include <algorithm>
+
 #include "backends/cpu/combine.h"
 #include "backends/cpu/job.h"
+#include "backends/cpu/memory.h"
 #include "backends/cpu/walker.h"
 #include "graph/shapes.h"
 
@@ -45,6 +48,24 @@ void fold_plainly(const FoldRow<T>& row, ir::Combine combine) {
   }
 }
 
+constexpr std::int64_t kMostTapsInAChain = 512;
+
+/// One chain of float32 additions over a very wide window would drift.
+void sum_in_chains(const FoldRow<float>& row, const FoldKernels& simd) {
+  auto* totals = reinterpret_cast<double*>(thread_scratch(Scratch::Tile, row.channels * sizeof(double)));
+  auto* out = static_cast<float*>(row.out);
+  std::fill_n(totals, row.channels, 0.0);
+  for (std::int64_t first = 0; first < row.taps; first += kMostTapsInAChain) {
+    FoldRow<float> chain = row;
+    chain.x_taps += first;
+    chain.weight_taps += first;
+    chain.taps = std::min(kMostTapsInAChain, row.taps - first);
+    simd.sum(chain);
+    for (std::int64_t c = 0; c < row.channels; ++c) totals[c] += out[c];
+  }
+  for (std::int64_t c = 0; c < row.channels; ++c) out[c] = static_cast<float>(totals[c]);
+}
+
 }  // namespace
 
 Job fold_job(const compiler::Kernel& kernel, const JobContext& context) {
@@ -73,7 +94,11 @@ Job fold_job(const compiler::Kernel& kernel, const JobContext& context) {
         if (has_weights) row.weights = weights.address.in<T>(bindings) + weight_places.next();
         row.out = out.in(bindings) + task * row_bytes;
         if constexpr (std::same_as<T, float>) {
-          (combine == ir::Combine::Max ? simd->max : simd->sum)(row);
+          if (combine == ir::Combine::Max) {
+            simd->max(row);
+          } else {
+            row.taps > kMostTapsInAChain ? sum_in_chains(row, *simd) : simd->sum(row);
+          }
         } else {
           fold_plainly(row, combine);
         }

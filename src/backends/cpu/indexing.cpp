@@ -1,8 +1,11 @@
 // Kernels that move elements by position. No index, however wrong, reaches outside an array.
 #include <algorithm>
+#include <functional>
 
 #include "backends/cpu/combine.h"
 #include "backends/cpu/job.h"
+#include "backends/cpu/memory.h"
+#include "compile/long_sums.h"
 #include "graph/shapes.h"
 
 namespace stoker::cpu {
@@ -63,18 +66,28 @@ void gather(const Kernel& kernel, const JobContext& context, Job& job) {
 }
 
 /// Applies those updates of one outer place that land among the elements [begin, end) of the result.
-template <class T>
+/// `out` starts at `begin`.
+template <class T, class Out>
 void scatter_within(const Indices& indices, Bindings bindings, std::int64_t outer, std::int64_t begin,
-                    std::int64_t end, const T* updates, T* out, const auto& combine) {
+                    std::int64_t end, const T* updates, Out* out, const auto& combine) {
   const std::int64_t run = indices.picks_whole_rows() ? indices.target.inner : 1;
   for (std::int64_t i = 0; i < indices.count; ++i) {
     for (std::int64_t j = 0; j < indices.target.inner; j += run, updates += run) {
       const std::int64_t at = indices.position(bindings, outer, i, j);
       if (at < begin || at >= end) continue;
-      T* __restrict to = out + at;
+      Out* __restrict to = out + (at - begin);
       for (std::int64_t k = 0; k < run; ++k) to[k] = combine(to[k], updates[k]);
     }
   }
+}
+
+/// The same for sums, where so many updates may meet that float32 would drop the later ones.
+void add_many_within(const Indices& indices, Bindings bindings, std::int64_t outer, std::int64_t begin,
+                     std::int64_t end, const float* updates, float* out) {
+  auto* totals = reinterpret_cast<double*>(thread_scratch(Scratch::Tile, (end - begin) * sizeof(double)));
+  std::copy_n(out, end - begin, totals);
+  scatter_within(indices, bindings, outer, begin, end, updates, totals, std::plus<double>());
+  for (std::int64_t i = 0; i < end - begin; ++i) out[i] = static_cast<float>(totals[i]);
 }
 
 /// A task is a row of the result. A thread looks at all the indices for its rows, so updates keep their
@@ -85,6 +98,7 @@ void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
   const std::int64_t plane = indices.target.extent * indices.target.inner;
   const std::int64_t task_size =
       shares_rows || plane > 8 * indices.count * indices.target.inner ? indices.target.inner : plane;
+  const bool adds_many = compiler::adds_many_updates(*kernel.node, indices.count);
   job.tasks = kernel.node->spec.size() / task_size;
   job.nanoseconds += 0.25 * static_cast<double>(kernel.inputs[2].spec.size());
   visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
@@ -99,8 +113,12 @@ void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
           const std::int64_t end = std::min((outer + 1) * plane, last * task_size);
           is_uniform ? std::fill(out + begin, out + end, T(*x))
                      : void(std::copy(x + begin, x + end, out + begin));
-          scatter_within(indices, bindings, outer, begin, end,
-                         in[2].in<T>(bindings) + outer * indices.count * indices.target.inner, out, combine);
+          const T* updates = in[2].in<T>(bindings) + outer * indices.count * indices.target.inner;
+          if (!adds_many) {
+            scatter_within(indices, bindings, outer, begin, end, updates, out + begin, combine);
+          } else if constexpr (std::same_as<T, float>) {
+            add_many_within(indices, bindings, outer, begin, end, updates, out + begin);
+          }
           begin = end;
         }
       };

@@ -60,7 +60,7 @@ struct Product {
 /// A deep product with few rows is cut along its depth, and the parts are summed afterwards. That
 /// way a thread reads the same contiguous rows of a layer's weights as it updates. The shape alone
 /// decides, so that the sum is the same for any number of threads.
-std::int64_t choose_depth_parts(const Product& p) {
+std::int64_t parts_for_threads(const Product& p) {
   constexpr std::int64_t kMostParts = 16;
   constexpr std::int64_t kLeastWork = std::int64_t{1} << 20;
   const std::int64_t shortest = std::max<std::int64_t>(128, 4 * p.rows);
@@ -68,6 +68,14 @@ std::int64_t choose_depth_parts(const Product& p) {
   if (p.batches > 1 || p.size() < kLeastWork / std::max<std::int64_t>(p.depth, 1)) return parts;
   while (parts < kMostParts && p.depth / (2 * parts) >= shortest) parts *= 2;
   return parts;
+}
+
+/// Each part is one chain of float32 additions, and a long one drifts. Wide products get longer chains, so
+/// that their parts stay small beside their operands.
+std::int64_t choose_depth_parts(const Product& p) {
+  const std::int64_t chain = std::max<std::int64_t>(1024, 16 * std::min(p.rows, p.columns));
+  const std::int64_t parts = parts_for_threads(p);
+  return p.depth > 2 * chain * parts ? round_up(p.depth / chain, parts) : parts;
 }
 
 void cut_into_blocks(Product& p, int threads) {
@@ -124,9 +132,9 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
     const std::int64_t column = p.column_cut.start_of(column_piece);
     const std::int64_t row = p.row_cut.start_of(row_piece);
     const std::int64_t layer =
-        task / (p.column_cut.count * p.row_cut.count);  // a batch, or a part of the depth
-    const std::int64_t batch = layer / p.depth_parts;
-    const std::int64_t part = layer % p.depth_parts;
+        task / (p.column_cut.count * p.row_cut.count);  // a part of the depth, of one batch
+    const std::int64_t batch = layer % p.batches;
+    const std::int64_t part = layer / p.batches;
     const std::int64_t k = p.depth * part / p.depth_parts;
     const std::int64_t corner = (layer * p.rows + row) * p.columns + column;
     GemmBlock<T> block{

@@ -20,6 +20,7 @@ GLOBAL const $T* const x = $x;
 const idx start = (line / ($inner * $parts) * $extent + first) * $inner + line % $inner;
 const bool has_work = line < $line_count && member < count;
 $T best = $if_empty;
+f32 excess = 0;
 i32 where = member;
 if (has_work) {
 best = x[start + (idx)member * $inner];
@@ -71,8 +72,12 @@ struct Reduction {
   Storage from, to;
   std::int64_t parts = 1;  // each line is cut into this many, which give a result each
 
-  std::string take_next() const {
-    if (node.op == Op::Reduce) return text("best = ", combined(node.combine(), dtype, "best", "next"), ";");
+  /// For a thread that takes `count` elements.
+  std::string take_next(std::int64_t count) const {
+    if (node.combine() == Combine::Sum && dtype == DType::Float32 && count > kLongestPlainSum)
+      return add_compensated("best", "excess", "next");
+    if (node.op != Op::ArgReduce)
+      return text("best = ", combined(node.combine(), dtype, "best", "next"), ";");
     return expand(
         "if ($wins(next, best) || (!$wins(best, next) && there < where)) best = next, where = there;",
         {{"wins", text(node.combine() == Combine::Max ? "above_" : "below_", compute_type(dtype))}});
@@ -96,7 +101,7 @@ struct Reduction {
                                     {"crew", crew},
                                     {"lines", lines},
                                     {"line_count", line_count},
-                                    {"take", take_next()},
+                                    {"take", take_next(length / crew)},
                                     {"member", inner == 1 ? text("t % ", crew) : text("t / ", lines)},
                                     {"slot", inner == 1 ? text("t / ", crew) : text("t % ", lines)},
                                     {"if_empty", node.combine() == Combine::Product ? 1 : 0},
@@ -130,18 +135,21 @@ Task cumulate_task(const Reduction& r) {
   const auto [outer, extent, inner] = r.split;
   const std::string type = compute_type(r.dtype);
   Task task{.depth = 8 + extent, .reach = outer * extent * inner, .reads = {r.from}, .writes = {r.to}};
-  task.cover(outer * inner,
-             expand(R"(const idx start = i / $inner * $extent * $inner + i % $inner;
-$T total = $y[start] = $x[start];
-for (idx n = 1; n < $extent; ++n) $y[start + n * $inner] = total = $step;
+  task.cover(outer * inner, expand(R"(const idx start = i / $inner * $extent * $inner + i % $inner;
+$T best = $y[start] = $x[start];
+f32 excess = 0;
+for (idx n = 1; n < $extent; ++n) {
+const $T next = $x[start + n * $inner];
+$take
+$y[start + n * $inner] = best;
+}
 )",
-                    {{"T", type},
-                     {"x", pointer_to(r.from, type)},
-                     {"y", pointer_to(r.to, type)},
-                     {"extent", extent},
-                     {"inner", inner},
-                     {"step", combined(r.node.combine(), r.dtype, "total",
-                                       text(pointer_to(r.from, type), "[start + n * ", inner, "]"))}}));
+                                   {{"T", type},
+                                    {"x", pointer_to(r.from, type)},
+                                    {"y", pointer_to(r.to, type)},
+                                    {"extent", extent},
+                                    {"inner", inner},
+                                    {"take", r.take_next(extent)}}));
   return task;
 }
 

@@ -211,4 +211,12 @@ std::string combined(ir::Combine combine, DType dtype, const std::string& so_far
   return text(tabled_function(kOps[static_cast<int>(combine)], dtype), "(", so_far, ", ", next, ")");
 }
 
+std::string add_compensated(const std::string& total, const std::string& excess, const std::string& next) {
+  // An infinite sum has no excess.
+  return expand(
+      "{ const f32 term = $next - $excess, sum = $total + term, over = (sum - $total) - term; "
+      "$excess = over - over == 0 ? over : 0; $total = sum; }",
+      {{"total", total}, {"excess", excess}, {"next", next}});
+}
+
 }  // namespace stoker::gpu

@@ -4,6 +4,7 @@
 #include <numeric>
 #include "backends/gpu/helpers.h"
 #include "backends/gpu/task.h"
+#include "compile/long_sums.h"
 
 namespace stoker::gpu {
 namespace {
@@ -18,9 +19,9 @@ constexpr std::string_view kScatter =
 for (idx n = 0; n < $count; ++n) {
 $find_row
 if (row % $groups == group) {
-GLOBAL $T* const to = $y + (outer * $extent + row) * $inner + j;
+const idx at = (outer * $extent + row) * $inner + j;
 const $T next = $updates[(outer * $count + n) * $inner + j];
-*to = $combined;
+$take
 }
 }
 )";
@@ -77,7 +78,7 @@ Task gather(const Kernel& kernel, const TaskContext& context) {
   return task;
 }
 
-std::vector<Task> scatter(const Kernel& kernel, const TaskContext& context) {
+std::vector<Task> scatter(const Kernel& kernel, TaskContext& context) {
   constexpr std::int64_t kManyThreads = 1 << 16;
   const auto [outer, extent, inner] = split_at(kernel.node->spec.shape, 1);
   const std::int64_t count = kernel.inputs[1].spec.shape[1];
@@ -85,23 +86,29 @@ std::vector<Task> scatter(const Kernel& kernel, const TaskContext& context) {
   const std::string y = context.pointer(kernel.outputs[0]);
   std::vector<Task> tasks(count > 0 ? 2 : 1);
   for (Task& task : tasks) context.declare(task, kernel.inputs, kernel.outputs);
-  tasks[0].cover(kernel.node->spec.size(), text(y, "[i] = ", context.pointer(kernel.inputs[0]),
-                                                kernel.inputs[0].spec.size() == 1 ? "[0];\n" : "[i];\n"));
+  std::string start = text(y, "[i] = ", context.pointer(kernel.inputs[0]),
+                           kernel.inputs[0].spec.size() == 1 ? "[0];\n" : "[i];\n");
+  std::string take = text(y, "[at] = ", combined(kernel.node->combine(), dtype, y + "[at]", "next"), ";");
+  if (compiler::adds_many_updates(*kernel.node, count)) {
+    const Storage excess = context.borrow_workspace(static_cast<std::int64_t>(kernel.node->spec.bytes()));
+    for (Task& task : tasks) task.writes.push_back(excess);
+    start += pointer_to(excess, "f32") + "[i] = 0;\n";
+    take = add_compensated(y + "[at]", pointer_to(excess, "f32") + "[at]", "next");
+  }
+  tasks[0].cover(kernel.node->spec.size(), start);
   if (count == 0) return tasks;
 
   const std::int64_t groups =
       std::clamp(kManyThreads / (outer * inner), std::int64_t{1}, std::min(extent, count));
   tasks[1].depth = 8 + count;
-  tasks[1].cover(outer * groups * inner,
-                 expand(kScatter, {{"T", compute_type(dtype)},
-                                   {"extent", extent},
-                                   {"inner", inner},
-                                   {"count", count},
-                                   {"groups", groups},
-                                   {"y", y},
-                                   {"find_row", find_row(kernel, context)},
-                                   {"updates", context.pointer(kernel.inputs[2])},
-                                   {"combined", combined(kernel.node->combine(), dtype, "*to", "next")}}));
+  tasks[1].cover(outer * groups * inner, expand(kScatter, {{"T", compute_type(dtype)},
+                                                           {"extent", extent},
+                                                           {"inner", inner},
+                                                           {"count", count},
+                                                           {"groups", groups},
+                                                           {"find_row", find_row(kernel, context)},
+                                                           {"updates", context.pointer(kernel.inputs[2])},
+                                                           {"take", take}}));
   return tasks;
 }
 

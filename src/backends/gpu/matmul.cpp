@@ -22,6 +22,7 @@ GLOBAL const $T* const b = $b + ($b_batch);
 $T sums[$each * $each];
 #pragma unroll
 for (int n = 0; n < $each * $each; ++n) sums[n] = 0;
+$start_totals
 for (idx step = 0; step < $part_depth; step += $slab) {
 #pragma unroll
 for (int n = 0; n < $slab * $tile; n += 256) {
@@ -40,16 +41,26 @@ sums[n] = $multiply_add;
 }
 }
 BARRIER;
+$add_to_totals
 }
 #pragma unroll
 for (int n = 0; n < $each * $each; ++n) {
 const idx row = top + t / 16 + n / $each * 16, column = left + t % 16 + n % $each * 16;
 if (row < $rows && column < $columns) {
 const idx i = (layer * $rows + row) * $columns + column;
-const $T product = sums[n];
+const $T product = $sums[n];
 $finish}
 }
 )";
+
+// In a very deep product `sums` holds one slab's share, and the slabs are added with compensation.
+constexpr std::int64_t kDeepestPlainProduct = 2048;
+constexpr std::string_view kStartTotals = "f32 totals[$count] = {0}, excess[$count] = {0};";
+constexpr std::string_view kAddToTotals = R"(#pragma unroll
+for (int n = 0; n < $count; ++n) {
+$add
+sums[n] = 0;
+})";
 
 /// Blocks enough to occupy a large card.
 constexpr std::int64_t kManyBlocks = 128;
@@ -136,6 +147,9 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
   const auto side_of = [&](bool along_k) { return along_k ? text("e / ", slab) : text("e % ", tile); };
   const std::string integer_step =
       combined(ir::Combine::Sum, p.dtype, "sums[n]", combined(ir::Combine::Product, p.dtype, "x", "y"));
+  const bool is_deep = p.dtype == DType::Float32 && part_depth > kDeepestPlainProduct;
+  const std::vector<Substitution> totals{{"count", tile * tile / kBlockThreads},
+                                         {"add", add_compensated("totals[n]", "excess[n]", "sums[n]")}};
   tasks[0].code =
       expand(kTiledProduct, {{"T", type},
                              {"tile", tile},
@@ -161,6 +175,9 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
                              {"b_k_stride", p.b.strides.end()[-2]},
                              {"b_column_stride", p.b.strides.back()},
                              {"multiply_add", is_float(p.dtype) ? "fma(x, y, sums[n])" : integer_step},
+                             {"start_totals", is_deep ? expand(kStartTotals, totals) : ""},
+                             {"add_to_totals", is_deep ? expand(kAddToTotals, totals) : ""},
+                             {"sums", is_deep ? "totals" : "sums"},
                              {"finish", delivery}});
   return tasks;
 }
