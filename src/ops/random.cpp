@@ -100,8 +100,12 @@ Array categorical(const Array& key, const Array& logits, std::int64_t samples) {
   if (logits.ndim() == 0) throw ValueError("categorical: logits need an axis of classes");
   const DeviceScope scope = detail::beside(logits);
   // The Gumbel-max trick.
-  const Array noise = -log(-log(uniform(key, with_new_axis(logits.shape(), logits.ndim() - 1, samples))));
-  return argmax(expand_dims(logits, {-2}) + noise, -1);
+  const Array chance = uniform(key, with_new_axis(logits.shape(), logits.ndim() - 1, samples));
+  // Infinite noise would tie a class with the masked ones, and large logits would swallow any.
+  const Array noise = -log(-log(maximum(chance, 0x1p-25)));
+  const Array wide = detail::widened(logits);
+  const Array largest = max(wide, Axes{-1}, true);
+  return argmax(expand_dims(where(equal(wide, largest), 0, wide - largest), {-2}) + noise, -1);
 }
 
 Array shuffle(const Array& key, const Array& x, int axis) {

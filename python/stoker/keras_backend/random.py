@@ -7,7 +7,7 @@ from keras.src.random.seed_generator import SeedGenerator as SeedGenerator
 from keras.src.random.seed_generator import draw_seed as draw_seed
 from keras.src.random.seed_generator import make_default_seed as make_default_seed
 
-from stoker._core import Array, random
+from stoker._core import Array, ops, random
 
 
 def _key(seed: Any) -> Any:
@@ -19,7 +19,9 @@ def _scaled(values: Array, factor: Any, offset: Any) -> Array:
 
 
 def uniform(shape: Any, minval: Any = 0.0, maxval: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:
-    return _scaled(random.uniform(_key(seed), shape, standardize_dtype(dtype)), maxval - minval, minval)
+    x = _scaled(random.uniform(_key(seed), shape, standardize_dtype(dtype)), maxval - minval, minval)
+    # Rounding may reach the end that is excluded. The other end lacks just that share.
+    return ops.where(x == Array(maxval, x.dtype), Array(minval, x.dtype), x)
 
 
 def normal(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = None, seed: Any = None) -> Array:
