@@ -6,7 +6,8 @@
 
 namespace stoker::ctc {
 
-/// The negative log-probability of each row of `labels`, cut to its `label_lengths`.
+/// The negative log-probability of each row of `labels`, cut to its `label_lengths`. For a row that no
+/// path gives it is about 100,000 or more, and finite.
 Array loss(const Array& logits, const Array& lengths, const Array& labels, const Array& label_lengths,
            std::int64_t blank = 0);
 

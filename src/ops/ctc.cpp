@@ -33,6 +33,11 @@ std::int64_t from_front(std::int64_t blank, const Array& logits) {
   return blank < 0 ? blank + logits.shape()[2] : blank;
 }
 
+/// As int32. The run fails unless 0 <= x < end.
+Array checked_below(const Array& x, std::int64_t end, std::string_view what) {
+  return detail::apply([&](ir::Value v) { return ir::check_index(v, 0, end, text("ctc_loss: ", what)); }, x);
+}
+
 /// Moves the rows of a matrix `places` to the right.
 Array shifted(const Array& rows, std::int64_t places, double fill) {
   return slice_axis(pad(rows, {{0, 0}, {places, 0}}, fill), 1, 0, rows.shape()[1]);
@@ -98,8 +103,8 @@ struct Beams {
 
 Array loss(const Array& logits, const Array& lengths, const Array& labels, const Array& label_lengths,
            std::int64_t blank) {
-  // Finite, so that labels too long for their sequence give a large loss and no NaN.
-  constexpr double kImpossible = -1e5;
+  // Finite, so that one impossible label does not end the training.
+  constexpr double kImpossible = 1e5;
   const DeviceScope scope = detail::beside(logits);
   const Array is_running = running("ctc_loss", logits, lengths, blank);
   const std::int64_t batch = logits.shape()[0];
@@ -110,24 +115,38 @@ Array loss(const Array& logits, const Array& lengths, const Array& labels, const
 
   // The states are the labels, with a blank around each.
   const std::int64_t most = labels.shape()[1];
-  const Array used = reshape(astype(label_lengths, DType::Int32), {batch, 1});
-  const Array padded = where(less(count_along(1, 2, most), used), astype(labels, DType::Int32), blank);
+  const Array used = reshape(checked_below(label_lengths, most + 1, "label length"), {batch, 1});
+  const Array padded =
+      checked_below(where(less(count_along(1, 2, most), used), astype(labels, DType::Int32), blank),
+                    logits.shape()[2], "label");
   const Array states =
       pad(reshape(pad(expand_dims(padded, {2}), {{0, 0}, {0, 0}, {1, 0}}, blank), {batch, 2 * most}),
           {{0, 0}, {0, 1}}, blank);
-  const Array may_skip = not_equal(states, shifted(states, 2, static_cast<double>(blank)));
-  const Array emitted = take_along_axis(log_softmax(detail::widened(logits)), expand_dims(states, {1}), 2);
+  const Array repeats = equal(states, shifted(states, 2, static_cast<double>(blank)));
+  const Array frames = swapaxes(is_running, 0, 1);
+  const Array scores = log_softmax(where(frames, detail::widened(logits), 0));
 
+  // A repeated label needs a frame for the blank before it. Only labels that do not fit may break the rules.
+  const Array places = count_along(1, 2, 2 * most + 1);
+  const Array needs_blank = logical_and(repeats, logical_and(bitwise_and(places, 1), less(places, 2 * used)));
+  const Array fits = less_equal(used + sum(needs_blank, Axes{1}, true), sum(frames, Axes{1}));
+  const Array never = astype(where(fits, -INFINITY, -kImpossible), scores.dtype());
+  const Array emitted = take_along_axis(scores, expand_dims(states, {1}), 2);
+
+  const auto from_before = [&](const Array& alpha, std::int64_t back) {
+    return where(less(places, back), never, shifted(alpha, back, 0));
+  };
   const auto step = [&](const Arrays& before, const Arrays& now) {
     const Array& alpha = before[0];
-    const Array reached = logaddexp(logaddexp(alpha, shifted(alpha, 1, kImpossible)),
-                                    where(may_skip, shifted(alpha, 2, kImpossible), alpha + kImpossible));
+    const Array reached = logaddexp(logaddexp(alpha, from_before(alpha, 1)),
+                                    where(repeats, alpha + never, from_before(alpha, 2)));
     return ScanResult{{where(now[1], reached + now[0], alpha)}};
   };
-  const Array start = broadcast_to(
-      astype(where(count_along(1, 2, 2 * most + 1), kImpossible, 0), emitted.dtype()), states.shape());
-  const Array alpha = scan(step, {start}, {swapaxes(emitted, 0, 1), is_running}).carry[0];
-  return -squeeze(take_along_axis(logaddexp(alpha, shifted(alpha, 1, kImpossible)), 2 * used, 1), Axes{1});
+  const Array alpha = scan(step, {where(places, never, 0)}, {swapaxes(emitted, 0, 1), is_running}).carry[0];
+  const Array found =
+      -squeeze(take_along_axis(logaddexp(alpha, from_before(alpha, 1)), 2 * used, 1), Axes{1});
+  // Rounding may lift a certain label's probability over 1. Its gradient is still good.
+  return where(isinf(found), kImpossible, found + stop_gradient(relu(-found)));
 }
 
 Decoded decode_greedily(const Array& logits, const Array& lengths, bool merges_repeats, std::int64_t blank) {
