@@ -36,7 +36,6 @@ Array isclose(const Operand& a, const Operand& b, double rtol = 1e-5, double ato
 
 Array round(const Array& x, int decimals = 0);
 Array reciprocal(const Array& x);
-Array rsqrt(const Array& x);
 Array exp2(const Array& x);
 Array log2(const Array& x);
 Array log10(const Array& x);

@@ -28,7 +28,6 @@ void bind_elementwise(nb::module_& m) {
       {"isinf", isinf},
       {"isfinite", isfinite},
       {"reciprocal", reciprocal},
-      {"rsqrt", rsqrt},
       {"exp2", exp2},
       {"log2", log2},
       {"log10", log10},

@@ -71,7 +71,7 @@ class _RenamingLoader(SourceFileLoader):
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
             for patch in ("float64", "indices", "labels"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
-            for patch in ("foreign", "ranks", "recurrent_layers", "tensorboard"):
+            for patch in ("foreign", "normalize", "ranks", "recurrent_layers", "tensorboard"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
             importlib.import_module("stoker.layers")  # so that saved models find them
 

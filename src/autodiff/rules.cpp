@@ -1,5 +1,6 @@
 #include "autodiff/rules.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "autodiff/backward.h"
@@ -19,6 +20,19 @@ constexpr double kErfSlope = 2 * std::numbers::inv_sqrtpi;
 
 /// The part of the gradient of maximum(a, b) that goes to `a`. A tie is split evenly.
 Value share(Value a, Value b) { return select(equal(a, b), 0.5, cast(greater(a, b), a.dtype())); }
+
+/// g / divisor, but zero at a pole that nothing depends on, such as a root of zero that was then clipped.
+Value unless_unused(Value g, Value divisor) {
+  return g / select(bitwise_and(equal(g, 0), equal(divisor, 0)), INFINITY, divisor);
+}
+
+/// side / radius: zero at the origin, and with its limit at infinity.
+Value cosine(Value side, Value radius) {
+  return select(equal(abs(side), INFINITY), sign(side), side / select(equal(radius, 0), INFINITY, radius));
+}
+
+/// side / radius^2, without the square, which may overflow or vanish.
+Value turning(Value side, Value radius) { return cosine(side, radius) / select(equal(radius, 0), 1, radius); }
 
 Value zeros_like(Value x) { return full(*x.graph, x.spec(), 0); }
 

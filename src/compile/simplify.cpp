@@ -124,6 +124,7 @@ Graph lower(const Graph& graph, const Options& options) {
       const Value sparse = options.skips_zeros ? ir::as_sparse_convolution(node, inputs) : Value{};
       return sparse ? sparse : ir::decompose(node, inputs);
     }
+    if (node.op == Op::Rsqrt) return 1 / ir::sqrt(inputs[0]);  // which fuse, and have SIMD forms
     if (node.op != Op::Result) return {};
     const Value whole = inputs[0];
     if (whole.node().op == Op::Custom) return whole.input(node.attributes[0]);

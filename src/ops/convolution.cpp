@@ -8,7 +8,9 @@
 #include "ops/arguments.h"
 #include "ops/gather.h"
 #include "stoker/elementwise.h"
+#include "stoker/indexing.h"
 #include "stoker/reductions.h"
+#include "stoker/shaping.h"
 
 namespace stoker {
 namespace {
@@ -124,8 +126,10 @@ Array adaptive_pool(std::string_view op, const Array& x, const Shape& space, boo
                    v);
     };
     const Array is_inside = aligned(less(places, end));
+    // As in max_pool, the first of equal maxima takes the gradient.
     result = averages ? sum(where(is_inside, windows, 0) / aligned(end - start), Axes{axis + 1})
-                      : max(windows, Axes{axis + 1});
+                      : squeeze(take_along_axis(windows, argmax(windows, axis + 1, true), axis + 1),
+                                Axes{axis + 1});
   }
   return astype(result, averages ? detail::inexact_dtype(x.dtype()) : x.dtype());
 }

@@ -87,11 +87,13 @@ Array round(const Array& x, int decimals) {
   const double scale = std::pow(10.0, std::abs(decimals));
   const Array wide =
       astype(x, is_inexact(x.dtype()) ? promote_types(x.dtype(), DType::Float32) : DType::Float64);
-  return astype(decimals > 0 ? rint(wide * scale) / scale : rint(wide / scale) * scale, x.dtype());
+  if (decimals < 0) return astype(rint(wide / scale) * scale, x.dtype());
+  // A number that overflows here has no digits so far down.
+  const Array scaled = wide * scale;
+  return astype(where(isfinite(scaled), rint(scaled) / scale, stop_gradient(wide)), x.dtype());
 }
 
 Array reciprocal(const Array& x) { return 1 / x; }
-Array rsqrt(const Array& x) { return 1 / sqrt(x); }
 Array exp2(const Array& x) { return power(2.0, x); }
 Array log2(const Array& x) { return log(x) / std::numbers::ln2; }
 Array log10(const Array& x) { return log(x) / std::numbers::ln10; }
@@ -100,8 +102,12 @@ Array logaddexp(const Operand& a, const Operand& b) {
   const DType dtype = inexact_dtype(result_type(a, b));
   const Array x = a.as(dtype);
   const Array y = b.as(dtype);
-  // Equal infinities have no difference.
-  return maximum(x, y) + softplus(where(equal(x, y), 0, -abs(x - y)));
+  // Neither maximum nor abs, whose kinks at a tie would spoil the second derivative.
+  const Array is_first = greater(x, y);
+  const Array larger = where(is_first, x, y);
+  const Array has_no_gap = logical_and(equal(x, y), isinf(x));
+  return where(has_no_gap, maximum(x, y),
+               larger + softplus(where(has_no_gap, 0, where(is_first, y, x) - larger)));
 }
 
 Array divide_no_nan(const Operand& a, const Operand& b) {

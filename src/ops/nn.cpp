@@ -57,22 +57,38 @@ Array celu(const Array& x, double alpha) { return alpha * elu(x / alpha); }
 
 Array selu(const Array& x) { return 1.0507009873554805 * elu(x, 1.6732632423543772); }
 
-Array gelu(const Array& x, bool approximate) {
-  constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Array odd_part = approximate ? tanh(kSqrtTwoOverPi * (x + 0.044715 * (square(x) * x)))
-                                     : erf(x * (1 / std::numbers::sqrt2));
-  return x * (0.5 * (1 + odd_part));
+namespace {
+
+/// For x times a gate that is shut long before, so that minus infinity gives zero.
+Array held_above_minus_infinity(const Array& x) {
+  constexpr double kShut = -1e4;
+  return where(less(x, kShut), kShut, x);
 }
 
-Array silu(const Array& x) { return x * sigmoid(x); }
+}  // namespace
 
-Array softsign(const Array& x) { return x / (1 + abs(x)); }
+Array gelu(const Array& x, bool approximate) {
+  constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  if (!approximate) return x * (0.5 * (1 + erf(x * (1 / std::numbers::sqrt2))));
+  // (1 + tanh(z)) / 2 is sigmoid(2 z), which does not cancel for negative z.
+  const Array inner = clip(x, -16.0, 16.0);  // whose cube cannot overflow
+  return held_above_minus_infinity(x) *
+         sigmoid(2 * kSqrtTwoOverPi * (inner + 0.044715 * (square(inner) * inner)));
+}
+
+Array silu(const Array& x) { return held_above_minus_infinity(x) * sigmoid(x); }
+
+Array softsign(const Array& x) {
+  const Array is_infinite = isinf(x);
+  const Array finite = where(is_infinite, sign(x), as_float("softsign", x));
+  return finite / where(is_infinite, 1, 1 + abs(finite));
+}
 
 Array log_sigmoid(const Array& x) { return -softplus(-as_float("log_sigmoid", x)); }
 
 Array hard_sigmoid(const Array& x) { return relu6(x + 3.0) / 6; }
 
-Array hard_silu(const Array& x) { return x * hard_sigmoid(x); }
+Array hard_silu(const Array& x) { return held_above_minus_infinity(x) * hard_sigmoid(x); }
 
 Array softmax(const Array& x, int axis) {
   return moveaxis(apply([](Value v) { return ir::softmax(v); }, classes_last("softmax", x, axis)), {-1},

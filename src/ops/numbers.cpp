@@ -7,6 +7,7 @@
 #include "stoker/control.h"
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
+#include "stoker/grad.h"
 #include "stoker/shaping.h"
 
 namespace stoker {
@@ -48,7 +49,14 @@ Array make_complex(const Array& real, const Array& imag) {
 Array fmod(const Operand& a, const Operand& b) {
   const DType dtype = result_type(a, b) == DType::Bool ? DType::Int32 : result_type(a, b);
   const Array x = a.as(dtype);
-  return sign(x) * mod(abs(x), abs(b.as(dtype)));
+  const Array y = b.as(dtype);
+  // Not abs(x): it has no slope at zero, and the lowest integer has no magnitude.
+  if (is_float(dtype)) {
+    const Array unit = astype(where(signbit(x), -1, 1), dtype);
+    return unit * mod(unit * x, abs(y));
+  }
+  const Array rest = mod(x, y);
+  return where(logical_and(not_equal(rest, 0), not_equal(less(x, 0), less(y, 0))), rest - y, rest);
 }
 
 Array gcd(const Operand& a, const Operand& b) {
@@ -61,10 +69,9 @@ Array gcd(const Operand& a, const Operand& b) {
     return ScanResult{{where(is_done, pair[0], pair[1]), where(is_done, 0, mod(pair[0], pair[1]))}};
   };
   // Fibonacci numbers take longest: under 1.5 steps for each bit.
-  const auto steps = static_cast<std::int64_t>(12 * size_of(dtype) + 2);
-  return scan(euclid, {broadcast_to(abs(a.as(dtype)), shape), broadcast_to(abs(b.as(dtype)), shape)}, {},
-              steps)
-      .carry[0];
+  const auto steps = static_cast<std::int64_t>(12 * size_of(dtype) + 3);
+  return abs(
+      scan(euclid, {broadcast_to(a.as(dtype), shape), broadcast_to(b.as(dtype), shape)}, {}, steps).carry[0]);
 }
 
 Array signbit(const Array& x) {
@@ -79,24 +86,27 @@ Array nextafter(const Operand& from, const Operand& towards) {
   // On the bits, since arithmetic would flush a denormal to zero.
   const Array step = where(equal(less(x, y), greater(x, 0)), bits_of(x) + 1, bits_of(x) - 1);
   const Array next = where(equal(x, 0), bits_of(sign(y) * 0) + 1, step);
-  return view(where(logical_or(isnan(x), isnan(y)), bits_of(x + y), where(equal(x, y), bits_of(y), next)),
-              dtype);
+  const Array result = view(
+      where(logical_or(isnan(x), isnan(y)), bits_of(x + y), where(equal(x, y), bits_of(y), next)), dtype);
+  return with_gradient({result}, {broadcast_to(x, result.shape())}, [](const Arrays& g) { return g; })[0];
 }
 
 Array i0(const Array& x) {
   // The power series up to 20, and the asymptotic one beyond, each in Horner's form.
   constexpr int kSwitch = 20;
+  constexpr int kOverflown = 1000;
   constexpr int kPowerTerms = 40;
   constexpr int kAsymptoticTerms = 24;
   const Array size = abs(detail::widened(x));
-  const Array quarter_square = square(minimum(size, kSwitch)) / 4;
-  const Array large = maximum(size, kSwitch);
+  const Array is_near = less(size, kSwitch);
+  const Array quarter_square = square(where(is_near, size, 0)) / 4;
+  const Array large = where(is_near, kSwitch, minimum(size, kOverflown));
   Array near = quarter_square * 0;
   Array far = near;
   for (int k = kPowerTerms; k > 0; --k) near = 1 + near * quarter_square / (k * k);
   for (int k = kAsymptoticTerms; k > 0; --k) far = 1 + far * ((2 * k - 1) * (2 * k - 1) / (8.0 * k)) / large;
   const Array root = exp(large / 2);
-  return astype(where(less(size, kSwitch), near, root * (far / sqrt(2 * std::numbers::pi * large)) * root),
+  return astype(where(is_near, near, root * (far / sqrt(2 * std::numbers::pi * large)) * root),
                 detail::inexact_dtype(x.dtype()));
 }
 

@@ -104,6 +104,7 @@ Array var(const Array& x, const OptionalAxes& axis, bool keepdims) {
 
 Array logsumexp(const Array& x, const OptionalAxes& axis, bool keepdims) {
   const Array wide = detail::widened(x);
+  if (x.size() == 0) return astype(log(sum(wide, axis, keepdims)), detail::inexact_dtype(x.dtype()));
   const Array largest = stop_gradient(reduce("logsumexp", wide, axis, true, Combine::Max));
   const Array shift = where(isfinite(largest), largest, 0);
   const Array logs = log(sum(exp(wide - shift), axis, keepdims));

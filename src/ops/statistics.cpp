@@ -21,7 +21,7 @@ Array interpolate(const Array& sorted, const Array& place, Between between) {
     case Between::Lower: return at(floor(place));
     case Between::Higher: return at(ceil(place));
     case Between::Nearest: return at(rint(place));
-    case Between::Midpoint: return (at(floor(place)) + at(ceil(place))) / 2;
+    case Between::Midpoint: return at(floor(place)) / 2 + at(ceil(place)) / 2;
     case Between::Linear: break;
   }
   const Array low = at(floor(place));

@@ -34,7 +34,8 @@ def filtered(x: Array, down: Array, across: Array) -> Array:
 
 
 def _bell(size: int, sigma: Array) -> Array:
-    return ops.softmax(-ops.square((ops.arange(size) - (size - 1) / 2) / sigma) / 2)
+    width = ops.maximum(abs(sigma), 1e-3)  # any narrower is no blur at all
+    return ops.softmax(-ops.square((ops.arange(size) - (size - 1) / 2) / width) / 2)
 
 
 def gaussian_blur(

@@ -9,6 +9,7 @@ import numpy as np
 from stoker import _host
 from stoker._core import Array, ops
 from stoker.keras_backend._arguments import as_float, require_one_of, widened
+from stoker.keras_backend._norms import vector_norm
 from stoker.keras_backend.transforms import jvp as jvp
 
 
@@ -75,10 +76,35 @@ def slogdet(x: Any) -> tuple[Array, Array]:
     )[0]
 
 
+def _decompose(matrices: np.ndarray, is_full: bool) -> list[np.ndarray]:
+    """The SVD, which is NaN for a matrix that is not finite. LAPACK would fail on that, or never end."""
+    is_finite = np.isfinite(matrices).all((-2, -1))
+    factors = list(np.linalg.svd(np.where(is_finite[..., None, None], matrices, 0), is_full))
+    for factor in factors:
+        factor[~is_finite] = np.nan
+    return factors
+
+
+def _cofactors(matrices: np.ndarray) -> np.ndarray:
+    """The determinant's gradient, which a singular matrix has too."""
+    wide = matrices.astype(np.float64)
+    result = np.empty_like(wide)
+    with np.errstate(all="ignore"):
+        values = np.linalg.det(wide)
+        regular = values != 0
+        result[regular] = values[regular][:, None, None] * np.linalg.inv(wide[regular]).swapaxes(-1, -2)
+        u, s, vh = _decompose(wide[~regular], False)
+        others = np.where(np.eye(s.shape[-1], dtype=bool), 1, s[:, None]).prod(-1)
+        result[~regular] = np.linalg.det(u @ vh)[:, None, None] * (u * others[:, None] @ vh)
+        return result.astype(matrices.dtype)
+
+
 def det(a: Any) -> Array:
     a = _matrices("det", a, square=True)
     value = _one("det", np.linalg.det, a.shape[:-2], a)
-    return _host.with_gradient([value], [a], lambda g: [(g * value)[..., None, None] * _t(inv(a))])[0]
+    return _host.with_gradient(
+        [value], [a], lambda g: [g[..., None, None] * _one("det", _cofactors, a.shape, a)]
+    )[0]
 
 
 def cholesky(a: Any, upper: bool = False) -> Array:
@@ -172,7 +198,7 @@ def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
         (*batch, columns if is_full else rank, columns),
     ]
     dtypes = [a.dtype, ops.real(a).dtype, a.dtype]
-    u, s, vh = _host.call("svd", lambda m: np.linalg.svd(m, is_full), [a], shapes, dtypes)
+    u, s, vh = _host.call("svd", lambda m: _decompose(m, is_full), [a], shapes, dtypes)
     if is_full:  # the further vectors are arbitrary, and have no gradient
         return u, s, vh
     if not compute_uv:
@@ -180,9 +206,13 @@ def svd(x: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
 
     def backward(gu: Array, gs: Array, gvh: Array) -> list[Array]:
         left, right = _t(u) @ gu, vh @ _t(gvh)
-        turning = (left - _t(left)) * s[..., None, :] + s[..., None] * (right - _t(right))
+        of_u, of_v = (left - _t(left)) / 2, (right - _t(right)) / 2
+        # Turning u against v has a gradient even where singular values are equal.
+        turning = (of_u + of_v) * _inverse_gaps(s) + ops.divide_no_nan(
+            of_u - of_v, s[..., None, :] + s[..., None]
+        )
         inverse = ops.divide_no_nan(1, s)
-        within = u @ (_diagonal_matrix(gs) + _inverse_gaps(s * s) * turning) @ vh
+        within = u @ (_diagonal_matrix(gs) + turning) @ vh
         beyond = (gu - u @ left) * inverse[..., None, :] @ vh + u * inverse[..., None, :] @ (
             gvh - _t(right) @ vh
         )
@@ -198,8 +228,15 @@ def _noise_level(a: Array) -> float:
 def pinv(x: Any, rcond: Any = None) -> Array:
     a = _matrices("pinv", x)
     u, s, vh = svd(a, full_matrices=False)
-    kept = ops.where(s > s[..., :1] * (10 * _noise_level(a) if rcond is None else rcond), s, 0)
-    return ops.conjugate(_t(u * ops.divide_no_nan(1, kept)[..., None, :] @ vh))
+    kept = ops.where(s <= s[..., :1] * (10 * _noise_level(a) if rcond is None else rcond), 0, s)
+    p = ops.conjugate(_t(u * ops.divide_no_nan(1, kept)[..., None, :] @ vh))
+
+    def backward(g: Array) -> list[Array]:
+        # Golub and Pereyra's (1973). The SVD's own gradient fails where singular values are equal.
+        left, right = _t(g) @ (p @ _t(p)), _t(p) @ (p @ _t(g))
+        return [left - a @ (p @ left) + right - right @ p @ a - _t(p) @ g @ _t(p)]
+
+    return _host.with_gradient([p], [a], backward)[0]
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Array:
@@ -216,15 +253,7 @@ def matrix_rank(x: Any, tol: Any = None) -> Array:
 def _vector_norm(x: Array, ord: Any, axis: Any) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"Invalid `ord` argument for vector norm: {ord!r}. Give a number.")
-    if ord in (math.inf, -math.inf):
-        return (ops.max if ord > 0 else ops.min)(abs(x), axis, True)
-    if ord in (0, 1):
-        return ops.sum(abs(x) if ord else (x != 0).astype(x.dtype), axis, True)
-    return (
-        ops.sqrt(ops.sum(ops.square(x), axis, True))
-        if ord == 2
-        else ops.sum(abs(x) ** ord, axis, True) ** (1 / ord)
-    )
+    return vector_norm(x, ord, axis)
 
 
 def _matrix_norm(x: Array, ord: Any, rows: int, columns: int) -> Array:
@@ -232,6 +261,8 @@ def _matrix_norm(x: Array, ord: Any, rows: int, columns: int) -> Array:
         raise ValueError(
             f"Invalid `ord` argument for matrix norm: {ord!r}. Give 'fro', 'nuc', or ±1, ±2 or ±inf."
         )
+    if x.size == 0:
+        return ops.sum(abs(x), (rows, columns), True)
     pick = ops.sum if ord == "nuc" else ops.max if ord > 0 else ops.min
     if ord in ("nuc", 2, -2):
         values = svd(ops.moveaxis(x, (rows, columns), (-2, -1)), compute_uv=False)

@@ -7,6 +7,7 @@ import ml_dtypes
 
 from stoker._core import Array, ops, parts
 from stoker.keras_backend._arguments import as_float, is_float
+from stoker.keras_backend._norms import root
 from stoker.keras_backend.fourier import as_complex
 from stoker.keras_backend.fourier import fft as fft
 from stoker.keras_backend.fourier import fft2 as fft2
@@ -73,7 +74,7 @@ def cdist(x: Any, y: Any) -> Array:
         raise ValueError(
             f"cdist: needs matrices whose rows have one length, but got {a.shape} and {b.shape}."
         )
-    return ops.sqrt(ops.sum(ops.square(a[..., None, :] - b[..., None, :, :]), -1))
+    return root(ops.sum(ops.square(a[..., None, :] - b[..., None, :, :]), -1))
 
 
 def extract_sequences(x: Any, sequence_length: int, sequence_stride: int) -> Array:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from stoker._core import Array, ops
-from stoker.keras_backend._arguments import as_float
+from stoker.keras_backend._arguments import as_float, widened
+from stoker.keras_backend._norms import root
 
 celu = ops.celu
 elu = ops.elu
@@ -18,7 +19,6 @@ selu = ops.selu
 silu = ops.silu
 softplus = ops.softplus
 softsign = ops.softsign
-sparsemax = ops.sparsemax
 tanh = ops.tanh
 
 # Probabilities remember their logits, so that a cross-entropy of them stays exact when they saturate.
@@ -52,6 +52,15 @@ def log_softmax(x: Any, axis: int | None = -1) -> Array:
     return ops.log_softmax(x, axis)
 
 
+def sparsemax(x: Any, axis: int = -1) -> Array:
+    logits = as_float(x)
+    if logits.size == 0:
+        return logits
+    # Beside large logits, the total of 1 would be lost in rounding.
+    wide = widened(logits)
+    return ops.sparsemax(wide - ops.stop_gradient(ops.max(wide, axis, True)), axis).astype(logits.dtype)
+
+
 def glu(x: Any, axis: int = -1) -> Array:
     x = Array(x)
     if x.shape[axis] % 2:
@@ -61,7 +70,7 @@ def glu(x: Any, axis: int = -1) -> Array:
 
 
 def hard_tanh(x: Any) -> Array:
-    return ops.where(ops.abs(x) > 1, ops.sign(x), x)
+    return ops.where(abs(as_float(x)) > 1, ops.sign(x), x)
 
 
 def hard_shrink(x: Any, threshold: float = 0.5) -> Array:
@@ -79,7 +88,7 @@ def tanh_shrink(x: Any) -> Array:
 
 def sparse_plus(x: Any) -> Array:
     x = as_float(x)
-    return ops.where(x >= 1, x, ops.square(ops.relu(x + 1)) / 4)
+    return ops.where(x >= 1, x, ops.square(ops.relu(ops.where(x >= 1, 1, x) + 1)) / 4)
 
 
 def sparse_sigmoid(x: Any) -> Array:
@@ -87,8 +96,16 @@ def sparse_sigmoid(x: Any) -> Array:
 
 
 def squareplus(x: Any, b: float = 4) -> Array:
-    values = as_float(x)
-    return (values + ops.sqrt(ops.square(values) + b)) / 2
+    values = widened(x)
+    # This is (x + sqrt(x^2 + b)) / 2, which as written overflows on one side and cancels on the other.
+    is_negative = values < 0
+    size = ops.where(is_negative, -values, values)
+    is_huge = size > 1e18
+    modest = ops.where(is_huge, 1, size)
+    of_size = ops.where(is_huge, size, (modest + root(ops.square(modest) + b)) / 2)
+    return ops.where(is_negative, b / 4 / ops.where(is_negative, of_size, 1), of_size).astype(
+        as_float(x).dtype
+    )
 
 
 def threshold(x: Any, threshold: float, default_value: float) -> Array:

@@ -52,13 +52,18 @@ def rad2deg(x: Any) -> Array:
 
 
 def sinc(x: Any) -> Array:
-    angles = math.pi * widened(x)
-    nonzero = ops.where(angles == 0, 1, angles)
-    return ops.where(angles == 0, 1, ops.sin(nonzero) / nonzero).astype(as_float(x).dtype)
+    turns = widened(x)
+    # Near zero the quotient's gradient cancels to noise, so the series takes over.
+    is_near = abs(turns) < (0.01 if turns.dtype.itemsize > 4 else 0.1)
+    near, far = ops.square(math.pi * ops.where(is_near, turns, 0)), ops.where(is_near, 1, turns)
+    series = 1 - near / 6 * (1 - near / 20 * (1 - near / 42))
+    angles = math.pi * (far - 2 * ops.rint(far / 2))
+    return ops.where(is_near, series, ops.sin(angles) / far / math.pi).astype(as_float(x).dtype)
 
 
 def heaviside(x1: Any, x2: Any) -> Array:
-    return as_float(ops.where(ops.equal(x1, 0), x2, ops.greater(x1, 0).astype(Array(x1).dtype)))
+    step = ops.where(ops.isnan(x1), x1, ops.greater(x1, 0).astype(Array(x1).dtype))
+    return as_float(ops.where(ops.equal(x1, 0), x2, step))
 
 
 def fmax(x1: Any, x2: Any) -> Array:
@@ -70,7 +75,7 @@ def fmin(x1: Any, x2: Any) -> Array:
 
 
 def lcm(x1: Any, x2: Any) -> Array:
-    return ops.abs(ops.floor_divide(x1, ops.maximum(ops.gcd(x1, x2), 1)) * x2)
+    return ops.abs(ops.floor_divide(x1, ops.gcd(x1, x2))) * ops.abs(x2)
 
 
 def ldexp(x1: Any, x2: Any) -> Array:
@@ -78,16 +83,23 @@ def ldexp(x1: Any, x2: Any) -> Array:
     if exponent.dtype.kind not in "iu":
         raise TypeError(f"ldexp: the exponent must be an integer type, but is {exponent.dtype}.")
     x = widened(x1)
-    # In two factors, since the power alone may overflow where the product does not.
-    half = exponent // 2
-    first, second = (ops.power(2, part.astype(x.dtype)) for part in (half, exponent - half))
-    return (x * first * second).astype(as_float(x1).dtype)
+    # In three finite factors, since the power alone may overflow where the product does not.
+    reach = 3 * (ml_dtypes.finfo(x.dtype).maxexp - 2)  # type: ignore[no-untyped-call]
+    whole = ops.clip(exponent.astype(x.dtype), -reach, reach)
+    third = ops.trunc(whole / 3)
+    half_rest = ops.trunc((whole - third) / 2)
+    for part in (third, half_rest, whole - third - half_rest):
+        x = x * ops.power(2, part)
+    return x.astype(as_float(x1).dtype)
 
 
 def logaddexp2(x1: Any, x2: Any) -> Array:
-    larger = as_float(ops.maximum(x1, x2))
-    gap = ops.where(ops.equal(x1, x2), 0, widened(ops.minimum(x1, x2)) - larger)
-    return (larger + ops.log1p(ops.exp2(gap)) / math.log(2)).astype(larger.dtype)
+    is_first = ops.greater(x1, x2)
+    larger, smaller = as_float(ops.where(is_first, x1, x2)), widened(ops.where(is_first, x2, x1))
+    has_no_gap = ops.isinf(larger) & ops.equal(x1, x2)
+    gap = ops.where(has_no_gap, 0, smaller - larger)
+    total = (larger + ops.log1p(ops.exp2(gap)) / math.log(2)).astype(larger.dtype)
+    return ops.where(has_no_gap, ops.maximum(x1, x2), total)
 
 
 def allclose(x1: Any, x2: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Array:

@@ -6,6 +6,7 @@ from keras.src.backend.common.backend_utils import canonicalize_axis
 
 from stoker._core import Array, ops, parts
 from stoker.keras_backend._arguments import as_float, chosen, widened
+from stoker.keras_backend._norms import vector_norm
 
 
 def einsum(subscripts: str, *operands: Any, **hints: Any) -> Array:
@@ -63,7 +64,7 @@ def correlate(x1: Any, x2: Any, mode: str = "valid") -> Array:
 def corrcoef(x: Any) -> Array:
     rows = widened(x)
     centred = rows - rows.mean(-1, keepdims=True)
-    unit = centred / ops.sqrt(ops.sum(ops.square(centred), -1, keepdims=True))
+    unit = centred / vector_norm(centred, 2, -1)
     return ops.clip(unit @ unit.T, -1, 1).squeeze().astype(as_float(x).dtype)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from stoker._core import Array, ops, parts
 from stoker.keras_backend._arguments import as_float, chosen, is_float, widened
+from stoker.keras_backend._norms import root, unit_for_squares
 from stoker.keras_backend.core import convert_to_tensor
 
 _METHODS = {name.lower(): method for name, method in parts.Between.__members__.items()}
@@ -45,8 +46,15 @@ def cumprod(x: Any, axis: int | None = None, dtype: Any = None) -> Array:
     return ops.cumprod(convert_to_tensor(x, dtype), axis)
 
 
+def _deviation(variance: Any, x: Any, axis: Any, keepdims: bool) -> Array:
+    wide = widened(x)
+    unit = unit_for_squares(wide, axis)
+    scaled = root(variance(wide / unit, axis, keepdims))
+    return (scaled * unit.reshape(scaled.shape)).astype(as_float(x).dtype)
+
+
 def std(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
-    return ops.sqrt(ops.var(widened(x), axis, keepdims)).astype(as_float(x).dtype)
+    return _deviation(ops.var, x, axis, keepdims)
 
 
 def average(x: Any, axis: Any = None, weights: Any = None) -> Array:
@@ -136,4 +144,4 @@ def nanvar(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
 
 
 def nanstd(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
-    return ops.sqrt(nanvar(widened(x), axis, keepdims)).astype(as_float(x).dtype)
+    return _deviation(nanvar, x, axis, keepdims)
