@@ -75,10 +75,18 @@ std::vector<gpu::Backend*> DeviceList::gpus() {
   return backends;
 }
 
+Backend& DeviceList::instead_of_cuda(Backend& taken) const {
+  for (const Finding& finding : cuda_.findings) {
+    if (finding.level == Finding::Level::Problem)
+      warn(text(finding.text, " Stoker uses ", taken.info().name, " instead. Remedy: ", finding.remedy));
+  }
+  return taken;
+}
+
 Backend& DeviceList::named(std::string_view name) {
   const auto [kind, number] = parse_name(name);
   if (kind == "cpu" && number == 0) return cpu_;
-  if (kind == "gpu" && number >= 0 && number < std::ssize(gpus())) return *gpus()[number];
+  if (kind == "gpu" && number >= 0 && number < std::ssize(gpus())) return instead_of_cuda(*gpus()[number]);
   if (kind == "cuda" || kind == "opencl") {
     for (const auto& backend : (kind == "cuda" ? cuda() : opencl()).backends) {
       if (backend->info().name == text(kind, ":", number)) return *backend;
@@ -101,7 +109,7 @@ Backend& DeviceList::choose() {
     if (fault.empty()) {
       for (const Finding& finding : failed_checks_)
         warn(text(finding.text, " Stoker uses ", candidate->info().name, " instead."));
-      return *candidate;
+      return instead_of_cuda(*candidate);
     }
     failed_checks_.push_back(
         {Finding::Level::Problem,

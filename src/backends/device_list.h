@@ -38,6 +38,8 @@ class DeviceList {
 
   Family& cuda();
   Family& opencl();
+  /// Warns of each NVIDIA card that CUDA cannot use, since `taken` is used in its place.
+  Backend& instead_of_cuda(Backend& taken) const;
   Family& surveyed(Family& family, gpu::Survey (*survey)());
 
   std::function<void(gpu::Backend&)> on_found_;

@@ -121,8 +121,11 @@ int clGetDeviceInfo(void* device, unsigned query, unsigned long size, void* valu
 """
 
 
-@pytest.mark.parametrize(("cards", "expected"), [("37", "opencl:0"), ("90", "cuda:0")])
-def test_an_opencl_gpu_is_chosen_only_when_cuda_has_no_usable_card(cards, expected, tmp_path):
+@pytest.mark.parametrize(
+    ("cards", "expected", "lacks_nvrtc"),
+    [("37", "opencl:0", False), ("90", "cuda:0", False), ("61", "opencl:0", True)],
+)
+def test_an_opencl_gpu_is_chosen_only_when_cuda_has_no_usable_card(cards, expected, lacks_nvrtc, tmp_path):
     command = ["gcc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-xc", "-", "-o", tmp_path / "as_gpu.so"]
     subprocess.run(command, input=AS_GPU, text=True, check=True)
     preloads = f"{tmp_path / 'as_gpu.so'} libOpenCL.so.1"
@@ -131,7 +134,11 @@ def test_an_opencl_gpu_is_chosen_only_when_cuda_has_no_usable_card(cards, expect
         "POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable",
         "STOKER_CACHE_DIR": str(tmp_path),
     }
-    assert stand_in.run_with(CHOSEN, STAND_IN_CARDS=cards, **options).stdout == f"{expected} 200.0 True\n"
+    result = stand_in.run_with(CHOSEN, STAND_IN_CARDS=cards, **options)
+    assert result.stdout == f"{expected} 200.0 True\n"
+    assert (
+        "Stoker uses opencl:0 instead. Remedy: pip install 'stoker[cuda12]'" in result.stderr
+    ) == lacks_nvrtc
 
 
 @pytest.mark.parametrize(

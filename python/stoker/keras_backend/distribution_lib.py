@@ -81,6 +81,7 @@ def replicas_for(distribution: Any, is_predicting: bool) -> _core.Replicas | Non
         )
     names = [str(device) for device in distribution.device_mesh.devices.flat]
     if num_processes() == 1:
+        _core.join_job()  # refuses to be one of several that another launcher started
         return (
             None
             if names in (["cpu:0"], ["cpu"]) and _core.current_device() == "cpu"

@@ -20,14 +20,55 @@ const runtime::Site kOthers{runtime::Activity::Wait, "the other ranks"};
 constexpr std::uint64_t kLeaving = 0;
 constexpr int kSaveTag = 1;
 
+/// A variable that shows a process to be one of several, when it is at least `least`.
+struct LauncherSign {
+  const char* launcher;
+  const char* variable;
+  int least;
+  const char* beside = nullptr;  // which must be set too
+};
+
+// Sizes come first, since they tell every rank. sbatch sets SLURM_NTASKS for its one script, too.
+constexpr std::array<LauncherSign, 13> kLauncherSigns{{
+    {"Slurm's srun", "SLURM_STEP_NUM_TASKS", 2},
+    {"the mpiexec of MPICH or Intel MPI", "PMI_SIZE", 2},
+    {"MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", 2},
+    {"torchrun or its like", "WORLD_SIZE", 2, "RANK"},
+    {"horovodrun", "HOROVOD_SIZE", 2},
+    {"jsrun", "JSM_NAMESPACE_SIZE", 2},
+    {"Flux", "FLUX_JOB_SIZE", 2},
+    {"Cray's PALS", "PALS_LOCAL_SIZE", 2},
+    {"Cray's PALS", "PALS_RANKID", 1},
+    {"Cray's aprun", "ALPS_APP_PE", 1},
+    {"Slurm's srun", "SLURM_PROCID", 1},
+    {"a PMI launcher", "PMI_RANK", 1},
+    {"a PMIx launcher", "PMIX_RANK", 1},
+}};
+
+void refuse_other_launchers() {
+  using runtime::environment;
+  // mpirun -n 1 passes on the variables of the allocation around it.
+  if (environment("OMPI_COMM_WORLD_SIZE")) return;
+  for (const LauncherSign& sign : kLauncherSigns) {
+    const std::string value = environment(sign.variable).value_or("0");
+    if (std::strtol(value.c_str(), nullptr, 10) < sign.least ||
+        (sign.beside != nullptr && !environment(sign.beside)))
+      continue;
+    throw NotImplementedError(
+        text("this is one of several processes that ", sign.launcher, " started (", sign.variable, "=", value,
+             "). Stoker cannot join them, so each would train alone and write the same files. Start the job "
+             "with Open "
+             "MPI's mpirun, which works inside a Slurm allocation too: mpirun -n 2 python train.py. If they "
+             "are meant to be "
+             "independent, set no distribution, or remove that variable from os.environ."));
+  }
+}
+
 }  // namespace
 
 Job* Job::join() {
   if (runtime::job_place().ranks == 1) {
-    if (runtime::environment("PMI_SIZE").value_or("1") != "1")
-      throw NotImplementedError(
-          "this job was not started by Open MPI, the only MPI that Stoker can use. Start it with Open MPI's "
-          "mpirun.");
+    refuse_other_launchers();
     return nullptr;
   }
   static auto* const job = new Job;
