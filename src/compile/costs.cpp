@@ -22,7 +22,10 @@ double flops_of_node(const ir::Node& node, const std::vector<View>& inputs) {
       const ir::AttentionLayout a(node, inputs[0].spec.shape, inputs[2].spec.shape, inputs.back().spec.shape);
       const std::int64_t depth =
           node.op == Op::Attention ? a.width + a.value_width : 3 * a.width + 2 * a.value_width;
-      return 2 * static_cast<double>(a.batch * a.heads * a.queries) * static_cast<double>(a.keys * depth);
+      // A causal kernel never visits the keys that come after a query.
+      const std::int64_t triangle = a.skips_later_keys() ? std::min(a.queries, a.keys) : 0;
+      const std::int64_t pairs = triangle * (triangle + 1) / 2 + (a.queries - triangle) * a.keys;
+      return 2 * static_cast<double>(a.batch * a.heads * depth) * static_cast<double>(pairs);
     }
     case Op::Recurrence:
     case Op::RecurrenceGradient: {

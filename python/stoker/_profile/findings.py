@@ -7,7 +7,6 @@ from typing import Self
 
 from stoker import _core, _spans
 from stoker._core import Activity
-from stoker._profile.peak import peak_of
 from stoker._profile.recording import OUTSIDE, Recording
 from stoker._profile.tables import Tables
 from stoker._units import duration, scaled
@@ -132,10 +131,13 @@ class _Detective:
     def small_batch(self) -> Iterator[Finding]:
         for (device, batch), _ in self.facts.steps.most_common(1):
             kernels = self.recording.kernels(device)
-            if not (seconds := sum(total.wall_seconds for total in kernels)) or not peak_of(device).flops:
+            if (
+                not (seconds := sum(total.wall_seconds for total in kernels))
+                or not self.tables.peaks[device].flops
+            ):
                 return
             rate = sum(total.runs * work.flops for total in kernels for work in total.site.work) / seconds
-            share = rate / peak_of(device).flops
+            share = rate / self.tables.peaks[device].flops
             has_short_launches = device != "cpu" and seconds / sum(t.runs for t in kernels) < _SHORT_LAUNCH
             if (
                 share < 0.25

@@ -1,6 +1,5 @@
-"""What a device can do at best, measured once."""
+"""What a device can do at best."""
 
-import functools
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,6 +14,9 @@ _LONG_ENOUGH = 0.005
 class Peak(NamedTuple):
     flops: float  # a second, in float32
     bytes: float  # a second, to and from its main memory
+
+
+_best: dict[object, Peak] = {}
 
 
 def _best_rate(operation: Callable[[Array], Array], cost: Callable[[int], int], largest: int) -> float:
@@ -35,14 +37,15 @@ def _best_rate(operation: Callable[[Array], Array], cost: Callable[[int], int], 
     return best
 
 
-@functools.cache
-def _measure(device: str, settings: object) -> Peak:
-    with device_scope(device):
-        is_cpu = device == "cpu"
-        flops = _core.measure_cpu_peak() if is_cpu else _best_rate(lambda x: x @ x, lambda n: 2 * n**3, 8192)
-        return Peak(flops, _best_rate(lambda x: ops.sum(x, 1), lambda n: 4 * n * n, 4096 if is_cpu else 8192))
-
-
 def peak_of(device: str) -> Peak:
+    """A busy or cold machine can only lower a measurement, so the best so far with these settings counts."""
     now = _core.settings()
-    return _measure(device, (now.threads, now.simd, now.tf32))
+    key = (device, now.threads, now.simd, now.tf32)
+    known, is_cpu = _best.get(key, Peak(0, 0)), device == "cpu"
+    with device_scope(device):
+        flops = _core.measure_cpu_peak() if is_cpu else _best_rate(lambda x: x @ x, lambda n: 2 * n**3, 8192)
+        traffic = known.bytes or _best_rate(
+            lambda x: ops.sum(x, 1), lambda n: 4 * n * n, 4096 if is_cpu else 8192
+        )
+    _best[key] = Peak(max(flops, known.flops), traffic)
+    return _best[key]

@@ -2,10 +2,10 @@
 
 import functools
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stoker._core import Activity
-from stoker._profile.peak import Peak, peak_of
+from stoker._profile.peak import peak_of
 from stoker._profile.recording import IDLE, OUTSIDE, Recording, Row
 
 CATEGORIES = {
@@ -34,6 +34,7 @@ class LayerTime:
     seconds: float
     flops: float
     bytes: float
+    _peak_flops: float = field(default=0, repr=False)
 
     @property
     def flops_per_second(self) -> float:
@@ -41,7 +42,7 @@ class LayerTime:
 
     @property
     def share_of_peak(self) -> float:
-        return self.flops_per_second / (peak_of(self.device).flops or float("inf"))
+        return self.flops_per_second / (self._peak_flops or float("inf"))
 
 
 class Tables:
@@ -54,6 +55,8 @@ class Tables:
         self.devices = [
             d for d in dict.fromkeys(row.device for row in recording.rows) if recording.kernels(d)
         ]
+        # Now, while the settings are those of the run.
+        self.peaks = {device: peak_of(device) for device in self.devices}
         self.seconds_outside = recording.main.seconds_of(lambda site: site is recording.sites[OUTSIDE])
 
     def _row_time(self, row: Row) -> RowTime:
@@ -61,21 +64,21 @@ class Tables:
         computing = row.seconds_of(lambda site: site.activity is Activity.COMPUTE)
         return RowTime(row.name, busy / self._recording.seconds, computing / self._recording.seconds)
 
-    @property
-    def peaks(self) -> dict[str, Peak]:
-        return {device: peak_of(device) for device in self.devices}
-
     @functools.cached_property
     def layers(self) -> list[LayerTime]:
         sums: defaultdict[tuple[str, str, str], list[float]] = defaultdict(lambda: [0, 0, 0])
         for device in self.devices:
-            for site, _, seconds, runs in self._recording.kernels(device):
+            for total in self._recording.kernels(device):
+                site, seconds, runs = total.site, total.wall_seconds, total.runs
                 # A GPU's launch holds several kernels. Moving a byte takes about as long as ten FLOPs.
                 weights = [1 + work.flops + 10 * work.bytes for work in site.work]
                 for work, weight in zip(site.work, weights, strict=True):
                     direction = "backward" if work.is_backward else "forward"
                     own = sums[work.layer or "(no layer)", direction, device]
                     own[0] += seconds * weight / sum(weights)
-                    own[1] += runs * work.flops
+                    own[1] += total.runs * work.flops
                     own[2] += runs * work.bytes
-        return sorted((LayerTime(*key, *own) for key, own in sums.items()), key=lambda layer: -layer.seconds)
+        return sorted(
+            (LayerTime(*key, own[0], own[1], own[2], self.peaks[key[2]].flops) for key, own in sums.items()),
+            key=lambda layer: -layer.seconds,
+        )

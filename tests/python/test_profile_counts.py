@@ -1,0 +1,36 @@
+"""The profile counts the arithmetic that was done, against the peak of the run's own settings."""
+
+import keras
+import numpy as np
+import pytest
+from keras import ops
+
+import stoker as sk
+
+
+def counted(function, *inputs):
+    compiled, arrays = sk.compile(function), [sk.array(x, "float32") for x in inputs]
+    compiled(*arrays)
+    with sk.profile() as profile:
+        compiled(*arrays)
+    return sum(layer.flops for layer in profile.layers)
+
+
+def test_causal_attention_counts_no_later_keys():
+    x = np.ones((1, 256, 2, 16))
+    full, causal = (
+        counted(lambda x, c=c: ops.dot_product_attention(x, x, x, is_causal=c), x) for c in (False, True)
+    )
+    assert causal / full == pytest.approx(0.5, abs=0.02)
+
+
+def test_the_peak_is_that_of_the_settings_in_the_run():
+    layer, x, before = keras.layers.Dense(8), np.ones((8, 8)), sk.settings()
+    with sk.profile() as profile:
+        layer(x)
+    printed = str(profile)
+    sk.configure(threads=before.threads + 1, simd=sk.simd_targets()[-1])
+    try:
+        assert str(profile) == printed
+    finally:
+        sk.configure(threads=before.threads, simd=before.simd)
