@@ -13,7 +13,8 @@ namespace stoker {
 
 namespace detail {
 struct ArrayState;
-}
+struct Number;
+}  // namespace detail
 
 /// An immutable n-dimensional array, cheap to copy. Inside a trace it stands for a value to come.
 class Array {
@@ -80,12 +81,15 @@ class Operand {
   Operand(T number) : value_(static_cast<std::int64_t>(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
-  bool is_number() const { return value_.index() != 0; }
-  /// For a number: bool, int32 or float32.
+  bool is_number() const { return value_.index() != 0 || given_number() != nullptr; }
+  /// For a number: bool, int32 or float32, or int64 if an embedder's integer needs it.
   DType dtype() const;
   Array as(DType dtype) const;
 
  private:
+  friend DType result_type(const Operand& a, const Operand& b);
+  const detail::Number* given_number() const;
+
   std::variant<Array, bool, std::int64_t, double> value_;
 };
 

@@ -1,8 +1,10 @@
 #include <nanobind/stl/string.h>
 
+#include "array/tape.h"
 #include "array/trace.h"
 #include "backends/registry.h"
 #include "convert.h"
+#include "crossings.h"
 #include "graph/text.h"
 #include "stoker/stoker.h"
 
@@ -58,7 +60,7 @@ nb::object to_number(const Array& x) {
   if (x.size() != 1)
     throw TypeError(
         text("an array of shape ", x.shape(), " is not a single number. Reduce it first, with sum or mean."));
-  return to_ndarray(x).attr("item")();
+  return hand_out(x).attr("item")();
 }
 
 void bind_operator(nb::class_<Array>& type, const std::string& name, Binary function,
@@ -112,23 +114,23 @@ void bind_operators(nb::class_<Array>& type) {
 }
 
 void bind_conversions(nb::class_<Array>& type) {
-  type.def("numpy", &to_ndarray, nb::sig("def numpy(self) -> numpy.ndarray"), "A copy of the values.")
+  type.def("numpy", &hand_out, nb::sig("def numpy(self) -> numpy.ndarray"), "A copy of the values.")
       .def(
           "__array__",
           [](const Array& x, nb::handle dtype, nb::handle copy) {
             if (copy.is(Py_False))
               throw ValueError(
                   "a Stoker array cannot be given to NumPy without a copy. Leave out copy=False.");
-            return numpy().attr("asarray")(to_ndarray(x), dtype);
+            return numpy().attr("asarray")(hand_out(x), dtype);
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("item", &to_number, nb::sig("def item(self) -> typing.Any"))
       .def(
-          "tolist", [](const Array& x) { return to_ndarray(x).attr("tolist")(); },
+          "tolist", [](const Array& x) { return hand_out(x).attr("tolist")(); },
           nb::sig("def tolist(self) -> typing.Any"))
       .def("__bool__", &Array::item<bool>)
       .def("__float__", [](const Array& x) { return nb::float_(to_number(x)); })
-      .def("__int__", [](const Array& x) { return nb::int_(to_number(x)); })
+      .def("__int__", [](const Array& x) { return nb::int_(to_number(stop_gradient(x))); })
       .def("__index__",
            [](const Array& x) {
              if (!is_integer(x.dtype()) || x.ndim() != 0)
@@ -138,8 +140,9 @@ void bind_conversions(nb::class_<Array>& type) {
            })
       .def("__format__",
            [](const Array& x, const std::string& format) {
-             return format.empty() ? represent(x)
-                                   : nb::cast<std::string>(to_number(x).attr("__format__")(format));
+             return format.empty()
+                        ? represent(x)
+                        : nb::cast<std::string>(to_number(stop_gradient(x)).attr("__format__")(format));
            })
       .def("__repr__", &represent)
       .def(
@@ -155,7 +158,7 @@ Array make_array(nb::handle values, nb::handle dtype) {
   constexpr std::int64_t kLargestPortable = 64;
   const Array array = dtype.is_none() ? to_array(values) : to_array(values, to_dtype(dtype));
   const bool settles = detail::ArrayState::of(array).is_portable && array.size() > kLargestPortable &&
-                       detail::Trace::current() == nullptr;
+                       detail::Trace::current() == nullptr && !detail::Tape::follows(array);
   return settles ? detail::moved_to(runtime::current_backend(), array) : array;
 }
 

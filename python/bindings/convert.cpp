@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 
+#include "array/number.h"
 #include "array/state.h"
+#include "array/tape.h"
+#include "crossings.h"
 #include "gil.h"
 #include "graph/text.h"
 #include "stoker/elementwise.h"
@@ -15,6 +19,9 @@ namespace {
 
 /// A method by which other objects, such as Keras' variables, give their value.
 constexpr const char* kValueMethod = "__stoker_array__";
+/// A method by which a number that a program takes anew at each call gives its array, for a dtype or for
+/// None.
+constexpr const char* kNumberMethod = "__stoker_number__";
 
 nb::handle default_float_source;
 
@@ -25,8 +32,27 @@ DType default_float() {
 bool is_sequence(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 bool is_number(nb::handle object) { return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()); }
 
-std::optional<Array> as_own_array(nb::handle object) {
-  if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
+bool is_late_number(nb::handle object) {
+  return !nb::isinstance<Array>(object) && !is_sequence(object) && !is_plain_numpy_value(object) &&
+         nb::hasattr(object.type(), kNumberMethod);
+}
+
+Array late_number_as(nb::handle number, DType dtype) {
+  return nb::cast<Array>(calling_python([&] { return number.attr(kNumberMethod)(to_numpy_dtype(dtype)); }));
+}
+
+/// Whether an Array stands for NumPy's float64, and narrows as that does.
+bool is_host_double(nb::handle array) {
+  return !array.type().is(nb::type<Array>()) && nb::hasattr(array.type(), "__stoker_narrows__");
+}
+
+std::optional<Array> as_own_array(nb::handle object, bool keep_double) {
+  if (nb::isinstance<Array>(object)) {
+    const auto& array = nb::cast<const Array&>(object);
+    return !keep_double && is_host_double(object) ? astype(array, default_float()) : array;
+  }
+  if (keep_double && is_late_number(object) && nb::isinstance<nb::float_>(object.attr("value")))
+    return late_number_as(object, DType::Float64);
   if (!is_number(object) && !is_sequence(object) && nb::hasattr(object.type(), kValueMethod))
     return nb::cast<Array>(calling_python(object.attr(kValueMethod)));
   return std::nullopt;
@@ -47,16 +73,59 @@ bool is_own(nb::handle object) {
 
 nb::object as_ndarray(nb::handle object) {
   if (object.is_none()) throw TypeError("expected an array or a number, but received None");
+  any_leaf(object, [](nb::handle leaf) {
+    if (!is_plain_numpy_value(leaf)) admit(leaf);
+    return false;
+  });
   return calling_python([&] { return numpy().attr("asarray")(object); });
 }
 
-/// Python's integers are int32 where they fit.
-bool fits_int32(nb::handle ndarray) {
-  using Limits = std::numeric_limits<std::int32_t>;
-  const HostView view = view_of(ndarray);
-  const auto* values = static_cast<const std::int64_t*>(view.data);
-  return std::all_of(values, values + view.spec.size(),
-                     [](std::int64_t v) { return v >= Limits::min() && v <= Limits::max(); });
+Array from_host(nb::handle object, const HostView& view, DType dtype) {
+  Array array = detail::portable_array(view, dtype);
+  if (is_inexact(dtype) && is_inexact(view.spec.dtype) && comes_back(object))
+    detail::Tape::note_return(array);
+  return array;
+}
+
+/// Whether NumPy has made objects of Python's integers, because 64 bits do not hold them.
+bool has_huge_integers(nb::handle object, nb::handle ndarray) {
+  return (PyLong_Check(object.ptr()) || is_sequence(object)) &&
+         ndarray.attr("dtype").attr("hasobject").is(Py_True) &&
+         !any_leaf(object, [](nb::handle) { return true; });
+}
+
+[[noreturn]] void refuse_integer(const std::string& integer, DType dtype) {
+  throw std::overflow_error(text(integer, " does not fit ", dtype, ". Use a dtype that holds it."));
+}
+
+/// The first of the dense 64-bit `integers` that `dtype` does not hold.
+std::optional<std::string> find_misfit(const HostView& integers, DType dtype) {
+  const auto* values = static_cast<const std::int64_t*>(integers.data);
+  for (const std::int64_t value : std::span(values, integers.spec.size())) {
+    if (integers.spec.dtype == DType::UInt64 && value < 0) {
+      if (dtype != DType::UInt64) return std::to_string(static_cast<std::uint64_t>(value));
+    } else if (!detail::holds(dtype, value)) {
+      return std::to_string(value);
+    }
+  }
+  return std::nullopt;
+}
+
+Operand number_operand(nb::handle object, nb::handle value) {
+  std::optional<std::int64_t> integer;
+  if (PyLong_Check(value.ptr())) {
+    using Limits = std::numeric_limits<std::int64_t>;
+    int beyond = 0;
+    integer = PyLong_AsLongLongAndOverflow(value.ptr(), &beyond);
+    if (beyond != 0) integer = beyond > 0 ? Limits::max() : Limits::min();
+  }
+  return detail::operand_of({integer, [object](DType dtype) {
+                               // Spares the usual case the way through NumPy.
+                               std::int64_t small = 0;
+                               const bool fits = PyLong_Check(object.ptr()) && nb::try_cast(object, small) &&
+                                                 (!is_integer(dtype) || detail::holds(dtype, small));
+                               return fits ? Operand(small).as(dtype) : to_array(object, dtype);
+                             }});
 }
 
 }  // namespace
@@ -68,7 +137,8 @@ void set_default_float(nb::callable name_of_type) {
 
 bool holds_double_array(nb::handle object) {
   return any_leaf(object, [](nb::handle leaf) {
-    if (!is_own(leaf)) return false;
+    if (nb::isinstance<Array>(leaf) ? is_host_double(leaf) : !is_own(leaf) || is_late_number(leaf))
+      return false;
     const DType dtype =
         nb::isinstance<Array>(leaf) ? nb::cast<const Array&>(leaf).dtype() : to_dtype(leaf.attr("dtype"));
     return dtype == DType::Float64 || dtype == DType::Complex128;
@@ -77,32 +147,56 @@ bool holds_double_array(nb::handle object) {
 
 bool is_array_like(nb::handle object) {
   return is_own(object) || is_number(object) || is_sequence(object) || is_numpy_value(object) ||
-         PyComplex_Check(object.ptr());
+         PyComplex_Check(object.ptr()) || nb::hasattr(object.type(), "__dlpack__") ||
+         nb::hasattr(object.type(), "__tf_tracing_type__");
 }
 
 Array to_array(nb::handle object, bool keep_double) {
-  if (std::optional<Array> own = as_own_array(object)) return *own;
+  if (std::optional<Array> own = as_own_array(object, keep_double)) return *own;
   if (is_sequence(object) && any_leaf(object, is_own)) return stack(to_arrays(object, keep_double));
   const nb::object ndarray = as_ndarray(object);
+  if (has_huge_integers(object, ndarray)) refuse_integer("a Python integer", DType::Int64);
   const HostView view = view_of(ndarray);
   DType dtype = view.spec.dtype;
   if (dtype == DType::Float64 && !keep_double) dtype = default_float();
   if (dtype == DType::Complex128 && !keep_double && default_float() != DType::Float64)
     dtype = DType::Complex64;
-  if (dtype == DType::Int64 && (is_number(object) || is_sequence(object)) && fits_int32(ndarray))
+  if (dtype == DType::Int64 && (is_number(object) || is_sequence(object)) && !find_misfit(view, DType::Int32))
     dtype = DType::Int32;
-  return detail::portable_array(view, dtype);
+  return from_host(object, view, dtype);
 }
 
 Array to_array(nb::handle object, DType dtype) {
-  if (any_leaf(object, is_own)) return astype(to_array(object, dtype == DType::Float64), dtype);
-  return detail::portable_array(view_of(as_ndarray(object)), dtype);
+  if (!is_number(object) && is_late_number(object)) return late_number_as(object, dtype);
+  if (std::optional<Array> own = as_own_array(object, true)) return astype(*own, dtype);
+  if (any_leaf(object, is_own)) {
+    Arrays items;
+    for (const nb::handle item : object) items.push_back(to_array(item, dtype));
+    return stack(items);
+  }
+  nb::object ndarray = as_ndarray(object);
+  if (has_huge_integers(object, ndarray)) {
+    if (is_integer(dtype)) refuse_integer("a Python integer", dtype);
+    ndarray = ndarray.attr("astype")("float64");
+  }
+  const HostView view = view_of(ndarray);
+  if (is_integer(dtype) && is_integer(view.spec.dtype) && size_of(view.spec.dtype) == 8 &&
+      (is_number(object) || is_sequence(object))) {
+    if (const std::optional<std::string> misfit = find_misfit(view, dtype))
+      refuse_integer("the integer " + *misfit, dtype);
+  }
+  return from_host(object, view, dtype);
 }
 
 Operand to_operand(nb::handle object, bool keep_double) {
   if (PyBool_Check(object.ptr())) return object.is(Py_True);
-  if (PyFloat_Check(object.ptr())) return PyFloat_AsDouble(object.ptr());
-  if (std::int64_t integer = 0; PyLong_Check(object.ptr()) && nb::try_cast(object, integer)) return integer;
+  if (PyFloat_Check(object.ptr()))
+    return comes_back(object) ? number_operand(object, object) : PyFloat_AsDouble(object.ptr());
+  if (PyLong_Check(object.ptr())) {
+    std::int8_t small = 0;  // which every dtype holds
+    return nb::try_cast(object, small) && small >= 0 ? small : number_operand(object, object);
+  }
+  if (is_late_number(object)) return number_operand(object, nb::object(object.attr("value")));
   return to_array(object, keep_double);
 }
 

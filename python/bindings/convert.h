@@ -25,6 +25,7 @@ bool is_array_like(nb::handle object);
 
 Array to_array(nb::handle object, bool keep_double = false);
 Array to_array(nb::handle object, DType dtype);
+/// Valid for as long as `object` is.
 Operand to_operand(nb::handle object, bool keep_double = false);
 
 /// From one integer or a sequence of them.

@@ -59,6 +59,15 @@ bool is_numpy_value(nb::handle object) {
   return PyObject_IsInstance(object.ptr(), types.ptr()) == 1;
 }
 
+bool is_plain_numpy_value(nb::handle object) {
+  static nb::handle ndarray;
+  static nb::handle scalar;
+  if (!ndarray.is_valid()) ndarray = nb::object(numpy().attr("ndarray")).release();
+  if (!scalar.is_valid()) scalar = nb::object(numpy().attr("generic")).release();
+  return object.type().is(ndarray) ||
+         PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(scalar.ptr()));
+}
+
 nb::handle to_numpy_dtype(DType dtype) {
   static std::array<nb::handle, kDTypeCount> known;
   nb::handle& entry = known[static_cast<int>(dtype)];

@@ -9,6 +9,8 @@ namespace stoker::python {
 nb::handle numpy();
 
 bool is_numpy_value(nb::handle object);
+/// The same, but not for subclasses of ndarray, such as masked arrays.
+bool is_plain_numpy_value(nb::handle object);
 
 nb::handle to_numpy_dtype(DType dtype);
 

@@ -6,6 +6,7 @@
 #include "array/trace.h"
 #include "callback.h"
 #include "convert.h"
+#include "crossings.h"
 #include "gil.h"
 #include "graph/text.h"
 #include "runtime/profile.h"
@@ -53,6 +54,7 @@ std::vector<nb::object> run_on_numpy(const Program& program, const nb::list& inp
 }  // namespace
 
 void bind_programs(nb::module_& m) {
+  bind_crossings(m);
   nb::class_<ArraySpec>(m, "Spec", "A shape and a dtype.")
       .def(
           "__init__",
@@ -80,9 +82,18 @@ void bind_programs(nb::module_& m) {
       .def_ro("variable_bytes", &ProgramSummary::variable_bytes)
       .def_ro("source", &ProgramSummary::source);
   nb::class_<Program>(m, "Program")
-      .def(nb::init<const ArrayFunction&, const Specs&>(), "function"_a, "inputs"_a)
-      .def(nb::init<const ArrayFunction&, const Specs&, const Replicas&>(), "function"_a, "inputs"_a,
-           "replicas"_a)
+      .def(
+          "__init__",
+          [](Program* self, const ArrayFunction& function, const Specs& inputs) {
+            new (self) Program(watched_for_frozen_values(function), inputs);
+          },
+          "function"_a, "inputs"_a)
+      .def(
+          "__init__",
+          [](Program* self, const ArrayFunction& function, const Specs& inputs, const Replicas& replicas) {
+            new (self) Program(watched_for_frozen_values(function), inputs, replicas);
+          },
+          "function"_a, "inputs"_a, "replicas"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
       .def("run_on_numpy", &run_on_numpy, "inputs"_a, "gives_logs"_a)
       .def_prop_ro("input_specs", [](const Program& program) { return program.input_specs(); })

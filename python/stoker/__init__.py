@@ -6,7 +6,7 @@ import sys as _sys
 from types import ModuleType as _ModuleType
 
 import _stoker_hook as _stoker_hook  # for interpreters that started before Stoker was installed
-from stoker import _core, _origins
+from stoker import _core, _guard, _methods, _origins  # noqa: F401
 from stoker import memory as memory
 from stoker._core import Array as Array
 from stoker._core import Device as Device

@@ -7,6 +7,7 @@ import numpy as np
 
 from stoker import _core
 from stoker._core import Array
+from stoker._guard import admit, comes_back, note_departure
 
 _CPU, _CUDA, _OPENCL = 1, 2, 4  # DLPack's device types
 # The producer orders its work before CUDA's default stream, and the engine then waits for all streams.
@@ -27,6 +28,14 @@ def from_dlpack(source: Any) -> Array:
 
     Nothing is copied, so later writes to `source` show in it. Stoker itself never writes there.
     """
+    admit(source)
+    array = _borrowed(source)
+    if _core.has_departures() and array.dtype.kind in "fcV" and comes_back(source, array):
+        _core.note_return(array)
+    return array
+
+
+def _borrowed(source: Any) -> Array:
     if hasattr(source, "__dlpack__"):
         is_cuda = source.__dlpack_device__()[0] == _CUDA
         return _core.from_dlpack(_cuda_capsule(source) if is_cuda else source)
@@ -47,10 +56,16 @@ def from_dlpack(source: Any) -> Array:
     return _core.borrow(interface["data"][0], _core.Spec(shape, dtype), device, source)
 
 
+def _note_loan(lender: Any) -> None:
+    if _core.is_taping() and _core.is_differentiated(array := Array(lender)):
+        note_departure(array)
+
+
 def add_protocols(
     cls: Any, share: Callable[[Any], _core.SharedMemory], device_of: Callable[[Any], str]
 ) -> None:
     def dlpack(self: Any, *, stream: Any = None, copy: bool | None = None, **options: Any) -> Any:
+        _note_loan(self)
         # Any stream will do, since the engine's work is done.
         moves = options.get("dl_device") == (_CPU, 0) and device_of(self) != "cpu"
         if moves and copy is False:
@@ -72,6 +87,7 @@ def add_protocols(
     def cuda_interface(self: Any) -> dict[str, Any]:
         if not device_of(self).startswith("cuda") or getattr(self, "is_traced", False):
             raise AttributeError("__cuda_array_interface__")
+        _note_loan(self)
         # A consumer keeps only this object alive, so the loan lasts as long as it does.
         memory = vars(self)["_loan"] = share(self)
         kind = np.dtype(self.dtype).str

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Literal
 
-from stoker import _core
+from stoker import _core, _guard
 from stoker._core import Array, ops
+from stoker._guard.frames import place
 from stoker._trees import flatten, flatten_arrays
 
 # Is told each variable's gradient, for summaries.
@@ -17,7 +18,7 @@ gradient_listener: ContextVar[Callable[[Any, Array | None], None] | None] = Cont
 gradient_probes: ContextVar[Sequence[Array]] = ContextVar("gradient_probes", default=())
 
 
-def _is_variable(x: Any) -> bool:
+def is_variable(x: Any) -> bool:
     return isinstance(getattr(x, "cell", None), _core.Variable)
 
 
@@ -32,6 +33,7 @@ class GradientTape:
         self._tape: _core.GradientTape | None = _core.GradientTape()
         self._is_persistent = persistent
         self._watches_trainable = watch_accessed_variables
+        self._guard = contextlib.ExitStack()
         self._watched: dict[int, Any] = {}
 
     def _live(self) -> _core.GradientTape:
@@ -43,11 +45,13 @@ class GradientTape:
 
     def __enter__(self) -> "GradientTape":
         self._live().start()
+        self._guard.enter_context(_guard.taping())
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._tape is not None:
             self._tape.stop()
+        self._guard.close()
 
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
@@ -61,7 +65,7 @@ class GradientTape:
     def watch(self, tensor: Any) -> None:
         """Watches a tensor or a variable, or a nest of them."""
         for x in _sources(tensor)[0]:
-            if _is_variable(x):
+            if is_variable(x):
                 self._watched[id(x)] = x
             else:
                 self._live().watch(x)
@@ -78,7 +82,7 @@ class GradientTape:
             raise ValueError(
                 f"unconnected_gradients is {unconnected_gradients!r}, but must be 'none' or 'zero'."
             )
-        targets, nesting = flatten_arrays(target)
+        targets, nesting = _targets(target)
         if not targets:
             raise TypeError("gradient: the target is None. Return the loss from the code that computes it.")
         given = [None] * len(targets) if output_gradients is None else nesting.flatten_up_to(output_gradients)
@@ -87,8 +91,8 @@ class GradientTape:
             for y, g in zip(targets, given, strict=True)
         ]
         leaves, structure = _sources(sources)
-        arrays = [x for x in leaves if not _is_variable(x)] + list(gradient_probes.get())
-        variables = [x for x in leaves if _is_variable(x) and self._watches(x)]
+        arrays = [x for x in leaves if not is_variable(x)] + list(gradient_probes.get())
+        variables = [x for x in leaves if is_variable(x) and self._watches(x)]
         gradients = self._live().gradients(targets, seeds, arrays, [x.cell for x in variables])
         if not self._is_persistent:
             self._live().stop()
@@ -108,10 +112,20 @@ class GradientTape:
         return (self._watches_trainable and variable.trainable) or id(variable) in self._watched
 
 
+def _targets(target: Any) -> tuple[list[Array], Any]:
+    for x in flatten(target)[0]:
+        if not isinstance(x, Array) and not is_variable(x):
+            raise NotImplementedError(
+                f"gradient: the target is a {type(x).__name__}, so it was computed outside Stoker, "
+                f"where the tape cannot follow ({place()}). Compute it with keras.ops."
+            )
+    return flatten_arrays(target)
+
+
 def _sources(nest: Any) -> tuple[list[Any], Any]:
     leaves, structure = flatten(nest)
     for x in leaves:
-        if not isinstance(x, Array) and not _is_variable(x):
+        if not isinstance(x, Array) and not is_variable(x):
             raise TypeError(
                 f"A tape follows tensors and built variables, but was given a {type(x).__name__}. "
                 "Convert it with keras.ops.convert_to_tensor first, and compute with the result."

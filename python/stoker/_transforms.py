@@ -4,47 +4,56 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from stoker import _core
-from stoker._devices import device
-from stoker._programs import Programs
+from stoker import _core, _guard
+from stoker._compiled import CompiledFunction, is_host_double
+from stoker._host_values import Double, as_double
 from stoker._trees import flatten, flatten_arrays
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:
     """Traces `function` once for each set of argument shapes and dtypes, and runs it as one program.
 
-    Arguments and results are arrays or numbers, or tuples, lists and dicts of them. Variables that it
+    Arguments and results are arrays, numbers, strings, bools and None, or nests of them. Variables that it
     reads or assigns are read and assigned at every call.
     """
-    programs = Programs(lambda call: function(*call[0], **call[1]))
+    programs = CompiledFunction(function)
 
     @functools.wraps(function)
     def compiled(*args: Any, **kwargs: Any) -> Any:
         if _core.is_tracing() or _core.is_taping():
             return function(*args, **kwargs)
-        arrays, structure = flatten_arrays((args, kwargs))
-        with device(_core.device_for(arrays)):
-            outputs, outputs_structure = programs.run(structure, arrays)
-        return outputs_structure.unflatten(outputs)
+        return programs(args, kwargs)
 
     return compiled
 
 
 def differentiate(function: Callable[[Any], Any], tree: Any) -> tuple[Any, Any]:
     """`function(tree)`, and the gradients of its first leaf for `tree`."""
-    inputs, structure = flatten_arrays(tree)
+    leaves, structure = flatten(tree)
+    are_doubles = [type(x) is Double or is_host_double(x) for x in leaves]
+    inputs = [
+        _core.Array(x, "float64" if is_double else None)
+        for x, is_double in zip(leaves, are_doubles, strict=True)
+    ]
     returned = []
 
     def flat(arrays: Any) -> list[_core.Array]:
-        outputs, outputs_structure = flatten_arrays(function(structure.unflatten(arrays)))
+        given = [as_double(x) if is_double else x for x, is_double in zip(arrays, are_doubles, strict=True)]
+        outputs, outputs_structure = flatten_arrays(function(structure.unflatten(given)))
         returned.append(outputs_structure)
         return outputs
 
-    outputs, gradients = _core.differentiate(flat, inputs)
+    with _guard.taping():
+        outputs, gradients = _core.differentiate(flat, inputs)
     of_inputs: list[Any] = [
         _core.ops.zeros(x.shape, x.dtype) if gradient is None else gradient
         for x, gradient in zip(inputs, gradients, strict=True)
     ]
+    if outputs[0].dtype != "float64":  # they were narrowed, so their gradients are
+        of_inputs = [
+            _core.Array(as_double(g)) if is_double else g
+            for g, is_double in zip(of_inputs, are_doubles, strict=True)
+        ]
     return returned[0].unflatten(outputs), structure.unflatten(of_inputs)
 
 

@@ -2,6 +2,7 @@
 
 #include "array/apply.h"
 #include "array/embedder.h"
+#include "array/number.h"
 #include "array/tape.h"
 #include "array/trace.h"
 #include "backends/registry.h"
@@ -139,6 +140,25 @@ void Array::require_one_element() const {
                           " is not a single number. Reduce it first, with sum, any or all."));
 }
 
+bool detail::holds(DType dtype, std::int64_t value) {
+  if (is_unsigned(dtype) && value < 0) return false;
+  if (size_of(dtype) == sizeof value) return true;
+  const std::int64_t end = std::int64_t{1} << (8 * size_of(dtype) - (is_unsigned(dtype) ? 0 : 1));
+  return value >= -end && value < end;
+}
+
+Operand detail::operand_of(Number number) {
+  const DType dtype = !number.integer                        ? DType::Float32
+                      : holds(DType::Int32, *number.integer) ? DType::Int32
+                                                             : DType::Int64;
+  return ArrayState::wrap({.spec = {dtype, {}}, .number = std::make_shared<const Number>(std::move(number))});
+}
+
+const detail::Number* Operand::given_number() const {
+  const auto* array = std::get_if<Array>(&value_);
+  return array != nullptr ? ArrayState::of(*array).number.get() : nullptr;
+}
+
 DType Operand::dtype() const {
   if (const auto* array = std::get_if<Array>(&value_)) return array->dtype();
   return std::holds_alternative<bool>(value_)     ? DType::Bool
@@ -147,6 +167,7 @@ DType Operand::dtype() const {
 }
 
 Array Operand::as(DType dtype) const {
+  if (const detail::Number* number = given_number()) return number->as(dtype);
   return std::visit(
       [dtype]<class T>(const T& value) {
         if constexpr (std::same_as<T, Array>) {
@@ -167,7 +188,14 @@ DType result_type(const Operand& a, const Operand& b) {
   if (a.is_number() == b.is_number()) return promote_types(a.dtype(), b.dtype());
   const DType of_array = (a.is_number() ? b : a).dtype();
   const DType of_number = (a.is_number() ? a : b).dtype();
-  return kind_of(of_number) > kind_of(of_array) ? of_number : of_array;
+  if (kind_of(of_number) > kind_of(of_array)) return of_number;
+  const detail::Number* number = (a.is_number() ? a : b).given_number();
+  if (number == nullptr || !number->integer || !is_integer(of_array) ||
+      detail::holds(of_array, *number->integer))
+    return of_array;
+  // Wide enough for both. Nothing is wider than uint64, so there the number's owner refuses.
+  if (of_array == DType::UInt64) return of_array;
+  return of_array == DType::UInt32 ? DType::Int64 : promote_types(of_array, of_number);
 }
 
 }  // namespace stoker

@@ -11,6 +11,8 @@ namespace stoker::detail {
 
 using TraceId = std::uint64_t;
 
+struct Number;
+
 struct ArrayState {
   ArraySpec spec;
   runtime::Backend* backend = nullptr;
@@ -19,6 +21,7 @@ struct ArrayState {
   ir::NodeId node = ir::kNoNode;
   /// A number or a constant that waits on the host, and goes to whichever device it is used on.
   bool is_portable = false;
+  std::shared_ptr<const Number> number = nullptr;  // if it only carries one into an Operand
 
   static const ArrayState& of(const Array& array) { return *array.state_; }
   static Array wrap(ArrayState state) { return Array(std::make_shared<const ArrayState>(std::move(state))); }

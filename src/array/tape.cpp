@@ -1,6 +1,8 @@
 #include "array/tape.h"
 
 #include <algorithm>
+#include <ranges>
+#include <unordered_set>
 #include <utility>
 
 #include "array/apply.h"
@@ -14,6 +16,18 @@ namespace {
 thread_local std::vector<Tape*> tapes_on;
 
 TraceId current_trace() { return is_tracing() ? Trace::current()->id() : 0; }
+
+/// Extends `leads`, which says for each node whether a gradient can pass from it to a source.
+void mark_leading(const ir::Graph& graph, const auto& is_source, std::vector<bool>& leads) {
+  for (auto id = static_cast<ir::NodeId>(leads.size()); id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    const bool passes =
+        node.op != ir::Op::StopGradient && (!node.results.empty() || is_inexact(node.spec.dtype));
+    leads.push_back(
+        is_source(id) ||
+        (passes && std::ranges::any_of(node.inputs, [&](ir::NodeId input) -> bool { return leads[input]; })));
+  }
+}
 
 }  // namespace
 
@@ -73,7 +87,7 @@ Array Tape::note_read(const Variable& variable, Array value) {
     value = Trace::current()->wrap(ir::unary(ir::Op::Copy, Trace::current()->resolve(value)));
   for (Tape* tape : tapes_on) {
     if (!listens(tape)) continue;
-    if (reader == 0) tape->remember(value, ir::parameter(tape->own_graph_, value.spec()));
+    if (reader == 0) tape->remember(value, tape->new_source(value.spec()));
     Reads& reads = tape->reads_.try_emplace(&VariableState::of(variable), Reads{variable}).first->second;
     reads.nodes.push_back(tape->value_of(value).id);
   }
@@ -84,7 +98,67 @@ void Tape::watch(const Array& array) {
   require_own_trace();
   // Followed first, or the trace would make a number a new constant at each use.
   if (followed_.try_emplace(&ArrayState::of(array)).second)
-    remember(array, trace_ != 0 ? Trace::current()->resolve(array) : ir::parameter(own_graph_, array.spec()));
+    remember(array, trace_ != 0 ? Trace::current()->resolve(array) : new_source(array.spec()));
+}
+
+ir::Value Tape::new_source(const ArraySpec& spec) {
+  const ir::Value source = ir::parameter(own_graph_, spec);
+  watched_.push_back(source.id);
+  return source;
+}
+
+bool Tape::leads_to_watched(const Array& array) const {
+  const auto found = followed_.find(&ArrayState::of(array));
+  if (trace_ != 0 || found == followed_.end()) return false;
+  mark_leading(
+      own_graph_, [&](ir::NodeId id) { return std::ranges::binary_search(watched_, id); }, leads_to_watched_);
+  return leads_to_watched_[found->second];
+}
+
+bool Tape::differentiates(const Array& array) {
+  return std::ranges::any_of(tapes_on, [&](const Tape* tape) { return tape->leads_to_watched(array); });
+}
+
+void Tape::note_departure(const Array& array, const std::string& refusal) {
+  for (Tape* tape : tapes_on) {
+    if (tape->leads_to_watched(array))
+      tape->departures_.push_back({tape->value_of(array).id, refusal, tape->returns_.size()});
+  }
+}
+
+bool Tape::has_departures() {
+  return std::ranges::any_of(tapes_on, [](const Tape* tape) { return !tape->departures_.empty(); });
+}
+
+void Tape::note_return(const Array& array) {
+  for (Tape* tape : tapes_on) {
+    if (tape->departures_.empty()) continue;
+    const ir::Value returned = ir::parameter(tape->own_graph_, array.spec());
+    tape->remember(array, returned);
+    tape->returns_.push_back(returned.id);
+  }
+}
+
+std::vector<bool> Tape::leading_to(const std::vector<ir::NodeId>& sources) const {
+  const std::unordered_set<ir::NodeId> all(sources.begin(), sources.end());
+  std::vector<bool> leads;
+  mark_leading(own_graph_, [&](ir::NodeId id) { return all.contains(id); }, leads);
+  return leads;
+}
+
+void Tape::require_unbroken(const ir::Values& ends, const ir::Values& sources) const {
+  if (returns_.empty()) return;
+  const std::vector<bool> leads_to_source = leading_to(ir::ids_of(sources));
+  std::size_t cleared = returns_.size();
+  // The latest first, since it is the likeliest origin of what came back.
+  for (const Departure& departure : std::views::reverse(departures_)) {
+    if (!leads_to_source[departure.node] || departure.returns_before >= cleared) continue;
+    cleared = departure.returns_before;
+    const std::vector<bool> leads_back =
+        leading_to({returns_.begin() + static_cast<std::ptrdiff_t>(cleared), returns_.end()});
+    if (std::ranges::any_of(ends, [&](ir::Value end) { return leads_back[end.id]; }))
+      throw NotImplementedError(departure.refusal);
+  }
 }
 
 ir::Graph& Tape::graph() { return trace_ != 0 ? Trace::current()->graph() : own_graph_; }
@@ -148,6 +222,7 @@ std::vector<std::optional<Array>> Tape::gradients(const Arrays& targets, const A
     for (const ir::NodeId id : reads->second.nodes)
       sources.push_back({&graph(), id}), owners.push_back(asked.size() + i);
   }
+  require_unbroken(ends, sources);
   const ir::Values parts = ir::backward(ends, weights, sources, &is_noted);
   ir::Values totals(asked.size() + variables.size());
   for (std::size_t i = 0; i < parts.size(); ++i) {

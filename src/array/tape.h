@@ -33,6 +33,16 @@ class Tape {
   /// What the reader of `variable` is to get in place of `value`.
   static Array note_read(const Variable& variable, Array value);
 
+  /// Whether a tape outside any trace could pass a gradient from `array` to something watched.
+  static bool differentiates(const Array& array);
+  /// Tells such tapes that the values of `array` have left the engine. `refusal` is the error for a
+  /// gradient that needs to pass through them.
+  static void note_departure(const Array& array, const std::string& refusal);
+  /// Whether a tape that is on has been told so.
+  static bool has_departures();
+  /// Tells those tapes that `array` was made from values that had left.
+  static void note_return(const Array& array);
+
   void watch(const Array& array);
 
   /// For `arrays` and then `variables`.
@@ -45,8 +55,20 @@ class Tape {
     std::vector<ir::NodeId> nodes;
   };
 
+  struct Departure {
+    ir::NodeId node;
+    std::string refusal;
+    std::size_t returns_before;
+  };
+
   void require_own_trace() const;
+  /// For each node of the tape's own graph, whether a gradient can pass from it to one of `sources`.
+  std::vector<bool> leading_to(const std::vector<ir::NodeId>& sources) const;
+  /// Throws if part of the way from `ends` to `sources` lies outside the engine.
+  void require_unbroken(const ir::Values& ends, const ir::Values& sources) const;
+  bool leads_to_watched(const Array& array) const;
   ir::Graph& graph();
+  ir::Value new_source(const ArraySpec& spec);
   ir::Value value_of(const Array& array);
   void remember(const Array& array, ir::Value value);
   /// For each node, whether the tape has seen it made from something watched.
@@ -61,6 +83,10 @@ class Tape {
   std::unordered_map<const ArrayState*, ir::NodeId> followed_;
   std::unordered_multimap<ir::NodeId, Array> known_;  // also keeps the keys of `followed_` alive
   std::unordered_map<const VariableState*, Reads> reads_;
+  std::vector<Departure> departures_;
+  std::vector<ir::NodeId> returns_;
+  mutable std::vector<bool> leads_to_watched_;  // by node, as far as it has been asked
+  std::vector<ir::NodeId> watched_;             // ascending
 };
 
 }  // namespace stoker::detail

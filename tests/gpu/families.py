@@ -73,7 +73,7 @@ FAMILIES = {
 
 def check(name):
     function, shapes = FAMILIES[name]
-    inputs = [np.random.default_rng(i).normal(size=shape) for i, shape in enumerate(shapes)]
+    inputs = [np.random.default_rng(i).normal(size=shape).astype("float32") for i, shape in enumerate(shapes)]
     found = sk.compile(function)(*inputs)
     with sk.device("cpu"):
         expected = sk.compile(function)(*inputs)

@@ -14,6 +14,7 @@ from stoker import _core
 from stoker._core import Array, ops
 from stoker._devices import device
 from stoker._exchange import add_protocols
+from stoker._methods import forward_methods
 from stoker._trees import flatten
 from stoker.keras_backend._arguments import refuse_sparse
 from stoker.keras_backend.control_flow import cond as cond
@@ -90,6 +91,7 @@ class Variable(KerasVariable):
         return object.__new__, (type(self),), (state, {"_value": self._value})
 
 
+forward_methods(Variable)
 add_protocols(Variable, lambda v: _core.share(v.cell), lambda v: v.cell.device if v.cell else "cpu")
 
 
