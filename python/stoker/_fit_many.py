@@ -26,6 +26,6 @@ def fit_many(
         raise RuntimeError(
             "fit_many needs Keras to run on Stoker. Set KERAS_BACKEND=stoker before importing it."
         )
-    from stoker.keras_backend import fit_many as implementation
+    from stoker.keras_backend.training import fit_many as implementation
 
     return implementation.fit_many(models, x, y, rows, names_or_all(devices), fit_args)

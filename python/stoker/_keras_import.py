@@ -21,7 +21,7 @@ _RENAMES = {
     _BORROWED: _BACKEND,
     f"{_BORROWED}.core": f"{_BACKEND}.core",
     f"{_BORROWED}.layer": f"{_BACKEND}.layer",
-    f"{_BORROWED}.trainer": f"{_BACKEND}.trainer",
+    f"{_BORROWED}.trainer": f"{_BACKEND}.training.trainer",
     f"{_BORROWED}.export": f"{_BACKEND}.export",
     "OpenvinoLayer": "StokerLayer",
     "OpenVINOTrainer": "StokerTrainer",
@@ -71,7 +71,7 @@ class _RenamingLoader(SourceFileLoader):
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
             for patch in ("float64", "indices", "labels"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
-            for patch in ("foreign", "normalize", "ranks", "recurrent_layers", "tensorboard"):
+            for patch in ("foreign", "normalize", "ranks", "recurrent_layers", "tensorboard", "trainer_patches"):
                 importlib.import_module(f"{_BACKEND}.{patch}").install()
             importlib.import_module("stoker.layers")  # so that saved models find them
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stoker import _core, _spans
-from stoker._trees import Structure, flatten_arrays
+from stoker._trees import Structure, flatten_arrays, key_orders
 from stoker._warnings import PerformanceWarning
 
 _KEPT_PROGRAMS = 32
@@ -24,17 +24,26 @@ class Compiled:
 
 
 class Programs:
-    """Compiles `function(tree)` for each structure, shape and dtype of tree, keeping the most recent."""
+    """Compiles `function(tree)` for each structure, shape and dtype of tree, keeping the most recent.
 
-    def __init__(self, function: Callable[[Any], Any], replicas: _core.Replicas | None = None) -> None:
-        self._function = function
+    `context()` gives whatever else a program is good for. Tracing may change it.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        replicas: _core.Replicas | None = None,
+        context: Callable[[], Hashable] = tuple,
+    ) -> None:
+        self._function, self._context = function, context
         self._replicas = replicas
         self._compiled: OrderedDict[Hashable, Compiled] = OrderedDict()
         self._locks: dict[int, threading.RLock] = {}
         self._dropped = 0
 
     def get(self, structure: Structure, specs: list[_core.Spec]) -> Compiled:
-        key = (structure, _core.specs_key(specs))
+        inputs = structure, key_orders(structure.unflatten(specs)), _core.specs_key(specs)
+        key = inputs, self._context()
         if (compiled := self._compiled.get(key)) is not None:
             with contextlib.suppress(KeyError):  # another thread has just dropped it
                 self._compiled.move_to_end(key)
@@ -44,7 +53,8 @@ class Programs:
             if (compiled := self._compiled.get(key)) is not None:
                 return compiled
             start = time.perf_counter()
-            compiled = self._compiled[key] = self._compile(structure, specs)
+            compiled = self._compile(structure, specs)
+            self._compiled[inputs, self._context()] = compiled
             if (facts := _spans.facts) and len(self._compiled) > 1:
                 facts.shapes_compiled = max(facts.shapes_compiled, len(self._compiled) + self._dropped)
                 facts.recompiling_seconds += time.perf_counter() - start

@@ -1,29 +1,60 @@
 """The rows that windows slide over: checked, with each group's together, and copied only if they must be."""
 
 import sys
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
-import keras
 import numpy as np
+
+from stoker._numbers import has_masked_entries, to_numbers
+from stoker._time_order import require_same_order, require_time_order
 
 _CHUNK_ELEMENTS = 1 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Series:
     arrays: list[np.ndarray]  # x, and y if there is one
     group_starts: np.ndarray
     group_sizes: np.ndarray
     order: np.ndarray | None  # where each row was, if they had to move
+    # For each array, what gives the user's object, or None once nothing else holds that.
+    origins: Sequence[Callable[[], Any]] = ()
 
     def original(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.order is None else self.order[rows]
 
+    def refresh(self) -> None:
+        """Takes up what the user has changed since an array was copied."""
+        for i, (origin, name) in enumerate(zip(self.origins, "xy", strict=False)):
+            if (values := origin()) is None or (self.order is None and values is self.arrays[i]):
+                continue
+            array = _as_array(values, name)
+            if array.shape != self.arrays[i].shape:
+                raise ValueError(
+                    f"Windows: {name} had shape {self.arrays[i].shape}, and now has {array.shape}. Make new "
+                    "Windows, or give them a copy."
+                )
+            if self.order is not None or not np.may_share_memory(array, self.arrays[i]):
+                _require_no_nan(array, name, values)
+                self.arrays[i] = array if self.order is None else array[self.order]
 
-def dtype_for(values: np.ndarray) -> str:
-    name: str = keras.config.floatx() if "float" in values.dtype.name else values.dtype.name
-    return name
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "origins": ()}
+
+
+def _origin(values: Any) -> Callable[[], Any]:
+    """Weak, so that a temporary frame is freed. A view may be changed through its base, and costs nothing."""
+    if isinstance(values, list | tuple) or getattr(values, "base", None) is not None:
+        return lambda: values
+    return (
+        weakref.ref(values)
+        if isinstance(values, np.ndarray) or _is_pandas(values, "DataFrame", "Series")
+        else lambda: None
+    )
 
 
 def _is_pandas(values: Any, *kinds: str) -> bool:
@@ -40,15 +71,17 @@ def _missing(where: str, row: int) -> ValueError:
 def _numbers(values: Any, name: str) -> np.ndarray:
     if _is_pandas(values, "Series") and not isinstance(values.dtype, np.dtype) and values.hasnans:
         raise _missing(name, int(values.isna().to_numpy().argmax()))
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise _missing(name, int(np.argwhere(np.ma.getmaskarray(values))[0, 0]))
+    if has_masked_entries(values):
+        raise _missing(name, next(i for i, row in enumerate(values) if has_masked_entries(row)))
     array = np.asarray(values)
+    if array.dtype == object and all(isinstance(item, Number) for item in array.flat):
+        array = to_numbers(array, f"Windows: {name}")
     if array.ndim == 0 or not (array.dtype.kind in "biu" or "float" in array.dtype.name):
         raise TypeError(
             f"Windows: {name} must have a row of numbers for each time, but is {array.dtype} of shape "
             f"{array.shape}. Encode it as numbers, or leave it out."
         )
-    return array
+    return to_numbers(array, name)
 
 
 def _frame_as_array(frame: Any, name: str) -> np.ndarray:
@@ -57,10 +90,11 @@ def _frame_as_array(frame: Any, name: str) -> np.ndarray:
         raise ValueError(f"Windows: {name} is a data frame with no columns.")
     if np.may_share_memory(frame.iloc[:1].to_numpy(), fields[0]):  # it is one block already
         return np.asarray(frame.to_numpy())
-    return np.stack(fields, 1, dtype=dtype_for(np.empty(0, np.result_type(*fields))))
+    return np.stack(fields, 1)
 
 
-def _require_no_nan(array: np.ndarray, name: str, labels: Any) -> None:
+def _require_no_nan(array: np.ndarray, name: str, given: Any) -> None:
+    labels = _as_frame(given).columns.tolist() if _is_pandas(given, "DataFrame", "Series") else None
     chunk = max(_CHUNK_ELEMENTS // max(array[:1].size, 1), 1)
     for first in range(0, len(array) if "float" in array.dtype.name else 0, chunk):
         if len(found := np.argwhere(np.isnan(array[first : first + chunk]))):
@@ -71,13 +105,13 @@ def _require_no_nan(array: np.ndarray, name: str, labels: Any) -> None:
             raise _missing(f"column {label!r} of {name}" if column else name, first + row)
 
 
-def _checked(values: Any, name: str) -> np.ndarray:
-    if _is_pandas(values, "Series"):  # one column, as it is for fit
-        values = values.to_frame()
-    is_frame = _is_pandas(values, "DataFrame")
-    array = _frame_as_array(values, name) if is_frame else _numbers(values, name)
-    _require_no_nan(array, name, values.columns.tolist() if is_frame else None)
-    return array
+def _as_frame(values: Any) -> Any:
+    return values.to_frame() if _is_pandas(values, "Series") else values  # one column, as it is for fit
+
+
+def _as_array(values: Any, name: str) -> np.ndarray:
+    values = _as_frame(values)
+    return _frame_as_array(values, name) if _is_pandas(values, "DataFrame") else _numbers(values, name)
 
 
 def _keys(groups: Any, rows: int) -> np.ndarray:
@@ -95,12 +129,26 @@ def _keys(groups: Any, rows: int) -> np.ndarray:
 
 
 def read(x: Any, y: Any, groups: Any) -> Series:
-    arrays = [_checked(x, "x")] + ([] if y is None else [_checked(y, "y")])
-    rows = len(arrays[0])
-    if len(arrays[-1]) != rows:
+    given = {"x": x} if y is None else {"x": x, "y": y}
+    arrays = [_as_array(values, name) for name, values in given.items()]
+    for array, (name, values) in zip(arrays, given.items(), strict=True):
+        _require_no_nan(array, name, values)
+    if len(arrays[-1]) != len(arrays[0]):
         raise ValueError(
-            f"Windows: x has {rows} rows and y has {len(arrays[-1])}. Give y one for each of x's."
+            f"Windows: x has {len(arrays[0])} rows and y has {len(arrays[-1])}. Give y one for each of x's."
         )
+    series = _grouped(arrays, groups)
+    indexed = {**given, "groups": groups}
+    indexes = {name: v.index for name, v in indexed.items() if _is_pandas(v, "DataFrame", "Series")}
+    require_same_order(indexes)
+    for name, index in indexes.items():
+        require_time_order(name, index, series.order, series.group_starts)
+    series.origins = [_origin(values) for values in given.values()]
+    return series
+
+
+def _grouped(arrays: list[np.ndarray], groups: Any) -> Series:
+    rows = len(arrays[0])
     if groups is None or rows == 0:
         return Series(arrays, np.zeros(1, np.int64), np.array([rows]), None)
 
@@ -117,12 +165,4 @@ def read(x: Any, y: Any, groups: Any) -> Series:
 
     group_of_row = np.repeat(group_of_run, sizes)
     order, sizes = np.argsort(group_of_row, stable=True), np.bincount(group_of_row)
-    return Series([_reordered(array, order) for array in arrays], np.cumsum(sizes) - sizes, sizes, order)
-
-
-def _reordered(array: np.ndarray, order: np.ndarray) -> np.ndarray:
-    result = np.empty(array.shape, dtype_for(array))
-    chunk = max(_CHUNK_ELEMENTS // max(array[:1].size, 1), 1)
-    for first in range(0, len(array), chunk):
-        result[first : first + chunk] = array[order[first : first + chunk]]
-    return result
+    return Series([array[order] for array in arrays], np.cumsum(sizes) - sizes, sizes, order)

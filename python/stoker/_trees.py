@@ -1,5 +1,6 @@
 """Nested tuples, lists and dicts of arrays, as the flat lists that the engine takes."""
 
+from collections import OrderedDict
 from typing import Any
 
 import optree
@@ -17,3 +18,23 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 def flatten_arrays(tree: Any) -> tuple[list[Array], Structure]:
     leaves, structure = flatten(tree)
     return [leaf if type(leaf) is Array else Array(leaf) for leaf in leaves], structure
+
+
+def key_orders(tree: Any) -> Any:
+    """Dicts in another order have an equal Structure, but code that loops over them can tell."""
+    if isinstance(tree, dict):
+        return (*tree, *map(key_orders, tree.values()))
+    return tuple(map(key_orders, tree)) if isinstance(tree, list | tuple) else None
+
+
+def arranged_like(model: Any, tree: Any) -> Any:
+    """`tree`, with each dict that has the keys of its counterpart in `model` in that one's kind and order.
+
+    Keras matches nests by position, which for an OrderedDict is not that of the sorted keys.
+    """
+    if isinstance(model, dict) and isinstance(tree, dict) and model.keys() == tree.keys():
+        kind = OrderedDict if isinstance(model, OrderedDict) else dict
+        return kind((key, arranged_like(model[key], tree[key])) for key in model)
+    if isinstance(model, list | tuple) and type(tree) in (list, tuple) and len(model) == len(tree):
+        return type(tree)(map(arranged_like, model, tree))
+    return tree

@@ -9,8 +9,8 @@ if "stoker.keras_backend" not in sys.modules:
         "sk.callbacks needs Keras to run on Stoker. Set KERAS_BACKEND=stoker before importing it."
     )
 
-from stoker.keras_backend.checkpoint import Checkpoint
-from stoker.keras_backend.nan_guard import NaNGuard
-from stoker.keras_backend.summaries import Summaries
+from stoker.keras_backend.callbacks.checkpoint import Checkpoint
+from stoker.keras_backend.callbacks.nan_guard import NaNGuard
+from stoker.keras_backend.callbacks.summaries import Summaries
 
 __all__ = ["Checkpoint", "NaNGuard", "Summaries"]

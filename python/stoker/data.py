@@ -177,7 +177,7 @@ class Windows(keras.utils.PyDataset):
             rows = (
                 starts if window.length is None else starts[:, None] + window.step * np.arange(window.length)
             )
-            batch.append(np.asarray(values[rows + window.offset], _series.dtype_for(values)))
+            batch.append(np.asarray(values[rows + window.offset], values.dtype.name))
         weights = self._sample_weights()
         return tuple(batch) if weights is None else (*batch, weights[chosen])
 
@@ -194,16 +194,13 @@ class Windows(keras.utils.PyDataset):
         return _core.permutation(len(self._starts), self._seed, self._epoch, first, count)
 
     def _sample_weights(self) -> np.ndarray | None:
-        """With an axis for each of a loss's."""
+        """One for each lane, in a shape that Keras spreads over a loss's time steps."""
         if self._weights is None or len(self._windows) == 1:
             return None
-        steps = self._windows[1].length
-        has_steps = steps is not None and self._series.arrays[1].ndim > 1
-        return (
-            np.broadcast_to(self._weights[:, None], (len(self._weights), steps or 1))
-            if has_steps
-            else self._weights
-        )
+        if (length := self._windows[1].length) is None:
+            return self._weights
+        steps = length if self._series.arrays[1].ndim > 1 else 1
+        return np.broadcast_to(self._weights[:, None], (len(self._weights), steps))
 
 
 def _target_window(length: int, rate: int, target: str, steps: int | None, horizon: int) -> _core.Window:

@@ -12,7 +12,7 @@ from support import assert_same_weights, classifier, labelled_rows
 import stoker as sk
 from stoker._bench.workloads import WORKLOADS
 from stoker._selftest.training import CHECKS
-from stoker.keras_backend import epochs
+from stoker.keras_backend.training import epochs
 
 COPIES = ("cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync", "cuMemcpyDtoDAsync")
 ALLOCATIONS = ("cuMemAlloc", "cuMemFree", "cuMemHostAlloc")

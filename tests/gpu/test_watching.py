@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import stoker as sk
 from stoker._profile.timeline import Timeline
-from stoker.keras_backend import epochs
+from stoker.keras_backend.training import epochs
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import assert_same_weights, classifier, labelled_rows
 
-from stoker.keras_backend import epochs
+from stoker.keras_backend.training import epochs
 
 X, Y = labelled_rows()
 
@@ -145,7 +145,7 @@ def test_the_gil_is_released_while_steps_run(monkeypatch):
     finally:
         finished.set()
         sys.setswitchinterval(interval)
-    assert "ArrayBatches.run" in seen
+    assert "ArraySource.run_natively" in seen
 
 
 @pytest.mark.parametrize("every", [1, 7, 10, 23])

@@ -57,7 +57,7 @@ def public_lines():
         "_core": ["MemoryStats", "Settings"],
         "_inspect": ["FusedStep", "Inspection"],
         "_profile.tables": ["LayerTime", "RowTime"],
-        "keras_backend.nan_guard": ["Failure"],
+        "keras_backend.callbacks.nan_guard": ["Failure"],
     }
     for module, names in results.items():
         for name in names:

@@ -11,14 +11,14 @@ from support import assert_same_weights, classifier, labelled_rows
 
 import stoker as sk
 from stoker import _core
-from stoker.keras_backend import streamed_batches
+from stoker.keras_backend.feeding import streams
 
 X, Y = labelled_rows(320)
 
 
 @pytest.fixture(autouse=True)
 def _every_step_is_long_enough_to_overlap(monkeypatch):
-    monkeypatch.setattr(streamed_batches, "_SHORTEST_OVERLAPPED_SECONDS", 0)
+    monkeypatch.setattr(streams, "_SHORTEST_OVERLAPPED_SECONDS", 0)
 
 
 class Rows(keras.utils.PyDataset):

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import (
 )
 
 import stoker as sk
-from stoker.keras_backend.array_batches import ArrayBatches
+from stoker.keras_backend.training.loop import Loop
 
 Group = sk.summary.Group
 X, Y = labelled_rows(200)
@@ -138,9 +138,9 @@ def test_steps_and_values_are_those_that_a_batch_hook_sees(source, tmp_path):
 
 
 def test_a_group_that_is_not_due_is_not_computed_and_the_loop_stays_native(tmp_path, monkeypatch):
-    due, returns, run = [], [], ArrayBatches.run
+    due, returns, run = [], [], Loop.run
     monkeypatch.setattr(
-        ArrayBatches, "run", lambda self, steps, seconds: returns.append(run(self, steps, 1e9)) or returns[-1]
+        Loop, "run", lambda self, steps, seconds: returns.append(run(self, steps, 1e9)) or returns[-1]
     )
     rare = Group(
         100,
@@ -232,9 +232,9 @@ def test_a_disk_that_fills_gives_one_warning_and_keeps_what_was_written(tmp_path
 
 
 def test_keras_own_callback_needs_no_tensorflow(tmp_path, monkeypatch):
-    returns, run = [], ArrayBatches.run
+    returns, run = [], Loop.run
     monkeypatch.setattr(
-        ArrayBatches, "run", lambda self, steps, seconds: returns.append(run(self, steps, 1e9)) or returns[-1]
+        Loop, "run", lambda self, steps, seconds: returns.append(run(self, steps, 1e9)) or returns[-1]
     )
     model = classifier()
     callback = keras.callbacks.TensorBoard(

@@ -6,8 +6,9 @@ from keras.src import __path__ as _keras_folders
 from keras.src.backend.common.name_scope import current_path, name_scope
 from keras.src.backend.config import floatx
 
-from stoker import _core, _origins
+from stoker import _core, _origins, _snapshot
 from stoker.keras_backend import core, image, linalg, math, nn, numpy, random
+from stoker.keras_backend.bookkeeping import BOOKKEEPING
 from stoker.keras_backend.core import (
     Variable,
     cast,
@@ -41,5 +42,7 @@ __all__ = [
 ]  # fmt: skip
 
 _core.set_default_float(floatx)
+_snapshot.frameworks = ("keras",)
+_snapshot.bookkeeping = BOOKKEEPING
 _origins.layer_path = current_path
 _origins.plumbing += tuple(os.path.join(_keras_folders[0], folder, "") for folder in ("ops", "backend"))

@@ -10,13 +10,29 @@ from stoker._core import Array, ops, parts
 from stoker._warnings import PerformanceWarning
 
 _CELLS = {
-    layers.SimpleRNNCell.call: parts.Cell.SIMPLE,
-    layers.GRUCell.call: parts.Cell.GRU,
-    layers.LSTMCell.call: parts.Cell.LSTM,
+    layers.SimpleRNNCell: parts.Cell.SIMPLE,
+    layers.GRUCell: parts.Cell.GRU,
+    layers.LSTMCell: parts.Cell.LSTM,
+}
+# All that the fused kernels stand in for, as it was when Keras loaded.
+_REPLACED = (
+    "__call__", "call", "_compute_carry_and_output", "_compute_carry_and_output_fused", "get_dropout_mask",
+    "get_recurrent_dropout_mask",
+)  # fmt: skip
+_METHODS = {
+    kind: {name: getattr(kind, name) for name in _REPLACED if hasattr(kind, name)}
+    for kind in (*_CELLS, layers.StackedRNNCells)
 }
 _ACTIVATIONS = {
     getattr(activations, name.lower()): kind for name, kind in parts.Activation.__members__.items()
 }
+
+
+def _overridden(cell: Any) -> list[str]:
+    methods = next((methods for kind, methods in _METHODS.items() if isinstance(cell, kind)), {"call": None})
+    return [
+        name for name, own in methods.items() if getattr(getattr(cell, name), "__func__", False) is not own
+    ]
 
 
 def _functions(cell: Any) -> tuple[Any, Any]:
@@ -25,6 +41,12 @@ def _functions(cell: Any) -> tuple[Any, Any]:
 
 def _obstacle(cell: Any) -> str | None:
     """What keeps one of Keras' cells from the fused kernels."""
+    if overridden := _overridden(cell):
+        return f"a cell with its own {overridden[0]}"
+    if getattr(cell, "quantization_mode", None) or cell._remat_mode:
+        return "a quantized or rematerialized cell"
+    if cell.dropout >= 1 or cell.recurrent_dropout >= 1:
+        return "a dropout rate of 1"
     if not getattr(cell, "reset_after", True):
         return "reset_after=False"
     if cell.activity_regularizer is not None:
@@ -32,6 +54,10 @@ def _obstacle(cell: Any) -> str | None:
     known = list(_ACTIVATIONS)
     other = next((f for f in _functions(cell) if f not in known), None)
     return None if other is None else f"the activation {getattr(other, '__name__', other)}"
+
+
+def _is_bare(stack: Any) -> bool:
+    return not _overridden(stack) and stack.activity_regularizer is None
 
 
 def _for_each_gate(masks: Any, gates: int) -> list[Array]:
@@ -42,7 +68,7 @@ def _input_sums(cell: Any, kind: parts.Cell, x: Array, training: bool) -> Array:
     """All that the steps add to their recurrent products, from one large product."""
     kernel = Array(cell.kernel, x.dtype)
     bias = Array(cell.bias, x.dtype) if cell.use_bias else None
-    masks = cell.get_dropout_mask(x[0]) if training and 0 < cell.dropout < 1 else None
+    masks = cell.get_dropout_mask(x[0]) if training and cell.dropout > 0 else None
     if kind is parts.Cell.GRU:
         # The reset gate scales the candidate's recurrent sum, so its input has a fourth of its own.
         cut = 2 * cell.units
@@ -65,11 +91,12 @@ def _input_sums(cell: Any, kind: parts.Cell, x: Array, training: bool) -> Array:
 def _run_cell(
     cell: Any, x: Array, state: Any, mask: Array | None, training: bool
 ) -> tuple[Array, list[Array]]:
-    kind = _CELLS[type(cell).call]
+    kind = next(kind for cell_type, kind in _CELLS.items() if isinstance(cell, cell_type))
     x, start = Array(x, cell.compute_dtype), tree.flatten(state)
     weights = Array(cell.recurrent_kernel, x.dtype)
     dropout = None
-    if training and 0 < cell.recurrent_dropout < 1:
+    # Keras' cells apply it only in their first implementation.
+    if training and cell.recurrent_dropout > 0 and getattr(cell, "implementation", 1) == 1:
         masks = cell.get_recurrent_dropout_mask(start[0])
         dropout = ops.concatenate(_for_each_gate(masks, weights.shape[1] // cell.units), 1)
     activation, gate = (_ACTIVATIONS[function] for function in _functions(cell))
@@ -80,9 +107,10 @@ def _run_cell(
 
 def _fused(stepwise: Callable[..., Any]) -> Callable[..., Any]:
     def inner_loop(layer: Any, sequences: Any, initial_state: Any, mask: Any, training: bool = False) -> Any:
-        is_stack = type(layer.cell) is layers.StackedRNNCells
+        is_stack = isinstance(layer.cell, layers.StackedRNNCells) and _is_bare(layer.cell)
         cells = layer.cell.cells if is_stack else [layer.cell]
-        if not all(getattr(type(cell), "call", None) in _CELLS for cell in cells) or sequences.ndim != 3:
+        are_keras_own = all(isinstance(c, tuple(_CELLS)) and "call" not in _overridden(c) for c in cells)
+        if not are_keras_own or sequences.ndim != 3:
             return stepwise(layer, sequences, initial_state, mask, training)
         if obstacle := next(filter(None, map(_obstacle, cells)), None):
             warnings.warn(

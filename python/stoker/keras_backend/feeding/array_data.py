@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Number
@@ -13,7 +14,11 @@ from keras.src.trainers.data_adapters.data_adapter_utils import pack_x_y_sample_
 
 from stoker._core import DeviceCopies, Window
 from stoker._trees import Structure, flatten
-from stoker.keras_backend.columns import Column, to_column
+from stoker.keras_backend.feeding.columns import Column, to_column
+from stoker.keras_backend.feeding.float_types import FloatTypes
+
+_SAMPLED_ROWS = 4096
+_SAMPLED_BYTES = 4 << 20
 
 
 def _is_plain(value: Any) -> bool:
@@ -37,7 +42,11 @@ def _to_columns(value: Any, name: str, expected: int | None) -> Any:
     if value is None:
         return None
     if isinstance(value, Mapping):
-        return {key: _to_columns(item, f"{name}[{key!r}]", None) for key, item in value.items()}
+        # Keras takes an OrderedDict's arrays in their order, and any other's by their sorted keys.
+        kind = OrderedDict if isinstance(value, OrderedDict) else dict
+        return kind((key, _to_columns(item, f"{name}[{key!r}]", None)) for key, item in value.items())
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*_to_columns(dict(zip(value._fields, value, strict=True)), name, None).values())
     if isinstance(value, list | tuple):
         if _is_plain(value):
             is_several = expected is not None and len(value) == expected > 1
@@ -71,7 +80,7 @@ def weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
     return Column([weights], floatx())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ArrayData:
     """Columns of equal length, and how they nest into (x, y, sample_weight)."""
 
@@ -119,7 +128,22 @@ class ArrayData:
         columns = [
             column.ready_for_shuffling(name) for column, name in zip(self.columns, self.names, strict=True)
         ]
-        return dataclasses.replace(self, columns=columns)
+        return self if columns == self.columns else dataclasses.replace(self, columns=columns)
+
+    def views_same_memory_as(self, other: "ArrayData") -> bool:
+        def layout(data: ArrayData) -> Any:
+            return data.structure, [(c.dtype, [p.__array_interface__ for p in c.parts]) for c in data.columns]
+
+        return bool(layout(self) == layout(other))
+
+    def sample(self) -> list[np.ndarray]:
+        """Evenly spaced samples of each column, as the step gets them. Of a window, its first row."""
+        row_bytes = sum(8 * math.prod(column.shape[1:]) for column in self.columns)
+        count = min(self.rows, _SAMPLED_ROWS, max(_SAMPLED_BYTES // max(row_bytes, 1), 16))
+        samples = np.linspace(0, self.rows - 1, count).astype(np.int64)
+        starts = samples if self.starts is None else self.starts[samples]
+        picks = [samples if c.window is None else starts + c.window.offset for c in self.columns]
+        return [c[rows].to_numpy().astype(c.dtype) for c, rows in zip(self.columns, picks, strict=True)]
 
 
 def to_array_data(
@@ -149,7 +173,9 @@ def to_array_data(
         targets, nesting = flatten(y)
         weights = nesting.unflatten([weights] * len(targets))
 
-    columns, structure = flatten(pack_x_y_sample_weight(x, y, weights))
+    stored, structure = flatten(pack_x_y_sample_weight(x, y, weights))
+    widest = FloatTypes(model).for_leaves((x, y, weights))
+    columns = [column.read_as(dtype) for column, dtype in zip(stored, widest, strict=True)]
     names = [
         name for name, tree in (("x", x), ("y", y), ("sample_weight", weights)) for _ in flatten(tree)[0]
     ]
@@ -160,3 +186,9 @@ def to_array_data(
     if not any(lengths):
         raise ValueError("The data has no rows. Give at least one sample.")
     return ArrayData(columns, names, structure)
+
+
+def held_out_rows(model: Any, data: tuple[Any, Any, Any], fraction: float) -> Any:
+    """As NumPy arrays, in the form of `validation_data`."""
+    held_out = to_array_data(model, *data).split(fraction)[1]
+    return held_out.structure.unflatten([column.to_numpy() for column in held_out.columns])

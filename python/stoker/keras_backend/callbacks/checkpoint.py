@@ -14,10 +14,12 @@ from keras.src.saving import saving_lib
 from keras.src.utils import io_utils
 
 from stoker._checkpoint_folder import CheckpointFolder
-from stoker.keras_backend import replay, training_state
-from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.callbacks import training_state
 from stoker.keras_backend.distribution_lib import is_follower
-from stoker.keras_backend.epochs import Advance, Mode, NativeCallback
+from stoker.keras_backend.feeding.random_state import random_state, set_random_state
+from stoker.keras_backend.training.epochs import Advance, NativeCallback
+from stoker.keras_backend.training.loop import Loop
+from stoker.keras_backend.training.steps import Mode
 
 
 class Checkpoint(NativeCallback):
@@ -65,8 +67,8 @@ class Checkpoint(NativeCallback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch, self._epoch_end = epoch, None
 
-    def _resume(self, batches: Batches) -> tuple[int, Any] | None:
-        if self._is_first_epoch and not batches.resumes_exactly():
+    def _resume(self, loop: Loop) -> tuple[int, Any] | None:
+        if self._is_first_epoch and not loop.source.resumes_exactly:
             warnings.warn(
                 "Checkpoint cannot bring a generator, a tf.data.Dataset or a DataLoader back to where it "
                 "was: a resumed run reads it from its start. Arrays, Windows and PyDatasets resume exactly.",
@@ -78,34 +80,35 @@ class Checkpoint(NativeCallback):
             return None
         path, state = found
         try:
-            batches.resume(state["place"])
-            training_state.restore_variables(self.model, batches.step, state["variables"])
+            loop.source.resume(state["place"])
+            loop.compile()
+            training_state.restore_variables(self.model, loop.step, state["variables"])
         except ValueError as error:
             raise ValueError(
                 f"Cannot resume from {path}: {error}. Run the script as it was, or use another folder."
             ) from error
         training_state.restore_callbacks(self._peers, state["callbacks"])
-        replay.set_random_state(state["random"])
+        set_random_state(state["random"])
         self.model._shuffle_seed, self.model._epochs_begun = state["shuffle_seed"], state["epochs_begun"]
         self._step = self._saved_step = state["step"]
         if not is_follower():
             io_utils.print_msg(f"Resuming from {path}: epoch {self._epoch + 1}, step {state['position']}.")
         return state["position"], state["logs"]
 
-    def _begin_epoch(self, batches: Batches) -> None:
-        self._batches = batches
+    def _begin_epoch(self, loop: Loop) -> None:
+        self._loop = loop
 
-    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
+    def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
         done = advance(min(steps, self._every - self._step % self._every) if self._every else steps)
         self._step += done
         return done
 
-    def _after_stretch(self, mode: Mode, position: int, logs: Any) -> None:
+    def _after_round(self, mode: Mode, position: int, logs: Any) -> None:
         if self._folder is None:
             return
         is_terminated = self._is_terminated  # a signal that comes while this saves waits for the next turn
         if mode == "train":
-            ends_epoch = not self._batches.has_more()
+            ends_epoch = not self._loop.source.has_more()
             is_due = (
                 self._step // self._every > self._saved_step // self._every if self._every else ends_epoch
             ) or (ends_epoch and self._epoch + 1 == self.params["epochs"])
@@ -121,16 +124,16 @@ class Checkpoint(NativeCallback):
             self._pass_on_sigterm()
 
     def _capture(self, position: int, logs: Any) -> dict[str, Any]:
-        self._variables = training_state.variables_of(self.model, self._batches.step)
+        self._variables = training_state.variables_of(self.model, self._loop.step)
         return {
             "step": self._step,
             "epoch": self._epoch,
             "position": position,
             "logs": logs,
-            "place": self._batches.place(),
+            "place": self._loop.source.place(),
             "shuffle_seed": self.model._shuffle_seed,
             "epochs_begun": self.model._epochs_begun,
-            "random": replay.random_state(),
+            "random": random_state(),
             "variables": {name: [v.value for v in group] for name, group in self._variables.items()},
             "callbacks": training_state.callback_states(self._peers),
         }
@@ -191,7 +194,7 @@ class Checkpoint(NativeCallback):
             self._save(self._epoch_end)
         self._folder.release()
         self._folder = self._found = self._epoch_end = self.model._initial_epoch = None
-        self.__dict__.pop("_batches", None)
+        self.__dict__.pop("_loop", None)
         if self._usual_handler is not None:
             if self._is_terminated:
                 self._pass_on_sigterm()

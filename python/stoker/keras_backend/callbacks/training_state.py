@@ -13,8 +13,8 @@ from keras.src.optimizers.base_optimizer import BaseOptimizer
 from keras.src.random.seed_generator import global_seed_generator
 
 from stoker._states import carried_states
-from stoker.keras_backend.steps import Step
-from stoker.keras_backend.summaries import Summaries
+from stoker.keras_backend.callbacks.summaries import Summaries
+from stoker.keras_backend.training.steps import Step
 
 _CALLBACK_FIELDS: dict[type, tuple[str, ...]] = {
     keras_callbacks.History: ("epoch", "history"),

@@ -10,11 +10,11 @@ import numpy as np
 
 from stoker._core import Array, ops
 from stoker._transforms import compile
-from stoker.keras_backend.batches import Batches
+from stoker.keras_backend.callbacks.nan_origin import Origin, find_origin, is_loss, owner_of
+from stoker.keras_backend.callbacks.training_state import variables_of
 from stoker.keras_backend.core import Variable
-from stoker.keras_backend.epochs import Advance, NativeCallback
-from stoker.keras_backend.nan_origin import Origin, find_origin, is_loss, owner_of
-from stoker.keras_backend.training_state import variables_of
+from stoker.keras_backend.training.epochs import Advance, NativeCallback
+from stoker.keras_backend.training.loop import Loop
 
 _ROWS_NAMED = 64
 
@@ -69,17 +69,17 @@ class NaNGuard(NativeCallback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
 
-    def _begin_epoch(self, batches: Batches) -> None:
-        batches.keep_logs()
+    def _begin_epoch(self, loop: Loop) -> None:
+        loop.keep_logs()
 
-    def _list_variables(self, batches: Batches) -> None:
-        if self._listed_at == (Variable.changes, len(batches.step.assigned)):
+    def _list_variables(self, loop: Loop) -> None:
+        if self._listed_at == (Variable.changes, len(loop.step.assigned)):
             return
-        self._listed_at = (Variable.changes, len(batches.step.assigned))
-        groups = variables_of(self.model, batches.step)
+        self._listed_at = (Variable.changes, len(loop.step.assigned))
+        groups = variables_of(self.model, loop.step)
         self._variables = [variable for group in groups.values() for variable in group]
-        if not batches.step.is_eager:
-            self._variables = [v for v in self._variables if id(v) in batches.step.assigned]
+        if not loop.step.is_eager:
+            self._variables = [v for v in self._variables if id(v) in loop.step.assigned]
         # A metric may be undefined for a while, and a mask or a running minimum may hold infinities.
         exempt = set(map(id, groups["metrics"]))
         self._checked = [v for v in self._variables if "float" in v.dtype and id(v) not in exempt]
@@ -92,49 +92,50 @@ class NaNGuard(NativeCallback):
         finite = self._are_finite([variable.value for variable in self._checked]).numpy()
         return [self._checked[i] for i in np.flatnonzero(~finite)]
 
-    def _is_sound(self, batches: Batches, done: int) -> bool:
-        losses = [values for name, values in batches.recent_logs(done).items() if is_loss(name)]
+    def _is_sound(self, loop: Loop, done: int) -> bool:
+        losses = [values for name, values in loop.recent_logs(done).items() if is_loss(name)]
         return all(np.isfinite(values).all() for values in losses) and not self._flawed_variables()
 
-    def _snapshot(self, batches: Batches) -> Callable[[], None]:
-        come_back = batches.mark()
-        self._list_variables(batches)
-        saved, substitute = [(v, v.value) for v in self._variables], batches.substitute
+    def _snapshot(self, loop: Loop) -> Callable[[], None]:
+        loop.compile()
+        come_back = loop.source.mark()
+        self._list_variables(loop)
+        saved, substitute = [(v, v.value) for v in self._variables], loop.substitute
 
         def restore() -> None:
             come_back()
-            batches.substitute = substitute
+            loop.substitute = substitute
             for variable, value in saved:
                 variable.assign(value)
 
         return restore
 
-    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
-        restore = self._snapshot(batches)
+    def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
+        restore = self._snapshot(loop)
         done = advance(steps)
-        if not self._is_sound(batches, done):
-            done = self._stop_at_first_failure(batches, done, restore)
+        if not self._is_sound(loop, done):
+            done = self._stop_at_first_failure(loop, done, restore)
         return done
 
-    def _stop_at_first_failure(self, batches: Batches, steps: int, restore: Callable[[], None]) -> int:
-        """Steps repeat bit for bit, so the stretch is run again a step at a time."""
+    def _stop_at_first_failure(self, loop: Loop, steps: int, restore: Callable[[], None]) -> int:
+        """Steps repeat bit for bit, so the round is run again a step at a time."""
 
         def take(count: int) -> None:
             restore()
             if count > 0:
-                batches.run(count, math.inf)
+                loop.run(count, math.inf)
 
         restore()
         good = 0
-        while good < steps - 1 and self._is_sound(batches, batches.run(1, math.inf)):
+        while good < steps - 1 and self._is_sound(loop, loop.run(1, math.inf)):
             good += 1
         take(good)
-        rows = batches.next_rows()
-        origin = find_origin(self.model, batches.step, batches.peek()) or self._blame_the_update()
+        rows = loop.source.next_rows()
+        origin = find_origin(self.model, loop.step, loop.source.peek()) or self._blame_the_update()
         take(good)
 
         bad_rows = [place if rows is None else rows[place] for place in origin.places]
-        step = batches.steps_taken() + 1
+        step = loop.source.steps_taken + 1
         self.failure = Failure(self._epoch + 1, step, origin.what, origin.layer, rows, bad_rows)
         self.model.stop_training = True
         remedy = (

@@ -11,9 +11,12 @@ import numpy as np
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
 from stoker._states import carried_states
-from stoker.keras_backend.batches import Batches
 from stoker.keras_backend.distribution_lib import is_follower
-from stoker.keras_backend.epochs import Advance, NativeCallback
+from stoker.keras_backend.feeding import to_source
+from stoker.keras_backend.feeding.source import Options
+from stoker.keras_backend.training import runs
+from stoker.keras_backend.training.epochs import Advance, NativeCallback
+from stoker.keras_backend.training.loop import Loop
 from stoker.summary import Group, Writer
 
 
@@ -55,7 +58,7 @@ class Summaries(NativeCallback):
     def on_train_begin(self, logs: Any = None) -> None:
         self._release()
         self._step = steps_taken(self.model) or self._step
-        self._test_data: dict[int, Batches] = {}
+        self._test_data: dict[int, Loop] = {}
         self._writer = None if is_follower() else Writer(self.log_dir)
 
     def _release(self) -> None:
@@ -64,11 +67,11 @@ class Summaries(NativeCallback):
             writer, self._writer = self._writer, None
             writer.close()
 
-    def _begin_epoch(self, batches: Batches) -> None:
+    def _begin_epoch(self, loop: Loop) -> None:
         if any(group.logs for group in self._groups):
-            batches.keep_logs()
+            loop.keep_logs()
 
-    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
+    def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
         def until_due(group: Group) -> int:
             return group.every - self._step % group.every
 
@@ -81,22 +84,22 @@ class Summaries(NativeCallback):
             *(until_due(group) for group in self._groups if group._computes),
         )
         if until_gradients == 1:
-            batches.substitute = self.model.make_train_function().with_gradients
+            loop.substitute = loop.step.owner.with_gradients
         start = time.perf_counter()
         if (done := advance(steps)) == 0:
             return 0
         self._step += done
-        self._write_logs(batches, done, time.perf_counter() - start)
+        self._write_logs(loop, done, time.perf_counter() - start)
         if due := [group for group in self._groups if group._computes and self._step % group.every == 0]:
             with _leaving_the_run_as_it_was(self.model):
                 for group in due:
-                    self._write_group(group, batches)
+                    self._write_group(group, loop)
         return done
 
-    def _write_logs(self, batches: Batches, done: int, seconds: float) -> None:
+    def _write_logs(self, loop: Loop, done: int, seconds: float) -> None:
         first = self._step - done + 1
         for group in (group for group in self._groups if group.logs):
-            logs = batches.recent_logs(done)
+            logs = loop.recent_logs(done)
             names = (
                 list(logs)
                 if group.logs is True
@@ -115,13 +118,12 @@ class Summaries(NativeCallback):
 
     def _evaluate(self, group: Group) -> dict[str, Any]:
         if id(group) not in self._test_data:
-            self._test_data[id(group)] = self.model._batches(
-                *unpack_x_y_sample_weight(group.evaluate), None, None
+            self._test_data[id(group)] = Loop(
+                self.model, "test", to_source(self.model, unpack_x_y_sample_weight(group.evaluate), Options())
             )
-        results: dict[str, Any] = self.model.evaluate(self._test_data[id(group)], verbose=0, return_dict=True)
-        return results
+        return runs.evaluate(self._test_data[id(group)])
 
-    def _write_group(self, group: Group, batches: Batches) -> None:
+    def _write_group(self, group: Group, loop: Loop) -> None:
         model = self.model
         found: list[tuple[str, str, Any]] = []
         if group.evaluate is not None:
@@ -130,7 +132,7 @@ class Summaries(NativeCallback):
         if group.weights:
             found += [("histogram", f"weights/{weight.path}", weight) for weight in model.weights]
         if group.gradients:
-            found += [("histogram", f"gradients/{path}", g) for path, g in batches.extras.items()]
+            found += [("histogram", f"gradients/{path}", g) for path, g in loop.extras.items()]
         own = {
             "scalar": group.scalars,
             "histogram": group.histograms,

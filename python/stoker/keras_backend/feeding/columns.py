@@ -1,5 +1,8 @@
 """A user's array, in whatever form, as something that the engine can read in place."""
 
+import dataclasses
+import functools
+import operator
 import sys
 import warnings
 from dataclasses import dataclass
@@ -9,13 +12,15 @@ import numpy as np
 from keras.src.backend.config import floatx
 
 from stoker._core import Array, DeviceCopies, Window, ops
+from stoker._numbers import to_numbers
 from stoker._warnings import PerformanceWarning
+from stoker.keras_backend.feeding.float_types import bits
 
 # Up to this size, an array whose rows are scattered is copied once so that they are not.
 _LARGEST_COPY_BYTES = 32 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """One array of a data set: a NumPy array, a data frame's fields side by side, or one of Stoker's."""
 
@@ -34,8 +39,11 @@ class Column:
         time = () if self.window is None or self.window.length is None else (self.window.length,)
         return (*time, *self.shape[1:])
 
-    def __getitem__(self, rows: slice) -> "Column":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Column":
         return Column([part[rows] for part in self.parts], self.dtype)
+
+    def read_as(self, widest: str) -> "Column":
+        return dataclasses.replace(self, dtype=dtype_for(self.dtype, widest))
 
     def to_array(self) -> Array:
         parts = [Array(part, self.dtype) for part in self.parts]
@@ -68,38 +76,21 @@ class Column:
         return self
 
 
-def _numeric(values: Any, name: str) -> np.ndarray:
-    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        raise ValueError(
-            f"{name} has masked entries. Fill them first, with .filled(value), or drop their rows."
-        )
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{name} has rows of different lengths. Pad them to one length.") from error
-    if (
-        array.dtype.kind in "biu"
-        or ("float" in array.dtype.name and array.itemsize <= 8)
-        or array.dtype.kind == "c"
-    ):
-        return array
-    problem = TypeError(f"{name} must hold numbers, but holds {array.dtype}. Encode it as numbers first.")
-    if array.dtype.kind not in "Of" or any(isinstance(item, str | bytes | None) for item in array.flat):
-        raise problem
-    try:
-        return array.astype(floatx())
-    except (TypeError, ValueError) as error:
-        raise problem from error
+def dtype_for(stored: str, widest: str) -> str:
+    """Floats are read as Keras' default float type, unless they and the model both have a wider one."""
+    if stored == "complex128" and widest != "float64":
+        return "complex64"
+    return str(max(floatx(), min(stored, widest, key=bits), key=bits)) if "float" in stored else stored
 
 
 def _field(series: Any, name: str) -> np.ndarray:
     if not isinstance(series.dtype, np.dtype) and series.hasnans:
         raise ValueError(f"{name} has missing values. Fill them, or drop their rows.")
-    return _numeric(series.to_numpy(), name)[:, None]
+    return to_numbers(series.to_numpy(), name)[:, None]
 
 
 def to_column(values: Any, name: str) -> Column:
-    """Floats are read as Keras' default float type, and other dtypes as they are."""
+    """With the dtype that it is stored in."""
     pandas = sys.modules.get("pandas")
     parts: list[Any]
     if pandas and isinstance(values, pandas.DataFrame):
@@ -111,8 +102,19 @@ def to_column(values: Any, name: str) -> Column:
     elif isinstance(values, Array):  # a single batch stays on its device
         parts = [values]
     else:
-        parts = [_numeric(values, name)]
+        parts = [to_numbers(values, name)]
     if parts[0].ndim == 0:
         raise ValueError(f"{name} is a single value, but must have a row for each sample.")
-    dtype = np.result_type(*parts).name if len(parts) > 1 else parts[0].dtype.name
-    return Column(parts, floatx() if "float" in dtype else dtype)
+    return Column(parts, np.result_type(*parts).name if len(parts) > 1 else parts[0].dtype.name)
+
+
+# Asking a dtype for its name takes microseconds.
+_name_of = functools.cache(operator.attrgetter("name"))
+
+
+def to_tensor(values: Any, widest: str, name: str) -> Array:
+    """One array of a batch that Python has made."""
+    if isinstance(values, int):
+        return Array(values)
+    array = values if isinstance(values, Array) else to_numbers(values, name)
+    return Array(array, dtype_for(_name_of(array.dtype), widest))

@@ -11,7 +11,7 @@ from stoker import _core
 from stoker._core import Array
 from stoker._tape import gradient_listener, gradient_probes
 from stoker._trees import flatten
-from stoker.keras_backend.steps import Outputs, Step
+from stoker.keras_backend.training.steps import Outputs, Step
 
 
 class Origin(NamedTuple):
@@ -103,7 +103,7 @@ def find_origin(model: Any, step: Step, batch: Outputs) -> Origin | None:
     arrays, structure = batch
     rows = len(arrays[0]) if arrays[0].ndim else 1
     with (watch := _Watch()).over(model):
-        logs, nesting = step.run_eagerly(structure, arrays)
+        logs, nesting = step.run_on_one_device(structure, arrays)
     flawed_data = _flawed(_floats(arrays))
     for call in watch.ended:
         if masks := _flawed(call.outputs):

@@ -15,10 +15,10 @@ from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sampl
 from stoker import _core, _spans
 from stoker._progress import Progress
 from stoker._streams import Stream
-from stoker.keras_backend.array_data import ArrayData, is_array_data, to_array_data
-from stoker.keras_backend.batches import Batches
-from stoker.keras_backend.epochs import Advance, NativeCallback
-from stoker.keras_backend.window_batches import is_native
+from stoker.keras_backend.feeding.array_data import ArrayData, is_array_data, to_array_data
+from stoker.keras_backend.feeding.windows import is_native
+from stoker.keras_backend.training.epochs import Advance, NativeCallback
+from stoker.keras_backend.training.loop import Loop
 
 _STREAMS_ON_A_GPU = 4
 _PATHS = ("filepath", "filename", "backup_dir", "log_dir", "folder", "directory")
@@ -38,7 +38,7 @@ class _Run(NativeCallback):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch, self._steps = epoch, 0
 
-    def _advance(self, batches: Batches, steps: int, advance: Advance) -> int:
+    def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
         self._steps += (done := advance(steps))
         self.share = (self._epoch + self._steps / self.params["steps"]) / self.params["epochs"]
         if self._stop.is_set():
@@ -64,7 +64,7 @@ class _Run(NativeCallback):
 def _require_independent(models: Sequence[Any]) -> None:
     owners: dict[int, int] = {}
     for number, model in enumerate(models):
-        if not hasattr(model, "_build_for"):
+        if not hasattr(model, "_prepare_to_fit"):
             raise TypeError(f"fit_many: models[{number}] is a {type(model).__name__}, not a Keras model.")
         written = (
             model,

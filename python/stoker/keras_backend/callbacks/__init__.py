@@ -1,0 +1,1 @@
+"""Checkpoint, NaNGuard and Summaries, which work with the loop native."""
