@@ -208,7 +208,8 @@ class Scheduler {
 }  // namespace
 
 bool can_fail(const ir::Node& node) {
-  return node.op == Op::CheckIndex || node.op == Op::Opaque ||
+  // A While may be interrupted.
+  return node.op == Op::CheckIndex || node.op == Op::Opaque || node.op == Op::While ||
          std::ranges::any_of(node.regions,
                              [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
 }

@@ -59,12 +59,6 @@ Arrays next_state(const ArrayFunction& body, const Arrays& state) {
   return next;
 }
 
-/// The compiler writes no variable until all regions with a check have run. A loop needs that too, since it
-/// may be interrupted. Nothing reads this check, so it never runs.
-void mark_as_fallible(ir::Graph& region) {
-  ir::check_index(ir::constant(region, DType::Int32, 0), 0, 1, "while_loop");
-}
-
 Arrays record_while(const Condition& condition, const ArrayFunction& body, const Arrays& state,
                     std::optional<std::int64_t> bound) {
   const Specs specs = specs_of(state);
@@ -73,7 +67,6 @@ Arrays record_while(const Condition& condition, const ArrayFunction& body, const
   regions.push_back(record_region(body, specs));
   if (!regions[0].written.empty())
     throw ValueError("while_loop: the condition assigns a variable. Move the assignment into the body.");
-  mark_as_fallible(regions[0].graph);
 
   const Closure closure(regions);
   ir::Node node{.op = ir::Op::While, .attributes = {std::ssize(state) + closure.written()}, .results = specs};

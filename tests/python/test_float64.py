@@ -73,6 +73,13 @@ def test_losses_and_metrics_of_float64_predictions(wide):
     assert losses.MeanSquaredError(dtype="float32")(stamps, stamps).dtype == "float32"
 
 
+def test_discretization(wide):
+    assert layers.Discretization([1.7e9 + 1, 1.7e9 + 2], **wide)(np.array([0.5, 1.5]) + 1.7e9).tolist() == [
+        0,
+        1,
+    ]
+
+
 def test_promotion_keeps_64_bits_and_invents_none():
     pairs = [("float64", "float32"), ("int64", "int32"), ("int64", "float32"), ("uint32", "int32")]
     for a, b in pairs:

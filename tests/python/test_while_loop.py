@@ -4,7 +4,8 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
-from loop_support import W, check_ctrl_c, decay, unrolled
+from loop_support import W, check_ctrl_c, decay, endless_model, interrupted_once, unrolled
+from parallel_support import data_parallel
 
 import stoker as sk
 
@@ -72,3 +73,18 @@ def test_without_a_known_bound_the_error_gives_the_remedy(bound):
 @pytest.mark.parametrize("route", ["fit", "predict", "train_on_batch", "compile", "generator"])
 def test_ctrl_c_ends_an_endless_loop_between_two_steps(route, monkeypatch):
     check_ctrl_c(route, monkeypatch)
+
+
+def test_ctrl_c_ends_fit_many():
+    models, x = [endless_model(), endless_model()], np.full((2, 2), np.nan, "float32")
+    sk.fit_many(models, np.ones_like(x), x[:, :1] > 0, verbose=0)
+    with interrupted_once(lambda: True):
+        sk.fit_many(models, x, x[:, :1] > 0, verbose=0)
+    assert [model.layers[0].calls.numpy() for model in models] == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore::stoker.PerformanceWarning")
+@pytest.mark.parametrize("route", ["fit", "train_on_batch"])
+def test_ctrl_c_ends_the_loops_of_all_replicas(route, monkeypatch):
+    with data_parallel(["cpu:0"] * 2):
+        check_ctrl_c(route, monkeypatch)

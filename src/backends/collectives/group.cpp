@@ -1,12 +1,15 @@
 #include "backends/collectives/group.h"
 
 #include <algorithm>
+#include <atomic>
+#include <optional>
 #include <set>
 #include <thread>
 
 #include "backends/gpu/backend.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
+#include "runtime/interruption.h"
 #include "runtime/profile.h"
 
 namespace stoker::collectives {
@@ -144,14 +147,21 @@ compiler::SumCalls Group::make_sum(int replica, const ArraySpec& bucket) {
 void Group::run(FunctionRef<void(int)> work) {
   rendezvous_.reopen();
   std::vector<std::exception_ptr> failures(devices_.size());
+  std::atomic<bool> has_failed = false;
   const auto attempt = [&](int replica) {
-    if (replica > 0)
+    std::optional<runtime::InterruptionScope> scope;  // only the caller's thread hears of Ctrl-C
+    if (replica > 0) {
       runtime::name_this_thread(text("replica ", replica, ", for ", devices_[replica]->info().name));
+      scope.emplace([&] {
+        if (has_failed) throw Abandoned();
+      });
+    }
     try {
       work(replica);
     } catch (const Abandoned&) {  // NOLINT(bugprone-empty-catch): the cause is another's failure
     } catch (const std::exception&) {
       failures[replica] = std::current_exception();
+      has_failed = true;
       rendezvous_.abandon();
     }
   };

@@ -28,7 +28,7 @@ def searchsorted(sorted_sequence: Any, values: Any, side: str = "left") -> Array
 
 
 def digitize(x: Any, bins: Any) -> Array:
-    edges = Array(bins)
+    edges = Array(bins, "float64") if Array(x).dtype == "float64" else Array(bins)
     if edges.size == 0:
         return ops.zeros(Array(x).shape, "int32")
     passed = parts.searchsorted(ops.sort(edges), x, True)

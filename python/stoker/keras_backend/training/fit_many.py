@@ -154,13 +154,18 @@ def _own_copy(data: Any, shared: dict[int, Any]) -> Any:
 
 
 def _work(waiting: "queue.SimpleQueue[_Run]", device: str, threads: int, stop: threading.Event) -> None:
+    def check() -> None:
+        if stop.is_set():
+            raise InterruptedError("fit_many was stopped inside a while_loop.")
+
     while not stop.is_set():
         try:
             run = waiting.get_nowait()
         except queue.Empty:
             return
 
-        run.attempt(functools.partial(run.fit, device, threads))
+        fit = functools.partial(run.fit, device, threads)
+        _core.run_interruptibly(functools.partial(run.attempt, fit), check)
         run.share = 1
 
 
