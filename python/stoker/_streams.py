@@ -33,6 +33,9 @@ class Event:
     def synchronize(self) -> None:
         self._event.synchronize()
 
+    def __repr__(self) -> str:
+        return f"<Event, {'done' if self.done else 'pending'}>"
+
 
 class Stream:
     """A queue of work on one device. Inside `with stream:`, it and its device are this thread's current."""

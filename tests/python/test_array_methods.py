@@ -109,3 +109,4 @@ def test_returned_objects_print_what_they_hold():
     now = sk.settings()
     assert f"device={now.device!r}, threads={now.threads}," in str(now)
     assert f"simd={now.simd!r}, memory_limit={now.memory_limit!r}, tf32={now.tf32})" in str(now)
+    assert repr(sk.Stream().record()) == "<Event, done>"
