@@ -1,4 +1,5 @@
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -58,9 +59,9 @@ void bind_record(nb::module_& m) {
       .def_ro("thread_id", &ProfileRow::thread_id)
       .def_prop_ro("totals",
                    [](const ProfileRow& row) {
-                     std::vector<std::tuple<double, double, double>> totals;
+                     std::vector<std::tuple<double, double, double, std::optional<double>>> totals;
                      for (const auto& total : row.totals)
-                       totals.emplace_back(total.seconds, total.wall_seconds, total.runs);
+                       totals.emplace_back(total.seconds, total.wall_seconds, total.runs, total.flops);
                      return totals;
                    })
       .def_prop_ro("stretches",

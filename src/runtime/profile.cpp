@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "graph/text.h"
+#include "runtime/counted_flops.h"
 #include "runtime/profile_session.h"
 #include "stoker/error.h"
 
@@ -153,6 +154,16 @@ void Span::open(const Site& site, float share, int width) {
 void Span::close() {
   if (ThisThread& thread = this_thread; profile_ == thread.profile && is_profiling())
     thread.open->switch_to(outer_);
+}
+
+void count_flops(double flops) {
+  if (!is_profiling() || this_thread.profile != session().number) return;
+  OpenRow& open = *this_thread.open;
+  const std::scoped_lock lock(open.mutex);
+  if (open.is_closed) return;
+  open.row.add_total(open.doing.site, 0, 1, 0);
+  std::optional<double>& counted = open.row.totals[open.doing.site].flops;
+  counted = counted.value_or(0) + flops;
 }
 
 void add_device_time(const std::string& row, const Site& site, std::int64_t start, std::int64_t end,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct ProfileRow {
     double seconds = 0;
     double wall_seconds = 0;  // shared among the threads that worked side by side
     double runs = 0;
+    std::optional<double> flops;  // if the kernel counts its own
   };
 
   struct Stretch {

@@ -24,6 +24,16 @@ def test_causal_attention_counts_no_later_keys():
     assert causal / full == pytest.approx(0.5, abs=0.02)
 
 
+def test_a_sparse_gradient_counts_only_its_nonzero_elements():
+    def gradient(kernel, images, bias):
+        return sk.grad(lambda k: ops.max_pool(ops.relu(ops.conv(images, k) + bias), 2).sum())(kernel)
+
+    rng = np.random.default_rng(0)
+    kernel, images = rng.normal(size=(3, 3, 16, 32)), rng.normal(size=(4, 18, 18, 16))
+    alive, dead = (counted(gradient, kernel, images, bias) for bias in (1e3, -1e3))
+    assert alive - dead == 2 * (4 * 8 * 8 * 32) * (3 * 3 * 16)
+
+
 def test_the_peak_is_that_of_the_settings_in_the_run():
     layer, x, before = keras.layers.Dense(8), np.ones((8, 8)), sk.settings()
     with sk.profile() as profile:

@@ -136,7 +136,7 @@ class _Detective:
                 or not self.tables.peaks[device].flops
             ):
                 return
-            rate = sum(total.runs * work.flops for total in kernels for work in total.site.work) / seconds
+            rate = sum(total.flops_of(work) for total in kernels for work in total.site.work) / seconds
             share = rate / self.tables.peaks[device].flops
             has_short_launches = device != "cpu" and seconds / sum(t.runs for t in kernels) < _SHORT_LAUNCH
             if (

@@ -29,6 +29,10 @@ class Total(NamedTuple):
     seconds: float
     wall_seconds: float  # shared among the threads that worked side by side
     runs: float
+    counted_flops: float | None  # by a kernel whose work depends on the data
+
+    def flops_of(self, work: _core.Work) -> float:
+        return self.runs * work.flops if self.counted_flops is None else self.counted_flops
 
 
 @dataclass

@@ -76,7 +76,7 @@ class Tables:
                     direction = "backward" if work.is_backward else "forward"
                     own = sums[work.layer or "(no layer)", direction, device]
                     own[0] += seconds * weight / sum(weights)
-                    own[1] += total.runs * work.flops
+                    own[1] += total.flops_of(work)
                     own[2] += runs * work.bytes
         return sorted(
             (LayerTime(*key, own[0], own[1], own[2], self.peaks[key[2]].flops) for key, own in sums.items()),

@@ -9,6 +9,7 @@
 #include "backends/cpu/memory.h"
 #include "backends/cpu/walker.h"
 #include "graph/shapes.h"
+#include "runtime/counted_flops.h"
 
 namespace stoker::cpu {
 namespace {
@@ -127,6 +128,7 @@ class SparseConvolution {
     const Matrix<const float> g{inputs_[0].in<float>(bindings), filters_, 1};
     simd_->list_nonzeros(g.from(place, filter), places, std::min(kBlockFilters, filters_ - filter),
                          static_cast<std::int32_t>(step), block.by_place.rows());
+    runtime::count_flops(2.0 * block.by_place.starts[places] * static_cast<double>(patch_size_));
   }
 
   std::vector<Address> inputs_;
