@@ -42,6 +42,11 @@ def test_an_integer_that_does_not_fit_gives_the_true_answer(dtype, number, trans
         lambda: sk.array([[1, -1]], "uint8"),
         lambda: sk.array(2**63, "int64"),
         lambda: sk.array([2**64]),
+        lambda: ops.scatter_update(sk.ones(2, "int32"), [[0]], [2**32]),
+        lambda: ops.slice_update(sk.ones(2, "uint8"), [0], [-1]),
+        lambda: ops.max(sk.ones(2, "int32"), initial=2**32),
+        lambda: ops.arange(2**32, 2**32 + 2, dtype="int32"),
+        lambda: keras.random.randint((2,), 0, 2**34),
         lambda: sk.array([sk.ones((), "int32"), 2**32], "int32"),
         lambda: ops.full((2,), 300, "int8"),
         lambda: sk.full((2,), 300, "int8"),
@@ -63,6 +68,8 @@ def test_large_integers_keep_every_digit():
     assert (sk.ones(1) * 2**70).item() == sk.array(2**70, "float32").item() == 2.0**70
     assert sk.add(2**40, 1).item() == sk.full((), 2**40 + 1).item() == 2**40 + 1
     assert ops.arange(2**31, 2**31 + 2).tolist() == [2**31, 2**31 + 1]
+    assert ops.arange(2**60 + 1, 2**60 + 3).tolist() == [2**60 + 1, 2**60 + 2]
+    assert ops.linspace(0, 2**24 + 1, 2, dtype="int64").tolist() == [0, 2**24 + 1]
     assert (sk.ones(1, "uint8") * 255).dtype == "uint8"
 
 

@@ -175,8 +175,13 @@ def unstack(x: Any, num: int | None = None, axis: int = 0) -> list[Array]:
     return ops.unstack(x, axis)
 
 
+def _fitting(updates: Any, inputs: Any) -> Any:
+    """Python's integers are checked against the dtype, where a cast would wrap them."""
+    return Array(updates, Array(inputs).dtype) if isinstance(updates, int | list | tuple) else updates
+
+
 def scatter_update(inputs: Any, indices: Any, updates: Any, reduction: str | None = None) -> Array:
-    return ops.scatter_update(inputs, indices, updates, reduction)
+    return ops.scatter_update(inputs, indices, _fitting(updates, inputs), reduction)
 
 
 def scatter(indices: Any, values: Any, shape: Any) -> Array:
@@ -192,4 +197,4 @@ def slice(inputs: Any, start_indices: Any, shape: Any) -> Array:
 
 
 def slice_update(inputs: Any, start_indices: Any, updates: Any) -> Array:
-    return ops.dynamic_update(inputs, start_indices, updates)
+    return ops.dynamic_update(inputs, start_indices, _fitting(updates, inputs))

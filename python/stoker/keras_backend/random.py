@@ -35,6 +35,8 @@ def truncated_normal(
 
 
 def randint(shape: Any, minval: Any, maxval: Any, dtype: Any = "int32", seed: Any = None) -> Array:
+    if type(minval) is type(maxval) is int and minval < maxval:
+        Array([minval, maxval - 1], standardize_dtype(dtype))  # raises if they do not fit
     return random.randint(_key(seed), shape, minval, maxval, standardize_dtype(dtype))
 
 

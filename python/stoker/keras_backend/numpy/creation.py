@@ -49,14 +49,25 @@ empty_like = zeros_like
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Array:
-    return ops.arange(start, stop, 1 if step is None else step, dtype and standardize_dtype(dtype))
+    step, dtype = 1 if step is None else step, dtype and standardize_dtype(dtype)
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    if (
+        all(type(bound) is int for bound in bounds)
+        and step
+        and "int" in (dtype or "int")
+        and (span := range(*bounds))
+    ):
+        ends = Array([span[0], span[-1]], dtype)  # raises if they do not fit
+        if ends.dtype.itemsize == 8:  # more digits than the engine's float64 holds
+            return (ops.arange(len(span), dtype="int64") * step).astype(ends.dtype) + span[0]
+    return ops.arange(start, stop, step, dtype)
 
 
 def _ends(start: Any, stop: Any, dtype: Any) -> tuple[Array, Array, str]:
     """Both in one shape and a wide float type, and the dtype of the result."""
     both = as_float(ops.add(start, stop))
     name = standardize_dtype(dtype or both.dtype)
-    wide = "float64" if name == "float64" else widened(both).dtype
+    wide = "float64" if name == "float64" or "int" in name else widened(both).dtype
     first, last = (ops.broadcast_to(Array(end, wide), both.shape) for end in (start, stop))
     return first, last, name
 

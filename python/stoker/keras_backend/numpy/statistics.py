@@ -19,7 +19,7 @@ def _extreme(reduce: Any, combine: Any, x: Any, axis: Any, keepdims: bool, initi
     if initial is not None and x.size == 0:
         return ops.full(ops.sum(x, axis, keepdims).shape, initial, x.dtype)
     result: Array = reduce(x, axis, keepdims)
-    return result if initial is None else Array(combine(result, initial), x.dtype)
+    return result if initial is None else combine(result, Array(initial, x.dtype))
 
 
 def max(x: Any, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Array:
