@@ -6,7 +6,7 @@ import sys
 os.environ["KERAS_BACKEND"] = "stoker"
 
 import stoker as sk
-from stoker._bench.workloads import WORKLOADS
+from stoker._tools.bench.workloads import WORKLOADS
 
 if __name__ == "__main__":
     sk.configure(device=sys.argv[1] if len(sys.argv) > 1 else "opencl:0")

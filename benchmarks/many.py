@@ -13,7 +13,7 @@ import numpy as np
 from timing import fastest
 
 import stoker as sk
-from stoker._bench import workloads
+from stoker._tools.bench import workloads
 
 ROUNDS = 3
 

@@ -18,7 +18,7 @@ os.environ["KERAS_BACKEND"] = "stoker"
 import keras
 
 import stoker as sk
-from stoker._bench.workloads import Workload, mlp, tabular
+from stoker._tools.bench.workloads import Workload, mlp, tabular
 
 
 def seconds(action: Callable[[], Any]) -> float:

@@ -15,7 +15,7 @@ from keras import ops
 from timing import fastest, peak_bytes_added
 
 import stoker as sk
-from stoker._bench.workloads import WORKLOADS
+from stoker._tools.bench.workloads import WORKLOADS
 
 
 def products() -> None:

@@ -38,9 +38,9 @@ class _KerasFinder:
             self.is_chosen = _chosen_backend() == "stoker"
         if not self.is_chosen or name.partition(".")[0] != "keras":
             return None
-        from stoker import _keras_import
+        from stoker._keras.compat import loading
 
-        return _keras_import.find_spec(name, path)
+        return loading.find_spec(name, path)
 
 
 sys.meta_path.insert(0, _KerasFinder())

@@ -16,7 +16,7 @@ using nb::literals::operator""_a;
 
 nb::handle guard() {
   static nb::handle module;
-  if (!module.is_valid()) module = nb::module_::import_("stoker._guard").release();
+  if (!module.is_valid()) module = nb::module_::import_("stoker._arrays.guard").release();
   return module;
 }
 

@@ -1,4 +1,4 @@
-// Values on their way out of the engine and into it. stoker/_guard judges them.
+// Values on their way out of the engine and into it. stoker/_arrays/guard judges them.
 #pragma once
 
 #include "bindings.h"

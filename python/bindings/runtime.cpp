@@ -29,7 +29,7 @@ ir::Origin current_origin() {
 void queue_warning(const std::string& message) {
   const auto emit = [](void* queued) {
     const std::unique_ptr<std::string> words(static_cast<std::string*>(queued));
-    const nb::object warnings = nb::steal(PyImport_ImportModule("stoker._warnings"));
+    const nb::object warnings = nb::steal(PyImport_ImportModule("stoker._arrays.warnings"));
     return warnings.is_valid()
                ? PyErr_WarnEx(nb::getattr(warnings, "PerformanceWarning").ptr(), words->c_str(), 1)
                : -1;

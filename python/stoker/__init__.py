@@ -6,8 +6,24 @@ import sys as _sys
 from types import ModuleType as _ModuleType
 
 import _stoker_hook as _stoker_hook  # for interpreters that started before Stoker was installed
-from stoker import _core, _guard, _methods, _origins  # noqa: F401
+from stoker import _core
 from stoker import memory as memory
+from stoker._arrays import guard as _guard  # noqa: F401
+from stoker._arrays import methods as _methods  # noqa: F401
+from stoker._arrays import origins as _origins
+from stoker._arrays.devices import device as device
+from stoker._arrays.exchange import from_dlpack as from_dlpack
+from stoker._arrays.kernel import kernel as kernel
+from stoker._arrays.matmul_batches import matmul_batches as matmul_batches
+from stoker._arrays.streams import Event as Event
+from stoker._arrays.streams import Stream as Stream
+from stoker._arrays.streams import get_current_stream as get_current_stream
+from stoker._arrays.streams import get_elapsed_time as get_elapsed_time
+from stoker._arrays.tape import GradientTape as GradientTape
+from stoker._arrays.transforms import compile as compile
+from stoker._arrays.transforms import grad as grad
+from stoker._arrays.transforms import value_and_grad as value_and_grad
+from stoker._arrays.warnings import PerformanceWarning as PerformanceWarning
 from stoker._core import Array as Array
 from stoker._core import Device as Device
 from stoker._core import OutOfMemoryError as OutOfMemoryError
@@ -19,24 +35,11 @@ from stoker._core import settings as settings
 from stoker._core import simd_targets as simd_targets
 from stoker._core import synchronize as synchronize
 from stoker._core.ops import *  # noqa: F403
-from stoker._devices import device as device
-from stoker._exchange import from_dlpack as from_dlpack
-from stoker._fit_many import fit_many as fit_many
-from stoker._inspect import inspect as inspect
-from stoker._kernel import kernel as kernel
-from stoker._matmul_batches import matmul_batches as matmul_batches
+from stoker._keras.ops.states import reset_states as reset_states
+from stoker._keras.training.fit_many import fit_many as fit_many
+from stoker._keras.training.inspection import inspect as inspect
 from stoker._profile import Profile as Profile
 from stoker._profile import profile as profile
-from stoker._states import reset_states as reset_states
-from stoker._streams import Event as Event
-from stoker._streams import Stream as Stream
-from stoker._streams import get_current_stream as get_current_stream
-from stoker._streams import get_elapsed_time as get_elapsed_time
-from stoker._tape import GradientTape as GradientTape
-from stoker._transforms import compile as compile
-from stoker._transforms import grad as grad
-from stoker._transforms import value_and_grad as value_and_grad
-from stoker._warnings import PerformanceWarning as PerformanceWarning
 
 __version__ = "0.1.0"
 

@@ -1,5 +1,5 @@
 import sys
 
-from stoker._cli import main
+from stoker._tools.cli import main
 
 sys.exit(main())

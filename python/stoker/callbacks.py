@@ -4,13 +4,13 @@ import sys
 
 import keras as _keras  # noqa: F401
 
-if "stoker.keras_backend" not in sys.modules:
+if "stoker._keras.backend" not in sys.modules:
     raise ImportError(
         "sk.callbacks needs Keras to run on Stoker. Set KERAS_BACKEND=stoker before importing it."
     )
 
-from stoker.keras_backend.callbacks.checkpoint import Checkpoint
-from stoker.keras_backend.callbacks.nan_guard import NaNGuard
-from stoker.keras_backend.callbacks.summaries import Summaries
+from stoker._keras.callbacks.checkpoint import Checkpoint
+from stoker._keras.callbacks.nan_guard import NaNGuard
+from stoker._keras.callbacks.summaries import Summaries
 
 __all__ = ["Checkpoint", "NaNGuard", "Summaries"]

@@ -13,10 +13,10 @@ import pytest
 import stand_in
 
 import stoker as sk
-from stoker._cli import main
+from stoker._tools.cli import main
 
 CHOSEN = "import stoker as sk; x = sk.ones(100) * 2; print(x.device, x.numpy().sum(), sk.is_gpu_available())"
-COMMAND = "import sys; from stoker._cli import main; sys.exit(main({}))"
+COMMAND = "import sys; from stoker._tools.cli import main; sys.exit(main({}))"
 DOCTOR = COMMAND.format(["doctor"])
 PRESENT = "cpu, cuda:0, cuda:1, cuda:2, opencl:0, opencl:1, opencl:2"
 

@@ -14,10 +14,10 @@ import stand_in
 from keras import ops
 
 import stoker as sk
-from stoker._bench.workloads import WORKLOADS
 from stoker._core import Program, Spec
-from stoker._selftest.op_cases import CASES
-from stoker._selftest.op_check import check_compiled, check_uncompiled
+from stoker._tools.bench.workloads import WORKLOADS
+from stoker._tools.selftest.op_cases import CASES
+from stoker._tools.selftest.op_check import check_compiled, check_uncompiled
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -157,7 +157,7 @@ def workload_kernels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nvrtc")
     code = f"""
     import runpy
-    from stoker._bench.workloads import WORKLOADS
+    from stoker._tools.bench.workloads import WORKLOADS
     for name in ("mlp", "tabular"):
         w = WORKLOADS[name]()
         w.model.fit(w.x[:37], w.y[:37], validation_data=(w.x[:32], w.y[:32]), verbose=0)

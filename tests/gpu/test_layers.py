@@ -4,7 +4,7 @@ import pytest
 from parity import layers
 
 import stoker as sk
-from stoker import _host
+from stoker._arrays import host
 
 
 @pytest.mark.slow
@@ -12,8 +12,8 @@ from stoker import _host
 def test_output_and_gradients_are_those_of_the_cpu_with_no_host_call(name):
     with sk.device("cpu"):
         expected = layers.output_and_gradients(name)
-    _host.calls.clear()
+    host.calls.clear()
     with sk.device("opencl:0"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*waits for the host", sk.PerformanceWarning)
         layers.assert_close(layers.output_and_gradients(name), expected)
-    assert set(_host.calls) <= {"qr"}  # the orthogonal initializer
+    assert set(host.calls) <= {"qr"}  # the orthogonal initializer

@@ -15,7 +15,7 @@ START = """
 import ctypes, os, sys
 import keras, numpy as np, pandas as pd
 import stoker as sk
-from stoker._cli import main
+from stoker._tools.cli import main
 os.chdir(sys.argv[1])
 
 def make_model(shape=(6,)):

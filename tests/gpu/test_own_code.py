@@ -13,7 +13,7 @@ from example_support import check_own_kernels
 from support import classifier, labelled_rows
 
 import stoker as sk
-from stoker.keras_backend.training import epochs
+from stoker._keras.training import epochs
 
 
 def test_kernels_run_inside_the_step_and_its_graph(device, monkeypatch):

@@ -8,7 +8,7 @@ from support import assert_same_weights
 from window_support import DAY, X, Y
 
 import stoker as sk
-from stoker.keras_backend.training import epochs
+from stoker._keras.training import epochs
 
 
 @pytest.mark.parametrize(

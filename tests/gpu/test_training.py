@@ -10,9 +10,9 @@ from parity import compare, runs
 from support import assert_same_weights, classifier, labelled_rows
 
 import stoker as sk
-from stoker._bench.workloads import WORKLOADS
-from stoker._selftest.training import CHECKS
-from stoker.keras_backend.training import epochs
+from stoker._keras.training import epochs
+from stoker._tools.bench.workloads import WORKLOADS
+from stoker._tools.selftest.training import CHECKS
 
 COPIES = ("cuMemcpyHtoDAsync", "cuMemcpyDtoHAsync", "cuMemcpyDtoDAsync")
 ALLOCATIONS = ("cuMemAlloc", "cuMemFree", "cuMemHostAlloc")

@@ -7,8 +7,8 @@ from support import assert_same_weights, classifier, labelled_rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import stoker as sk
+from stoker._keras.training import epochs
 from stoker._profile.timeline import Timeline
-from stoker.keras_backend.training import epochs
 
 
 @pytest.fixture(autouse=True)

@@ -73,7 +73,7 @@ def test_a_plain_keras_script_trains_with_no_other_backend_and_its_file_opens_un
     )
     assert last_accuracy(output) >= 0.87
     reopen = (
-        "import keras; from stoker._fashion_mnist import load; x, y = load()[1];"
+        "import keras; from stoker._tools.fashion_mnist import load; x, y = load()[1];"
         "print(keras.saving.load_model('fashion_mnist.keras').evaluate(x / 255, y, verbose=0)[1])"
     )
     on_jax = float(run(sys.executable, "-c", reopen, cwd=tmp_path, KERAS_BACKEND="jax"))

@@ -33,7 +33,7 @@ def test_the_updates_are_those_of_tensorflow(make, on_tensorflow):
 @pytest.mark.parametrize("peer", ["jax", "tensorflow"])
 def test_the_benchmark_trains_and_predicts_with_each_peers_own_step(peer):
     code = """
-        from stoker._bench.workloads import adversarial
+        from stoker._tools.bench.workloads import adversarial
         workload = adversarial().first(20)
         print(workload.fit(), workload.fit())
         workload.predict()

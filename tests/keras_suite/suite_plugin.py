@@ -47,7 +47,7 @@ def pytest_pycollect_makemodule(module_path):
     """trainer_test.py picks its Trainer by the backend's name, as Keras does, and gets the same renaming."""
     name = "keras.src.trainers.trainer_test"
     if ON_STOKER and module_path.name == "trainer_test.py" and name not in sys.modules:
-        from stoker._keras_import import renamed_code
+        from stoker._keras.compat.loading import renamed_code
 
         spec = importlib.util.find_spec(name)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -65,7 +65,7 @@ def pytest_runtest_call(item):
     """Notes which operations the test had NumPy compute."""
     if not ON_STOKER:
         return (yield)
-    from stoker._host import calls
+    from stoker._arrays.host import calls
 
     calls.clear()
     try:

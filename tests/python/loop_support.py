@@ -65,7 +65,7 @@ def interrupted_once(is_stuck):
 
 def check_ctrl_c(route, monkeypatch):
     # So that a generator's steps move to the step thread, however short they are.
-    monkeypatch.setattr("stoker.keras_backend.streamed_batches._SHORTEST_OVERLAPPED_SECONDS", 0)
+    monkeypatch.setattr("stoker._keras.feeding.streams._SHORTEST_OVERLAPPED_SECONDS", 0)
     model, y = endless_model(), np.ones((8, 1), "float32")
     good = np.full((8, 2), 2, "float32")
     bad = np.concatenate([good[:6], good[:2] * np.nan])

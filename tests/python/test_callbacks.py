@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import assert_same_weights, classifier, labelled_rows
 
-from stoker.keras_backend.training import epochs
+from stoker._keras.training import epochs
 
 X, Y = labelled_rows()
 

@@ -255,7 +255,8 @@ def test_what_does_not_fit_is_refused_and_nothing_is_lost(tmp_path):
 def test_a_second_process_is_kept_out_of_the_folder(tmp_path):
     errors = []
     code = (
-        "import pathlib, sys, stoker._checkpoint_folder as c; c.CheckpointFolder(pathlib.Path(sys.argv[1]))"
+        "import pathlib, sys, stoker._keras.callbacks.checkpoint_folder as c; "
+        "c.CheckpointFolder(pathlib.Path(sys.argv[1]))"
     )
 
     def intrude(epoch, logs):

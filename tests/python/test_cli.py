@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stoker._cli import bench, main
+from stoker._tools.cli import bench, main
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import pytest
 from keras import ops
 
 import stoker as sk
-from stoker import _host
-from stoker._selftest.case import Input, case
-from stoker._selftest.op_check import check_compiled
+from stoker._arrays import host
+from stoker._tools.selftest.case import Input, case
+from stoker._tools.selftest.op_check import check_compiled
 
 EYE = np.eye(4)
 SQUARES, TALL, WIDE = Input((2, 4, 4), -1, 1), Input((2, 5, 3)), Input((3, 5))
@@ -62,9 +62,9 @@ CASES = [
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_values_and_gradients(case):
-    _host.calls.clear()
+    host.calls.clear()
     check_compiled(case, "float64")
-    assert _host.calls
+    assert host.calls
 
 
 def test_a_factorisation_without_a_gradient_says_so():
@@ -73,7 +73,7 @@ def test_a_factorisation_without_a_gradient_says_so():
 
 
 def test_no_other_module_of_operations_can_reach_numpy():
-    package = Path(sk.__file__).parent / "keras_backend"
+    package = Path(sk.__file__).parent / "_keras" / "ops"
 
     def imports(path):
         nodes = list(ast.walk(ast.parse(path.read_text())))
@@ -85,20 +85,5 @@ def test_no_other_module_of_operations_can_reach_numpy():
         ]
         return {*names, *(node.module for node in nodes if isinstance(node, ast.ImportFrom))}
 
-    users = {path.stem for path in package.rglob("*.py") if imports(path) & {"numpy", "scipy", "_host"}}
-    # The rest hand data in and out or look at it, and `__init__` has a module of that name.
-    assert users == {"linalg", "fourier"} | {
-        "__init__",
-        "array_batches",
-        "array_data",
-        "fit_many",
-        "nan_guard",
-        "nan_origin",
-        "replay",
-        "summaries",
-        "training_state",
-        "batches",
-        "columns",
-        "core",
-        "single_batches",
-    }
+    users = {path.stem for path in package.rglob("*.py") if imports(path) & {"numpy", "scipy", "host"}}
+    assert users == {"linalg", "fourier", "core"}  # the last hands data in and out

@@ -9,7 +9,7 @@ import pytest
 from support import assert_same_weights, classifier, labelled_rows
 
 import stoker as sk
-from stoker.keras_backend.feeding import columns
+from stoker._keras.feeding import columns
 
 X, Y = labelled_rows()
 

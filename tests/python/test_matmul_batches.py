@@ -6,7 +6,7 @@ import pytest
 from tiled_support import check_stacks_beyond_the_limit, products
 
 import stoker as sk
-from stoker import _progress
+from stoker._arrays import progress
 
 RANDOM = np.random.default_rng(0)
 
@@ -91,15 +91,15 @@ def test_bad_arguments(tmp_path):
 
 
 def test_it_shows_progress_and_stops_on_ctrl_c(monkeypatch, capsys):
-    update = _progress.Progress.update
+    update = progress.Progress.update
 
     def interrupting(self, share):
         update(self, share)
         if share > 0:
             _thread.interrupt_main(signal.SIGINT)
 
-    monkeypatch.setattr(_progress, "_LOG_SECONDS", 0)
-    monkeypatch.setattr(_progress.Progress, "update", interrupting)
+    monkeypatch.setattr(progress, "_LOG_SECONDS", 0)
+    monkeypatch.setattr(progress.Progress, "update", interrupting)
     # Hours of work.
     a = np.broadcast_to(np.float32(1), (1, 1000, 1_000_000_000))
     in_use = sk.memory.stats().in_use

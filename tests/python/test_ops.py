@@ -6,9 +6,9 @@ import scipy.special
 
 import stoker as sk
 from stoker._core import random
-from stoker._selftest.case import Case, Input
-from stoker._selftest.op_cases import CASES
-from stoker._selftest.op_check import check_compiled, check_second_derivative, check_uncompiled
+from stoker._tools.selftest.case import Case, Input
+from stoker._tools.selftest.op_cases import CASES
+from stoker._tools.selftest.op_check import check_compiled, check_second_derivative, check_uncompiled
 
 SPECIAL = np.array(
     [0, -0.0, 1, -1, 1e-30, 30, -30, 88, 89, -110, 3e38, -3e38, np.inf, -np.inf, np.nan], "float32"

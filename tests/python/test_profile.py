@@ -195,7 +195,7 @@ def test_the_command(tmp_path):
         "model.predict(numpy.ones((9, 2)))\n"
         "sys.exit(int(sys.argv[2]))\n"
     )
-    code = "import sys, stoker._cli; sys.exit(stoker._cli.main())"
+    code = "import sys, stoker._tools.cli; sys.exit(stoker._tools.cli.main())"
     result = run_python(
         code, "profile", "-o", tmp_path / "run.html", script, "--status", 3, check=False, KERAS_BACKEND=None
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 import keras  # noqa: F401  (the backend gives Array a hook for PyTorch)
 
 import stoker as sk
-from stoker import _cli
+from stoker._tools import cli
 
 PINNED = Path(__file__).with_name("public_api.txt")
 ROOT = Path(__file__).resolve().parents[2]
@@ -55,17 +55,17 @@ def public_lines():
             yield from describe(f"sk.{name}.{member}", getattr(module, member))
     results = {
         "_core": ["MemoryStats", "Settings"],
-        "_inspect": ["FusedStep", "Inspection"],
+        "_keras.training.inspection": ["FusedStep", "Inspection"],
         "_profile.tables": ["LayerTime", "RowTime"],
-        "keras_backend.callbacks.nan_guard": ["Failure"],
+        "_keras.callbacks.nan_guard": ["Failure"],
     }
     for module, names in results.items():
         for name in names:
             lines = describe(f"returned {name}", getattr(importlib.import_module(f"stoker.{module}"), name))
             yield from (line for line in lines if ".__" not in line)
-    for command in pkgutil.iter_modules(_cli.__path__):
+    for command in pkgutil.iter_modules(cli.__path__):
         parser = argparse.ArgumentParser(add_help=False)
-        importlib.import_module(f"{_cli.__name__}.{command.name}").add_arguments(parser)
+        importlib.import_module(f"{cli.__name__}.{command.name}").add_arguments(parser)
         yield f"stoker {command.name}"
         for action in parser._actions:
             yield from (f"stoker {command.name} {flag}" for flag in action.option_strings or [action.dest])

@@ -11,7 +11,7 @@ from support import assert_same_weights, classifier, labelled_rows
 
 import stoker as sk
 from stoker import _core
-from stoker.keras_backend.feeding import streams
+from stoker._keras.feeding import streams
 
 X, Y = labelled_rows(320)
 

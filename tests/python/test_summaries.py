@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import (
 )
 
 import stoker as sk
-from stoker.keras_backend.training.loop import Loop
+from stoker._keras.training.loop import Loop
 
 Group = sk.summary.Group
 X, Y = labelled_rows(200)

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Self
 
-from stoker import _core, _spans
+from stoker import _core
+from stoker._arrays import spans
 from stoker._profile import chrome_trace, page, report
 from stoker._profile.contention import seconds_kept_waiting
 from stoker._profile.findings import Finding, find
@@ -22,11 +23,11 @@ class Profile:
         self._recording = None
         self._kept_waiting = seconds_kept_waiting()
         _core.begin_profile()
-        _spans.facts = self._facts = _spans.Facts()
+        spans.facts = self._facts = spans.Facts()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _spans.facts = None
+        spans.facts = None
         record = _core.end_profile()
         delays = {
             thread: s - self._kept_waiting.get(thread, 0) for thread, s in seconds_kept_waiting().items()

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Self
 
-from stoker import _core, _spans
+from stoker import _core
+from stoker._arrays import spans
+from stoker._arrays.units import duration, scaled
 from stoker._core import Activity
 from stoker._profile.recording import OUTSIDE, Recording
 from stoker._profile.tables import Tables
-from stoker._units import duration, scaled
 
 _WORTH_TELLING = 0.1  # of the time spent training
 _LEAST_SECONDS = 1e-3
@@ -63,7 +64,7 @@ class _Detective:
             for row in self.recording.rows
             if row.name.startswith("step thread") or row.device != "cpu"
         )
-        if self.matters(seconds := self.named(_spans.DATA_SOURCE) - overlapped):
+        if self.matters(seconds := self.named(spans.DATA_SOURCE) - overlapped):
             words = (
                 f"Steps waited {self.cost(seconds)} for input, because the generator or data set makes "
                 "batches more slowly than they are trained on. Pass arrays or sk.data.Windows, which the "
@@ -72,7 +73,7 @@ class _Detective:
             yield Finding.of("slow input", seconds, words)
 
     def python_loop(self) -> Iterator[Finding]:
-        seconds = self.named(_spans.SINGLE_BATCH) + self.facts.seconds_between_single_calls
+        seconds = self.named(spans.SINGLE_BATCH) + self.facts.seconds_between_single_calls
         for method, calls in self.facts.single_calls.most_common(1):
             if calls >= _LEAST_CALLS and self.matters(seconds):
                 whole = {"train": "fit", "test": "evaluate"}.get(method.partition("_")[0], "predict")
@@ -84,7 +85,7 @@ class _Detective:
                 yield Finding.of("python loop", seconds, words)
 
     def batch_hooks(self) -> Iterator[Finding]:
-        for names, seconds in self.by_suffix(_spans.HOOKS_OF).items():
+        for names, seconds in self.by_suffix(spans.HOOKS_OF).items():
             if self.matters(seconds):
                 words = (
                     f"The callback {names} has batch hooks, so the loop returns to Python after every "
@@ -105,14 +106,14 @@ class _Detective:
             yield Finding.of("recompiling", seconds, words)
 
     def fallbacks(self) -> Iterator[Finding]:
-        if seconds := self.named(_spans.EAGER_STEPS):
+        if seconds := self.named(spans.EAGER_STEPS):
             words = (
                 f"Steps ran eagerly, op by op, and spent {self.cost(seconds)} in Python, because "
                 "run_eagerly is on or the model's code needs a tensor's value. Turn it off, or use "
                 "keras.ops.where or cond in place of `if`."
             )
             yield Finding.of("eager fallback", seconds, words)
-        for name, seconds in self.by_suffix(_spans.HOST_CALL).items():
+        for name, seconds in self.by_suffix(spans.HOST_CALL).items():
             if self.matters(seconds):
                 words = (
                     f"{name} took {self.cost(seconds)}, because it falls back to NumPy on the host, which "

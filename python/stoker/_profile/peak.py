@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stoker import _core
+from stoker._arrays.devices import device as device_scope
 from stoker._core import Array, ops
-from stoker._devices import device as device_scope
 
 _LONG_ENOUGH = 0.005
 

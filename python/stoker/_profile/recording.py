@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stoker import _core
+from stoker._arrays.spans import Facts
 from stoker._core import Activity
-from stoker._spans import Facts
 
 IDLE = (Activity.WAIT, Activity.AWAIT)
 OUTSIDE, NO_WORK = 0, 1  # the numbers of two sites

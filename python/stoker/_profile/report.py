@@ -3,10 +3,10 @@
 import textwrap
 from typing import NamedTuple
 
+from stoker._arrays.units import columns, duration, scaled
 from stoker._profile.findings import find
 from stoker._profile.recording import Recording
 from stoker._profile.tables import Tables
-from stoker._units import columns, duration, scaled
 
 _PRINTED_ROWS = 25
 

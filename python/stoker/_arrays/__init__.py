@@ -1,0 +1,1 @@
+"""Arrays, devices, streams and transforms. Nothing here knows of Keras."""

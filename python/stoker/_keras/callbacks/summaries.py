@@ -1,0 +1,150 @@
+"""sk.callbacks.Summaries."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+
+from stoker._keras.feeding.dispatch import to_source
+from stoker._keras.feeding.source import Options
+from stoker._keras.ops.distribution_lib import is_follower
+from stoker._keras.ops.states import carried_states
+from stoker._keras.training import runs
+from stoker._keras.training.epochs import Advance, NativeCallback
+from stoker._keras.training.loop import Loop
+from stoker._summary.writer import Group, Writer
+
+
+def steps_taken(model: Any) -> int:
+    """Over the model's life, and across a save and a load."""
+    optimizer = getattr(model, "optimizer", None)
+    return int(getattr(getattr(optimizer, "inner_optimizer", optimizer), "_iterations", 0))
+
+
+@contextlib.contextmanager
+def _leaving_the_run_as_it_was(model: Any) -> Iterator[None]:
+    """Evaluating resets the epoch's metrics, and any call may move recurrent states and random numbers on."""
+    variables = [*model.metrics_variables, *carried_states(model), *model.non_trainable_variables]
+    values = [variable.value for variable in variables]
+    try:
+        yield
+    finally:
+        for variable, value in zip(variables, values, strict=True):
+            variable.assign(value)
+
+
+class Summaries(NativeCallback):
+    """Writes groups of summaries for TensorBoard, each at its own period. With none given, every step's logs.
+
+    Steps count from 1, on from the optimizer's iterations. The training's results do not change.
+    """
+
+    def __init__(self, logdir: str | os.PathLike[str], *groups: Group) -> None:
+        super().__init__()
+        if not all(isinstance(group, Group) for group in groups):
+            raise TypeError(
+                "Summaries takes a folder and then groups: Summaries('logs', sk.summary.Group(...), ...)."
+            )
+        self.log_dir = os.fspath(logdir)
+        self._groups = groups or (Group(logs=True),)
+        self._step = 0
+        self._writer: Writer | None = None
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._release()
+        self._step = steps_taken(self.model) or self._step
+        self._test_data: dict[int, Loop] = {}
+        self._writer = None if is_follower() else Writer(self.log_dir)
+
+    def _release(self) -> None:
+        self._test_data = {}
+        if self._writer is not None:
+            writer, self._writer = self._writer, None
+            writer.close()
+
+    def _begin_epoch(self, loop: Loop) -> None:
+        if any(group.logs for group in self._groups):
+            loop.keep_logs()
+
+    def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
+        def until_due(group: Group) -> int:
+            return group.every - self._step % group.every
+
+        until_gradients = min(
+            (until_due(group) for group in self._groups if group.gradients), default=sys.maxsize
+        )
+        steps = min(
+            steps,
+            max(until_gradients - 1, 1),
+            *(until_due(group) for group in self._groups if group._computes),
+        )
+        if until_gradients == 1:
+            loop.substitute = loop.step.owner.with_gradients
+        start = time.perf_counter()
+        if (done := advance(steps)) == 0:
+            return 0
+        self._step += done
+        self._write_logs(loop, done, time.perf_counter() - start)
+        if due := [group for group in self._groups if group._computes and self._step % group.every == 0]:
+            with _leaving_the_run_as_it_was(self.model):
+                for group in due:
+                    self._write_group(group, loop)
+        return done
+
+    def _write_logs(self, loop: Loop, done: int, seconds: float) -> None:
+        first = self._step - done + 1
+        for group in (group for group in self._groups if group.logs):
+            logs = loop.recent_logs(done)
+            names = (
+                list(logs)
+                if group.logs is True
+                else [group.logs]
+                if isinstance(group.logs, str)
+                else list(group.logs or ())
+            )
+            if missing := [name for name in names if name not in logs]:
+                raise ValueError(
+                    f"Summaries: a step's logs have no number {missing[0]!r}. They have {list(logs)}."
+                )
+            skipped = -first % group.every
+            if self._writer is not None and skipped < done:
+                series = {name: logs[name][skipped :: group.every].tolist() for name in names}
+                self._writer._add_series(series, range(first + skipped, self._step + 1, group.every), seconds)
+
+    def _evaluate(self, group: Group) -> dict[str, Any]:
+        if id(group) not in self._test_data:
+            self._test_data[id(group)] = Loop(
+                self.model, "test", to_source(self.model, unpack_x_y_sample_weight(group.evaluate), Options())
+            )
+        return runs.evaluate(self._test_data[id(group)])
+
+    def _write_group(self, group: Group, loop: Loop) -> None:
+        model = self.model
+        found: list[tuple[str, str, Any]] = []
+        if group.evaluate is not None:
+            results = self._evaluate(group).items()
+            found += [("histogram" if np.ndim(v) else "scalar", f"test/{name}", v) for name, v in results]
+        if group.weights:
+            found += [("histogram", f"weights/{weight.path}", weight) for weight in model.weights]
+        if group.gradients:
+            found += [("histogram", f"gradients/{path}", g) for path, g in loop.extras.items()]
+        own = {
+            "scalar": group.scalars,
+            "histogram": group.histograms,
+            "image": group.images,
+            "audio": group.audio,
+            "text": group.text,
+        }
+        found += [
+            (kind, tag, compute(model))
+            for kind, functions in own.items()
+            for tag, compute in functions.items()
+        ]
+        # Every rank computes, since they evaluate together.
+        for kind, tag, value in found if self._writer is not None else ():
+            getattr(self._writer, kind)(tag, value, self._step, *[group.sample_rate] * (kind == "audio"))

@@ -1,0 +1,1 @@
+"""How each version of Keras loads Stoker."""

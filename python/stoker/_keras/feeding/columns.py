@@ -1,0 +1,120 @@
+"""A user's array, in whatever form, as something that the engine can read in place."""
+
+import dataclasses
+import functools
+import operator
+import sys
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from keras.src.backend.config import floatx
+
+from stoker._arrays.warnings import PerformanceWarning
+from stoker._core import Array, DeviceCopies, Window, ops
+from stoker._keras.feeding.float_types import bits
+from stoker._keras.feeding.numbers import to_numbers
+
+# Up to this size, an array whose rows are scattered is copied once so that they are not.
+_LARGEST_COPY_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One array of a data set: a NumPy array, a data frame's fields side by side, or one of Stoker's."""
+
+    parts: list[Any]
+    dtype: str
+    window: Window | None = None  # of a series, whose rows are not the samples
+    copies: DeviceCopies | None = None  # where several loops share it
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        first: tuple[int, ...] = self.parts[0].shape
+        return first if len(self.parts) == 1 else (first[0], sum(part.shape[1] for part in self.parts))
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        time = () if self.window is None or self.window.length is None else (self.window.length,)
+        return (*time, *self.shape[1:])
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Column":
+        return Column([part[rows] for part in self.parts], self.dtype)
+
+    def read_as(self, widest: str) -> "Column":
+        return dataclasses.replace(self, dtype=dtype_for(self.dtype, widest))
+
+    def to_array(self) -> Array:
+        parts = [Array(part, self.dtype) for part in self.parts]
+        return parts[0] if len(parts) == 1 else ops.concatenate(parts, 1)
+
+    def to_numpy(self) -> np.ndarray:
+        return np.asarray(self.parts[0]) if len(self.parts) == 1 else np.concatenate(self.parts, 1)
+
+    def ready_for_shuffling(self, name: str) -> "Column":
+        """Shuffled rows are read one by one, which is slow if each is spread over the whole array."""
+        if self.copies is not None:  # seen to already
+            return self
+        first = self.parts[0]
+        inner_strides = [
+            abs(s) for s, extent in zip(first.strides[1:], first.shape[1:], strict=True) if extent > 1
+        ]
+        if len(self.parts) == 1 and min(inner_strides, default=0) <= max(
+            abs(first.strides[0]), first.itemsize
+        ):
+            return self
+        if sum(part.nbytes for part in self.parts) <= _LARGEST_COPY_BYTES:
+            return Column([np.ascontiguousarray(self.to_numpy(), self.dtype)], self.dtype)
+        warnings.warn(
+            f"{name} is stored column by column, as data frames and Fortran arrays are, and is too large to "
+            f"copy unasked, so shuffled rows are slow to read. If memory allows, pass "
+            f"np.ascontiguousarray({name}, dtype='{self.dtype}').",
+            PerformanceWarning,
+            stacklevel=2,
+        )
+        return self
+
+
+def dtype_for(stored: str, widest: str) -> str:
+    """Floats are read as Keras' default float type, unless they and the model both have a wider one."""
+    if stored == "complex128" and widest != "float64":
+        return "complex64"
+    return str(max(floatx(), min(stored, widest, key=bits), key=bits)) if "float" in stored else stored
+
+
+def _field(series: Any, name: str) -> np.ndarray:
+    if not isinstance(series.dtype, np.dtype) and series.hasnans:
+        raise ValueError(f"{name} has missing values. Fill them, or drop their rows.")
+    return to_numbers(series.to_numpy(), name)[:, None]
+
+
+def to_column(values: Any, name: str) -> Column:
+    """With the dtype that it is stored in."""
+    pandas = sys.modules.get("pandas")
+    parts: list[Any]
+    if pandas and isinstance(values, pandas.DataFrame):
+        parts = [_field(values.iloc[:, i], f"{name}[{label!r}]") for i, label in enumerate(values.columns)]
+        if not parts:
+            raise ValueError(f"{name} is a data frame with no columns.")
+    elif pandas and isinstance(values, pandas.Series):
+        parts = [_field(values, name)]
+    elif isinstance(values, Array):  # a single batch stays on its device
+        parts = [values]
+    else:
+        parts = [to_numbers(values, name)]
+    if parts[0].ndim == 0:
+        raise ValueError(f"{name} is a single value, but must have a row for each sample.")
+    return Column(parts, np.result_type(*parts).name if len(parts) > 1 else parts[0].dtype.name)
+
+
+# Asking a dtype for its name takes microseconds.
+_name_of = functools.cache(operator.attrgetter("name"))
+
+
+def to_tensor(values: Any, widest: str, name: str) -> Array:
+    """One array of a batch that Python has made."""
+    if isinstance(values, int):
+        return Array(values)
+    array = values if isinstance(values, Array) else to_numbers(values, name)
+    return Array(array, dtype_for(_name_of(array.dtype), widest))

@@ -1,0 +1,42 @@
+"""The user's data, in any form, as a source of batches."""
+
+from typing import Any
+
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
+
+from stoker._keras.feeding import window_sources
+from stoker._keras.feeding.array_data import is_array_data, to_array_data
+from stoker._keras.feeding.arrays import ArraySource
+from stoker._keras.feeding.py_datasets import PyDatasetReader
+from stoker._keras.feeding.readers import reader_for
+from stoker._keras.feeding.source import Options, Source
+from stoker._keras.feeding.streams import StreamSource
+
+
+def to_source(model: Any, data: tuple[Any, Any, Any], options: Options) -> Source:
+    x, y, sample_weight = data
+    if x is None or is_array_data(x):
+        return ArraySource(lambda: to_array_data(model, x, y, sample_weight, options.class_weight), options)
+    if y is not None or sample_weight is not None:
+        raise ValueError(
+            f"When x is a {type(x).__name__}, it brings its own targets and weights, so `y` and "
+            "`sample_weight` should not be passed. Make them part of x."
+        )
+    if source := window_sources.source_for(model, x, options):
+        return source
+    reader = PyDatasetReader(x, options) if isinstance(x, PyDataset) else reader_for(x, options)
+    return StreamSource(model, reader, options)
+
+
+def split_sources(
+    model: Any, data: tuple[Any, Any, Any], fraction: float, training: Options, validation: Options
+) -> tuple[Source, Source]:
+    """For training, and for validation on the last `fraction` of the rows."""
+    if not is_array_data(data[0]):
+        raise ValueError(
+            f"validation_split needs arrays, but x is a {type(data[0]).__name__}. Pass validation_data."
+        )
+    return (
+        ArraySource(lambda: to_array_data(model, *data, training.class_weight).split(fraction)[0], training),
+        ArraySource(lambda: to_array_data(model, *data).split(fraction)[1], validation),
+    )

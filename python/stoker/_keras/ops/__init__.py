@@ -1,0 +1,1 @@
+"""keras.ops, keras.random and keras.distribution, over the engine's functions."""

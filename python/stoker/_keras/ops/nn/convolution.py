@@ -1,0 +1,128 @@
+"""Convolution and pooling. The engine's have their channels last."""
+
+from collections.abc import Callable
+from typing import Any
+
+from keras.src.backend.common import backend_utils
+from keras.src.backend.config import standardize_data_format
+
+from stoker._core import Array, ops, parts
+from stoker._keras.ops.arguments import chosen
+
+_PADDINGS = {"valid": parts.Padding.VALID, "same": parts.Padding.SAME}
+
+
+def _padding(name: str) -> parts.Padding:
+    return chosen("padding", name.lower(), _PADDINGS)
+
+
+def with_channels_last(inputs: Any, data_format: str | None, function: Callable[[Array], Array]) -> Array:
+    if standardize_data_format(data_format) == "channels_last":
+        return function(Array(inputs))
+    return ops.moveaxis(function(ops.moveaxis(inputs, 1, -1)), -1, 1)
+
+
+def conv(
+    inputs: Any,
+    kernel: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Any = 1,
+) -> Array:
+    kernel = Array(kernel)
+    return with_channels_last(
+        Array(inputs, kernel.dtype),
+        data_format,
+        lambda x: parts.conv(x, kernel, strides, dilation_rate, _padding(padding)),
+    )
+
+
+def depthwise_conv(
+    inputs: Any,
+    kernel: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Any = 1,
+) -> Array:
+    inputs, kernel = Array(inputs), Array(kernel)
+    backend_utils.check_conv_input_channels(inputs, kernel, standardize_data_format(data_format))
+    *taps, channels, multiplier = kernel.shape
+    one_each = kernel.reshape(*taps, 1, channels * multiplier)
+    return with_channels_last(
+        inputs,
+        data_format,
+        lambda x: conv(
+            ops.repeat(x, multiplier, -1), one_each, strides, padding, "channels_last", dilation_rate
+        ),
+    )
+
+
+def separable_conv(
+    inputs: Any,
+    depthwise_kernel: Any,
+    pointwise_kernel: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Any = 1,
+) -> Array:
+    filtered = depthwise_conv(inputs, depthwise_kernel, strides, padding, data_format, dilation_rate)
+    return conv(filtered, pointwise_kernel, data_format=data_format)
+
+
+def conv_transpose(
+    inputs: Any,
+    kernel: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    output_padding: Any = None,
+    data_format: str | None = None,
+    dilation_rate: Any = 1,
+) -> Array:
+    inputs, kernel = Array(inputs), Array(kernel)
+    backend_utils.check_conv_transpose_input_channels(inputs, kernel, standardize_data_format(data_format))
+
+    def transposed(x: Array) -> Array:
+        options = (strides, padding, output_padding)
+        shape = backend_utils.compute_conv_transpose_output_shape(
+            x.shape, kernel.shape[:-2], kernel.shape[-2], *options, dilation_rate=dilation_rate
+        )
+        crops = backend_utils.compute_conv_transpose_output_crops_for_torch(
+            x.shape, kernel.shape, *options, dilation_rate
+        )
+        return parts.conv_transpose(
+            x, kernel, shape[1:-1], [first for first, _ in crops], strides, dilation_rate
+        )
+
+    return with_channels_last(inputs, data_format, transposed)
+
+
+def _pool(
+    inputs: Any, size: Any, strides: Any, padding: str, data_format: str | None, averages: bool
+) -> Array:
+    steps = size if strides is None else strides
+    return with_channels_last(
+        inputs, data_format, lambda x: parts.pool(x, size, steps, _padding(padding), averages)
+    )
+
+
+def max_pool(
+    inputs: Any, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: str | None = None
+) -> Array:
+    return _pool(inputs, pool_size, strides, padding, data_format, averages=False)
+
+
+def average_pool(
+    inputs: Any, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: str | None = None
+) -> Array:
+    return _pool(inputs, pool_size, strides, padding, data_format, averages=True)
+
+
+def adaptive_max_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Array:
+    return with_channels_last(inputs, data_format, lambda x: parts.adaptive_max_pool(x, output_size))
+
+
+def adaptive_average_pool(inputs: Any, output_size: Any, data_format: str | None = None) -> Array:
+    return with_channels_last(inputs, data_format, lambda x: parts.adaptive_average_pool(x, output_size))

@@ -1,0 +1,20 @@
+"""The states that recurrent layers carry from batch to batch."""
+
+from typing import Any
+
+from stoker._arrays.trees import flatten
+
+
+def carried_states(model: Any) -> list[Any]:
+    stateful = [layer for layer in model._flatten_layers() if getattr(layer, "stateful", False)]
+    # A Bidirectional layer shows the states of its two halves again.
+    found = {id(state): state for layer in stateful for state in flatten(getattr(layer, "states", None))[0]}
+    return list(found.values())
+
+
+def reset_states(model: Any) -> None:
+    """Sets the state of every stateful layer in `model` to zero, however deeply it is nested."""
+    import keras
+
+    for state in carried_states(model):
+        state.assign(keras.ops.zeros_like(state))

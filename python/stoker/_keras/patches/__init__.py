@@ -1,0 +1,1 @@
+"""What Stoker puts in place of Keras' own functions."""

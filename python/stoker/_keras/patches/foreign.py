@@ -1,0 +1,70 @@
+"""Where Keras reaches for another framework."""
+
+import sys
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from keras.src import activations
+from keras.src.layers.preprocessing import discretization, normalization
+from keras.src.models import Model
+from keras.src.saving import serialization_lib
+
+from stoker._keras.patches import guard
+from stoker._keras.patches.export import refuse_export
+
+# TensorFlow's functions that compute what one of Keras' activations does.
+_ACTIVATIONS = {
+    **{name: name for name in ("elu", "gelu", "leaky_relu", "relu", "relu6", "selu", "sigmoid", "silu")},
+    **{name: name for name in ("softplus", "softsign", "swish", "tanh")},
+    "exp": "exponential",
+    "identity": "linear",
+    "log_sigmoid": "log_sigmoid",
+    "log_softmax_v2": "log_softmax",
+    "softmax_v2": "softmax",
+}
+
+
+def _translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def get_activation(identifier: Any) -> Any:
+        if str(getattr(identifier, "__module__", "")).startswith("tensorflow."):
+            identifier = _ACTIVATIONS.get(getattr(identifier, "__name__", ""), identifier)
+        return get(identifier)
+
+    return get_activation
+
+
+def _with_portable_optimizers(retrieve: Callable[..., Any]) -> Callable[..., Any]:
+    """A file saved under PyTorch names that backend's own optimizer class."""
+
+    def retrieve_class(name: str, registered_name: str, module: str | None, *args: Any, **kwargs: Any) -> Any:
+        if module and module.startswith("keras.src.backend.torch.optimizers."):
+            module = "keras.optimizers"
+        return retrieve(name, registered_name, module, *args, **kwargs)
+
+    return retrieve_class
+
+
+class _TensorFlowIfLoaded:
+    """`adapt` asks whether its data is a tf.data.Dataset, which it cannot be if nothing imported that."""
+
+    def __init__(self, tensorflow: Any) -> None:
+        self._tensorflow = tensorflow
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "data" and "tensorflow" not in sys.modules:
+            return SimpleNamespace(Dataset=_TensorFlowIfLoaded)
+        if name == "is_tensor" and "tensorflow" not in sys.modules:
+            return lambda value: False
+        return getattr(self._tensorflow, name)
+
+
+def install() -> None:
+    guard.install()
+    Model.export = refuse_export
+    serialization_lib._retrieve_class_or_fn = _with_portable_optimizers(
+        serialization_lib._retrieve_class_or_fn
+    )
+    activations.get = _translating(activations.get)
+    for module in (discretization, normalization):
+        module.tf = _TensorFlowIfLoaded(module.tf)

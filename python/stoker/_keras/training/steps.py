@@ -1,0 +1,195 @@
+"""A model's train, test or predict step: compiled, or else run through Python."""
+
+import functools
+import os
+import sysconfig
+import traceback
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any, Literal
+
+from keras.src import __path__ as _keras_folders
+from keras.src.backend import config
+from keras.src.backend.common import global_state
+from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+
+from stoker import _core
+from stoker._arrays import origins, spans
+from stoker._arrays.programs import Compiled, Programs
+from stoker._arrays.snapshot import Assumptions
+from stoker._arrays.tape import gradient_listener
+from stoker._arrays.trees import Structure, flatten_arrays
+from stoker._arrays.warnings import PerformanceWarning
+from stoker._keras.feeding.source import Lanes
+from stoker._keras.ops import distribution_lib
+from stoker._keras.ops.control_flow import is_stepping
+from stoker._keras.ops.core import Variable, assigned_variables
+from stoker._keras.patches import lanes
+
+Mode = Literal["train", "test", "predict"]
+Outputs = tuple[list[_core.Array], Structure]
+
+_LIBRARIES = (
+    _keras_folders[0] + os.sep,
+    *(os.path.join(sysconfig.get_path("platlib"), name, "") for name in ("numpy", "optree", "tensorflow")),
+)
+
+# What Keras' own steps never read.
+_UNUSED: dict[Mode, tuple[str, ...]] = {
+    "train": (),
+    "test": ("optimizer",),
+    "predict": ("optimizer", "loss", "_compile_loss", "_compile_metrics", "_loss_tracker", "compiled"),
+}
+
+
+class _PythonStateError(_core.TraceError):
+    """The step keeps a number of its own in Python, and acts on it."""
+
+
+def _who_looked(error: BaseException, model: Any) -> str:
+    """The user's line that asked for a value. Keras hides its own lines, so its layers go by name."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(origins.plumbing + _LIBRARIES)]
+    if own:
+        return f"{own[-1].filename}:{own[-1].lineno} (`{own[-1].line}`)"
+    suspects = [repr(layer.name) for layer in model._flatten_layers() if not layer.supports_jit]
+    return f"The layer {' or '.join(suspects)}" if suspects else "One of Keras' layers"
+
+
+def _global_seeds() -> Any:
+    """Each thread has its own, and set_random_seed replaces it."""
+    return global_state.get_global_attribute("global_seed_generator")
+
+
+class Step:
+    def __init__(self, owner: "StepFunction", function: Callable[[Any], Any]) -> None:
+        self.owner, self._model = owner, owner.model
+        self._function = function
+        self.latest: _core.Program | None = None  # for the first batch of the latest loop
+        self._programs = Programs(self._traced, owner.replicas, owner.context)
+        self.is_eager = bool(self._model.run_eagerly)
+        self.assigned: dict[int, Variable] = {}
+
+    def _traced(self, data: Any) -> Any:
+        token = assigned_variables.set(self.assigned)
+        try:
+            result = self._function(data)
+        finally:
+            assigned_variables.reset(token)
+            self._model._clear_losses()  # traced arrays, which must not outlive the trace
+            counters = self.owner.assumptions.after_trace()
+        if counters:
+            for counter in counters:
+                counter.undo()
+            raise _PythonStateError(counters[0].name)
+        if (seeds := _global_seeds()) is not None and id(seeds.state) in self.assigned:
+            self.owner.draws_global_seeds = True
+        return result
+
+    def compiled(self, structure: Structure, specs: list[_core.Spec]) -> Compiled | None:
+        """None if the step has to run eagerly."""
+        if self.is_eager:
+            return None
+        try:
+            return self._programs.get(structure, specs)
+        except _core.TraceError as error:
+            self.is_eager = True
+            if not self._model._has_warned_of_eager_steps:
+                self._model._has_warned_of_eager_steps = True
+                warnings.warn(self._why_eager(error), PerformanceWarning, stacklevel=2)
+            return None
+
+    def _why_eager(self, error: _core.TraceError) -> str:
+        if isinstance(error, _PythonStateError):
+            return (
+                f"The step changes the Python value {error.args[0]!r} and acts on it, so each step runs "
+                "through Python, which is much slower. To keep the step compiled, make it a keras.Variable, "
+                "and branch with keras.ops.cond."
+            )
+        return (
+            f"{_who_looked(error, self._model)} needs a tensor's value, so each step runs through "
+            "Python, which is much slower, and no gradient flows through that value. To keep the "
+            "step compiled, use keras.ops.where or cond, and apply lookup layers to the data first."
+        )
+
+    def run(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
+        if compiled := self.compiled(structure, _core.specs_of(arrays)):
+            return compiled.program(arrays), compiled.outputs
+        return self.run_eagerly(structure, arrays)
+
+    def run_eagerly(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
+        if self.owner.replicas is not None:
+            raise NotImplementedError(
+                "This step runs eagerly, op by op, and only a compiled step can be shared among devices. "
+                "Debug it with keras.distribution.set_distribution(None)."
+            )
+        return self.run_on_one_device(structure, arrays)
+
+    def run_on_one_device(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
+        """Eagerly, whatever the distribution."""
+        token = is_stepping.set(True)
+        try:
+            with spans.span(spans.EAGER_STEPS):
+                return flatten_arrays(self._function(structure.unflatten(arrays)))
+        finally:
+            is_stepping.reset(token)
+
+
+class StepFunction:
+    """What Keras calls a model's `train_function`: the step for loops, and for single batches."""
+
+    def __init__(self, model: Any, mode: Mode) -> None:
+        self._step = functools.partial(getattr, model, f"{mode}_step")
+        function = self._function = self._step()
+
+        def in_lanes(data: Any) -> Any:
+            if not isinstance(data, Lanes):
+                return function(data)
+            lanes.reset(model, data.resets)
+            with lanes.only(data.in_use, unpack_x_y_sample_weight(data.data)[2]):
+                return function(data.data)
+
+        def from_fresh_metrics(data: Any) -> Any:
+            model.reset_metrics()
+            return function(data)
+
+        def with_gradients(data: Any) -> Any:
+            gradients = {}
+
+            def note(variable: Any, gradient: _core.Array | None) -> None:
+                if gradient is not None:
+                    scale = model.optimizer.scale_loss(1.0) if getattr(model, "optimizer", None) else 1.0
+                    gradients[variable.path] = gradient / scale
+
+            token = gradient_listener.set(note)
+            try:
+                return in_lanes(data), gradients
+            finally:
+                gradient_listener.reset(token)
+
+        self.model = model
+        self._settings = _settings()
+        self.replicas = distribution_lib.replicas_for(distribution_lib.current(), mode == "predict")
+        self.assumptions = Assumptions([model, function], model._written_by_traces, _UNUSED[mode])
+        self.draws_global_seeds = False
+        self._is_told_to_be_eager = bool(model.run_eagerly)
+        self.in_loop = Step(self, in_lanes)
+        self.alone = self.in_loop if mode == "predict" else Step(self, from_fresh_metrics)
+        self.with_gradients = Step(self, with_gradients)
+        self.shortcuts: dict[Hashable, tuple[_core.Program, Callable[[list[Any]], Any]]] = {}
+
+    def context(self) -> Hashable:
+        return _global_seeds() if self.draws_global_seeds else None
+
+    def changes(self) -> list[str]:
+        """The names of what a trace has built in, and the user has changed since."""
+        if _settings() != self._settings:
+            return ["Keras' settings"]
+        if self._is_told_to_be_eager and self.model.run_eagerly and self._function == self._step():
+            return []
+        return [change.name for change in self.assumptions.changes()]
+
+
+def _settings() -> tuple[Any, ...]:
+    scope = global_state.get_global_attribute("stateless_scope")
+    return distribution_lib.current(), scope, config.floatx(), config.epsilon(), config.image_data_format()
