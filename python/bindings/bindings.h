@@ -14,7 +14,7 @@ void bind_random(nb::module_ random);
 void bind_parts(nb::module_ parts);
 void bind_programs(nb::module_& m);
 void bind_step_loop(nb::module_& m);
-void bind_sidecar(nb::module_& m);
+void bind_step_thread(nb::module_& m);
 void bind_kernels(nb::module_& m);
 void bind_exchange(nb::module_& m);
 void bind_runtime(nb::module_& m);

@@ -16,7 +16,7 @@ NB_MODULE(_core, m) {
   bind_replicas(m);
   bind_programs(m);
   bind_step_loop(m);
-  bind_sidecar(m);
+  bind_step_thread(m);
   bind_kernels(m);
   bind_exchange(m);
   bind_profile(m);

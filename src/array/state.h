@@ -1,6 +1,7 @@
 // What lies behind the public Array and Variable.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -60,6 +61,8 @@ struct VariableState {
   /// Leaves it with a buffer on `device` that nothing else shares.
   void own_buffer_on(runtime::Backend& device);
   std::unique_lock<std::recursive_mutex> lock();
+  /// If set, this thread calls it before it locks any variable: to wait for a step that it has handed on.
+  static const std::function<void()>*& before_lock();
   static VariableState& of(const Variable& variable) { return *variable.state_; }
 };
 

@@ -10,7 +10,13 @@ namespace stoker {
 using detail::ArrayState;
 using detail::Trace;
 
+const std::function<void()>*& detail::VariableState::before_lock() {
+  thread_local const std::function<void()>* hook = nullptr;
+  return hook;
+}
+
 std::unique_lock<std::recursive_mutex> detail::VariableState::lock() {
+  if (const auto* hook = before_lock()) (*hook)();
   std::unique_lock held(mutex, std::try_to_lock);
   if (!held) {
     const LongWork waiting;

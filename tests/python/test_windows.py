@@ -220,3 +220,28 @@ def test_it_pickles_and_trains_under_jax(tmp_path):
     """
     printed = run_python(code, tmp_path / "windows", KERAS_BACKEND="jax").stdout.split()
     assert printed == [str(windows[1][0].sum()), "jax", "True"]
+
+
+TIMES = pd.date_range("2025-01-01", periods=8)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [TIMES, TIMES.tz_localize("Europe/Rome"), TIMES.to_period("D"), TIMES.date, TIMES.strftime("%Y-%m-%d")],
+)
+def test_times_that_run_backwards_are_refused(times):
+    frame = pd.DataFrame({"a": np.arange(8.0)}, times)
+    with pytest.raises(ValueError, match=r"run backwards.*row 0.*row 1.*sort_index"):
+        Windows(frame[::-1], length=2)
+    twice = pd.concat([frame, frame])
+    with pytest.raises(ValueError, match="pass groups"):
+        Windows(twice, length=2)
+    assert len(Windows(twice, length=2, groups=np.repeat([0, 1], 8)).rows) == 14
+
+
+def test_targets_in_another_order_are_refused():
+    frame = pd.DataFrame({"a": np.arange(8.0)})
+    with pytest.raises(ValueError, match=r"y has its rows in another order.*y\.loc\[x\.index\]"):
+        Windows(frame, frame["a"].sample(frac=1, random_state=0), length=2)
+    x, y = joined(Windows(frame[:-1], frame["a"][1:], length=2))
+    np.testing.assert_array_equal(y, x[:, -1] + 1)

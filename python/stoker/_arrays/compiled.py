@@ -11,25 +11,17 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
+from stoker._arrays.assumptions import Assumptions, Place, warn_of_many_traces
 from stoker._arrays.devices import device
 from stoker._arrays.host_values import Double, Number, Numbers, as_double, is_number, widened
 from stoker._arrays.programs import Programs
 from stoker._arrays.tape import is_variable
-from stoker._arrays.trees import Structure, flatten
+from stoker._arrays.trees import Structure, flatten, key_orders_in
 from stoker._core import Array
 
 _KEPT_VARIANTS = 32
 # These are built into a program, so each value has its own.
 _CONSTANTS = (str, bytes, bool, complex, range, enum.Enum, np.dtype, type, FunctionType, BuiltinFunctionType)
-
-
-def _key_order(tree: Any) -> tuple[Any, ...]:
-    """Structures are equal whatever the order of their dicts, but a function can see it."""
-    if type(tree) is Array or not isinstance(tree, dict | list | tuple) or not tree:
-        return ()
-    if isinstance(tree, dict):
-        return (*tree, *map(_key_order, tree.values()))
-    return tuple(map(_key_order, tree))
 
 
 def _is_constant(leaf: Any) -> bool:
@@ -61,14 +53,7 @@ class _Call:
                 self.kinds.append(Double if is_double else Array)
         specs = _core.specs_key(_core.specs_of(self.arrays))
         self.device = _core.device_for(self.arrays)
-        self.key = (
-            self.structure,
-            _key_order(arguments[0]),
-            _key_order(arguments[1]),
-            *self.kinds,
-            specs,
-            self.device,
-        )
+        self.key = (self.structure, key_orders_in(self.structure), *self.kinds, specs, self.device)
 
     def arguments(self, arrays: list[Array], numbers: list[Any]) -> Any:
         next_array, next_number = iter(arrays).__next__, iter(numbers).__next__
@@ -121,10 +106,37 @@ class CompiledFunction:
         self._variants: dict[Hashable, list[_Variant]] = {}
         self._newest: deque[Hashable] = deque()  # the key of each variant
         self._thread = threading.local()
+        self._assumptions: Assumptions | None = None  # since the first of those variants
+        self._written: dict[Place, Any] = {}
+        self._times_changed = 0
 
     def _trace(self, tree: dict[_Variant, list[Array]]) -> Any:
         ((variant, arrays),) = tree.items()
-        return variant.trace(self._function, self._thread.call, arrays)
+        assumptions = self._assumptions = self._assumptions or Assumptions([self._function], self._written)
+        try:
+            outputs = variant.trace(self._function, self._thread.call, arrays)
+        finally:
+            counters = assumptions.after_trace()
+        if counters:
+            for counter in counters:
+                counter.undo()
+                del self._written[counter.place]
+            self._forget_programs()
+            raise _core.TraceError(
+                f"The function changes the Python value {counters[0].name!r} and acts on it, but a compiled "
+                "function runs its Python only once. Make it an argument and a result, or a keras.Variable."
+            )
+        return outputs
+
+    def _forget_programs(self) -> None:
+        self._programs = Programs(self._trace)
+        self._variants, self._newest, self._assumptions = {}, deque(), None
+
+    def _heed_changes(self) -> None:
+        if self._assumptions and (changes := self._assumptions.changes()):
+            self._forget_programs()
+            self._times_changed += 1
+            warn_of_many_traces(self._times_changed, changes[0].name)
 
     def _compile(self, call: _Call, takes_numbers: bool) -> _Variant:
         variant, self._thread.call = _Variant(call, takes_numbers), call
@@ -150,6 +162,7 @@ class CompiledFunction:
         return variant
 
     def __call__(self, args: Any, kwargs: Any) -> Any:
+        self._heed_changes()
         call = _Call((args, kwargs))
         with device(call.device):
             for variant in self._variants.get(call.key, ()):

@@ -12,7 +12,7 @@ from typing import Any
 
 from stoker import _core
 from stoker._arrays import spans
-from stoker._arrays.trees import Structure, flatten_arrays, key_orders
+from stoker._arrays.trees import Structure, flatten_arrays, key_orders_in
 from stoker._arrays.warnings import PerformanceWarning
 
 _KEPT_PROGRAMS = 32
@@ -43,7 +43,7 @@ class Programs:
         self._dropped = 0
 
     def get(self, structure: Structure, specs: list[_core.Spec]) -> Compiled:
-        inputs = structure, key_orders(structure.unflatten(specs)), _core.specs_key(specs)
+        inputs = structure, key_orders_in(structure), _core.specs_key(specs)
         key = inputs, self._context()
         if (compiled := self._compiled.get(key)) is not None:
             with contextlib.suppress(KeyError):  # another thread has just dropped it

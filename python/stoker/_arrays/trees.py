@@ -1,5 +1,6 @@
 """Nested tuples, lists and dicts of arrays, as the flat lists that the engine takes."""
 
+import functools
 from collections import OrderedDict
 from typing import Any
 
@@ -20,11 +21,20 @@ def flatten_arrays(tree: Any) -> tuple[list[Array], Structure]:
     return [leaf if type(leaf) is Array else Array(leaf) for leaf in leaves], structure
 
 
-def key_orders(tree: Any) -> Any:
+def _key_orders(tree: Any) -> Any:
     """Dicts in another order have an equal Structure, but code that loops over them can tell."""
     if isinstance(tree, dict):
-        return (*tree, *map(key_orders, tree.values()))
-    return tuple(map(key_orders, tree)) if isinstance(tree, list | tuple) else None
+        return (*tree, *map(_key_orders, tree.values()))
+    return tuple(map(_key_orders, tree)) if isinstance(tree, list | tuple) else None
+
+
+@functools.lru_cache(maxsize=256)
+def _has_dicts(structure: Structure) -> bool:
+    return issubclass(structure.type or object, dict) or any(map(_has_dicts, structure.children()))
+
+
+def key_orders_in(structure: Structure) -> Any:
+    return _key_orders(structure.unflatten(range(structure.num_leaves))) if _has_dicts(structure) else None
 
 
 def arranged_like(model: Any, tree: Any) -> Any:

@@ -7,7 +7,8 @@ from keras.src.backend.common.name_scope import current_path, name_scope
 from keras.src.backend.config import floatx
 
 from stoker import _core
-from stoker._arrays import origins, snapshot
+from stoker._arrays import origins
+from stoker._arrays.assumptions import source_code
 from stoker._keras.ops import core, image, linalg, math, nn, numpy, random
 from stoker._keras.ops.core import (
     Variable,
@@ -43,7 +44,7 @@ __all__ = [
 ]  # fmt: skip
 
 _core.set_default_float(floatx)
-snapshot.frameworks = ("keras",)
-snapshot.bookkeeping = BOOKKEEPING
+source_code.frameworks = ("keras",)
+source_code.bookkeeping = BOOKKEEPING
 origins.layer_path = current_path
 origins.plumbing += tuple(os.path.join(_keras_folders[0], folder, "") for folder in ("ops", "backend"))

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from stoker._arrays.assumptions import ReportsEdits
 from stoker._keras.patches import lanes, seeding
 
 
@@ -31,7 +32,7 @@ class _ThreadState(threading.local):
         return type(self), ()
 
 
-class StokerLayer:
+class StokerLayer(ReportsEdits):
     # Threads may call one layer at once, and each has its own losses and recurrent dropout masks.
     _losses = _PerThread(list)
     _loss_ids = _PerThread(set)

@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Iterator
 
-from stoker._arrays.guard.frozen import watch_trace
+from stoker._arrays.guard.frozen import unwatched, watch_trace
 from stoker._arrays.guard.incoming import admit, watching_tf_variables
 from stoker._arrays.guard.round_trips import comes_back, end_tape, note_departure
 
-__all__ = ["admit", "comes_back", "note_departure", "taping", "watch_trace"]
+__all__ = ["admit", "comes_back", "note_departure", "taping", "unwatched", "watch_trace"]
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 Those involve no Stoker tensor, so the interpreter's trace function finds them. It sees this thread alone.
 """
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -10,7 +11,7 @@ import random
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, CodeType, FrameType, MethodType
 from typing import Any, NoReturn
 
@@ -170,9 +171,22 @@ def watch_trace(trace: Callable[[], None]) -> None:
         _check_library_call(frame, module)
         return others
 
+    vars(on_call)["debugger"] = debugger
     sys.settrace(on_call)
     try:
         trace()
     finally:
         if sys.gettrace() in (on_call, None):  # or else a breakpoint has taken over
             sys.settrace(debugger)
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """For code that is all Stoker's and Keras' own, since watching makes a trace half as slow again."""
+    watcher = sys.gettrace()
+    sys.settrace(debugger := getattr(watcher, "debugger", watcher))
+    try:
+        yield
+    finally:
+        if sys.gettrace() is debugger:
+            sys.settrace(watcher)

@@ -174,7 +174,7 @@ def to_array_data(
         weights = nesting.unflatten([weights] * len(targets))
 
     stored, structure = flatten(pack_x_y_sample_weight(x, y, weights))
-    widest = FloatTypes(model).for_leaves((x, y, weights))
+    widest = FloatTypes(model).for_leaves((x, y, weights), len(stored))
     columns = [column.read_as(dtype) for column, dtype in zip(stored, widest, strict=True)]
     names = [
         name for name, tree in (("x", x), ("y", y), ("sample_weight", weights)) for _ in flatten(tree)[0]

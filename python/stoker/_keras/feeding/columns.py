@@ -78,9 +78,14 @@ class Column:
 
 def dtype_for(stored: str, widest: str) -> str:
     """Floats are read as Keras' default float type, unless they and the model both have a wider one."""
+    return _dtype_for(stored, widest, floatx())
+
+
+@functools.cache
+def _dtype_for(stored: str, widest: str, default: str) -> str:
     if stored == "complex128" and widest != "float64":
         return "complex64"
-    return str(max(floatx(), min(stored, widest, key=bits), key=bits)) if "float" in stored else stored
+    return max(default, min(stored, widest, key=bits), key=bits) if "float" in stored else stored
 
 
 def _field(series: Any, name: str) -> np.ndarray:
@@ -108,12 +113,15 @@ def to_column(values: Any, name: str) -> Column:
     return Column(parts, np.result_type(*parts).name if len(parts) > 1 else parts[0].dtype.name)
 
 
+_PLAIN_TYPES = "?bBhHiIlLefd"
 # Asking a dtype for its name takes microseconds.
 _name_of = functools.cache(operator.attrgetter("name"))
 
 
 def to_tensor(values: Any, widest: str, name: str) -> Array:
     """One array of a batch that Python has made."""
+    if type(values) is np.ndarray and values.dtype.char in _PLAIN_TYPES:
+        return Array(values, dtype_for(_name_of(values.dtype), widest))
     if isinstance(values, int):
         return Array(values)
     array = values if isinstance(values, Array) else to_numbers(values, name)

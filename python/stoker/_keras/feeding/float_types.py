@@ -62,9 +62,8 @@ class FloatTypes:
         tensors += [None] * (count - len(tensors))
         return ["float64" if "int" in getattr(t, "dtype", "") else self.widest for t in tensors[:count]]
 
-    def for_leaves(self, batch: Any) -> list[str]:
-        """For each array of a batch that is x, or a tuple that starts with x."""
-        count = flatten(batch)[1].num_leaves
+    def for_leaves(self, batch: Any, count: int) -> list[str]:
+        """For each of the `count` arrays of a batch that is x, or a tuple that starts with x."""
         if not self._has_integer_inputs:
             return [self.widest] * count
         data = batch.data if isinstance(batch, Lanes) else batch

@@ -69,6 +69,7 @@ class Source(abc.ABC):
     steps_taken: int  # in this epoch
     is_stateful = False  # whether it gives Lanes
     resumes_exactly = True
+    runs_users_code = False  # to make a batch
     # Whether the user's code runs between steps. It may change the data, so nothing is copied or read ahead.
     is_watched = False
 

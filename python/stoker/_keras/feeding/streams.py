@@ -38,6 +38,8 @@ def _digest(batch: Batch | None) -> str:
 class StreamSource(Source):
     """The next batch is made on the caller's thread, while another runs the step."""
 
+    runs_users_code = True
+
     def __init__(self, model: Any, reader: Reader, options: Options) -> None:
         distribution_lib.shuffle_alike()
         self._reader = reader
@@ -49,7 +51,7 @@ class StreamSource(Source):
         self._epochs_started = 0
         self._next: Batch | Exception | None = None
         self._last_taken: Batch | None = None
-        self._step_thread: _core.Sidecar | None = None
+        self._step_thread: _core.StepThread | None = None
 
     @property
     def steps_per_epoch(self) -> int | None:  # type: ignore[override]
@@ -57,7 +59,7 @@ class StreamSource(Source):
 
     def _to_batch(self, given: Any) -> Batch:
         leaves, structure = flatten(given)
-        widest = self._float_types.for_leaves(given)
+        widest = self._float_types.for_leaves(given, len(leaves))
         return [to_tensor(*pair, "A batch") for pair in zip(leaves, widest, strict=True)], structure
 
     def _first_batch(self) -> Batch:
@@ -157,7 +159,7 @@ class StreamSource(Source):
         is_long = time.perf_counter() - start > _SHORTEST_OVERLAPPED_SECONDS
         self._long_steps_in_a_row = self._long_steps_in_a_row + 1 if is_long else 0
         if self._long_steps_in_a_row >= 3 and not self.is_watched:
-            self._step_thread = self._step_thread or _core.Sidecar()
+            self._step_thread = self._step_thread or _core.StepThread()
         return outputs
 
     def rewind(self) -> None:

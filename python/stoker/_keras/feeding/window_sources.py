@@ -45,7 +45,7 @@ def _to_array_data(model: Any, windows: Windows, class_weight: Any) -> ArrayData
         Column([values], values.dtype.name, window, copies)
         for values, window, copies in zip(windows._series.arrays, windows._windows, shared, strict=True)
     ]
-    widest = FloatTypes(model).for_leaves(tuple(stored))
+    widest = FloatTypes(model).for_leaves(tuple(stored), len(stored))
     columns = list(map(Column.read_as, stored, widest))
     if (weights := windows._sample_weights()) is not None:
         columns.append(Column([weights], "float32"))

@@ -198,7 +198,7 @@ class Windows(PyDataset):
             return None
         if (length := self._windows[1].length) is None:
             return self._weights
-        steps = length if self._series.arrays[1].ndim > 1 else 1
+        steps = length if self._series.arrays[1].shape[1:] not in ((), (1,)) else 1
         return np.broadcast_to(self._weights[:, None], (len(self._weights), steps))
 
 

@@ -11,6 +11,7 @@ from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.symbolic_scope import SymbolicScope
 
 from stoker import _core
+from stoker._arrays.assumptions import ReportsEdits
 from stoker._arrays.devices import device
 from stoker._arrays.exchange import add_protocols
 from stoker._arrays.methods import forward_methods
@@ -35,7 +36,7 @@ stop_gradient = ops.stop_gradient
 assigned_variables: ContextVar[dict[int, "Variable"] | None] = ContextVar("assigned_variables", default=None)
 
 
-class Variable(KerasVariable):
+class Variable(ReportsEdits, KerasVariable):
     __array_priority__ = Array.__array_priority__
     # The engine's variable. None while Keras defers the initialisation.
     cell: _core.Variable | None = None

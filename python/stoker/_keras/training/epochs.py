@@ -9,6 +9,7 @@ from keras.src.callbacks import (
     BackupAndRestore,
     Callback,
     CallbackList,
+    History,
     ModelCheckpoint,
     ProgbarLogger,
     TensorBoard,
@@ -24,6 +25,7 @@ Advance = Callable[[int], int]
 
 # How long the engine runs before Python looks at signals and draws the progress bar.
 _SLICE_SECONDS = 0.05
+_ALWAYS_THERE = (CallbackList, History, ProgbarLogger)
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
 
@@ -67,7 +69,10 @@ def _batch_hooks(mode: Mode) -> list[str]:
 
 def _has_users_hook(callbacks: Any, names: Sequence[str]) -> bool:
     hooks = (
-        getattr(callback, name, None) for callback in (callbacks, *callbacks.callbacks) for name in names
+        getattr(callback, name, None)
+        for callback in (callbacks, *callbacks.callbacks)
+        if type(callback) not in _ALWAYS_THERE
+        for name in names
     )
     return any(hook is not None and _is_users(hook) for hook in hooks)
 

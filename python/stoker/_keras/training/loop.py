@@ -123,6 +123,8 @@ class Loop:
         self._recent.clear()
         done = 0
         while done < steps and self.source.has_more():
+            if self.source.runs_users_code and self.step.owner.changes():
+                self.heed_changes()
             substitute, self.substitute = self.substitute, None
             self._latest = self._run_one(substitute or self.step)
             if substitute is not None:

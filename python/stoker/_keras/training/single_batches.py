@@ -8,7 +8,7 @@ from keras.src.utils.python_utils import pythonify_logs
 
 from stoker import _core
 from stoker._arrays import spans
-from stoker._arrays.trees import Structure, flatten, key_orders
+from stoker._arrays.trees import Structure, flatten, key_orders_in
 from stoker._keras.feeding.array_data import ArrayData, to_array_data
 from stoker._keras.feeding.arrays import DEFAULT_BATCH_SIZE
 from stoker._keras.training.building import build
@@ -66,8 +66,7 @@ def run(model: Any, method: str, mode: Mode, data: tuple[Any, ...], as_dict: boo
 
 def _run(model: Any, mode: Mode, given: tuple[Any, ...], as_dict: bool) -> Any:
     leaves, structure = flatten(given)
-    is_flat = structure.num_nodes == len(given) + 1
-    key = _key(leaves, structure, (as_dict, None if is_flat else key_orders(given)))
+    key = _key(leaves, structure, (as_dict, key_orders_in(structure)))
     function: StepFunction = model._function(mode)
     if shortcut := function.shortcuts.get((key, function.context())):
         program, finish = shortcut

@@ -1,5 +1,6 @@
 """A model's train, test or predict step: compiled, or else run through Python."""
 
+import contextlib
 import functools
 import os
 import sysconfig
@@ -14,9 +15,9 @@ from keras.src.backend.common import global_state
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
 from stoker import _core
-from stoker._arrays import origins, spans
+from stoker._arrays import guard, origins, spans
+from stoker._arrays.assumptions import Assumptions
 from stoker._arrays.programs import Compiled, Programs
-from stoker._arrays.snapshot import Assumptions
 from stoker._arrays.tape import gradient_listener
 from stoker._arrays.trees import Structure, flatten_arrays
 from stoker._arrays.warnings import PerformanceWarning
@@ -73,7 +74,8 @@ class Step:
     def _traced(self, data: Any) -> Any:
         token = assigned_variables.set(self.assigned)
         try:
-            result = self._function(data)
+            with contextlib.nullcontext() if self.owner.assumptions.has_foreign_code else guard.unwatched():
+                result = self._function(data)
         finally:
             assigned_variables.reset(token)
             self._model._clear_losses()  # traced arrays, which must not outlive the trace

@@ -12,9 +12,9 @@ from keras.src.trainers.trainer import Trainer
 from keras.src.utils.traceback_utils import filter_traceback
 
 from stoker import _core
+from stoker._arrays.assumptions import warn_of_many_traces
 from stoker._arrays.tape import GradientTape
 from stoker._arrays.trees import arranged_like, flatten
-from stoker._arrays.warnings import PerformanceWarning
 from stoker._keras.feeding.array_data import held_out_rows
 from stoker._keras.feeding.dispatch import split_sources, to_source
 from stoker._keras.feeding.source import Options, Source
@@ -23,9 +23,6 @@ from stoker._keras.training import runs, single_batches
 from stoker._keras.training.building import build
 from stoker._keras.training.loop import Loop
 from stoker._keras.training.steps import Mode, StepFunction
-
-# A model that is changed so often is likely changed at every step.
-_MANY_TRACES = 64
 
 
 def _own_function(function: Any, mode: Mode) -> StepFunction:
@@ -112,13 +109,7 @@ class StokerTrainer(Trainer):
             if not (changes := _own_function(current, mode).changes()):
                 return _own_function(current, mode)
             self._times_changed += 1
-            if self._times_changed == _MANY_TRACES:
-                warnings.warn(
-                    f"The model keeps changing, most lately in {changes[0]!r}, and its step is compiled anew "
-                    "each time. Keep a value that changes often in a keras.Variable, and assign to that.",
-                    PerformanceWarning,
-                    stacklevel=2,
-                )
+            warn_of_many_traces(self._times_changed, changes[0])
         setattr(self, f"{mode}_function", function := StepFunction(self, mode))
         return function
 

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "array/embedder.h"
+#include "array/state.h"
 #include "callback.h"
 #include "convert.h"
 #include "runtime/interruption.h"
@@ -21,7 +22,7 @@ const runtime::Site kStep{runtime::Activity::Await, "the step"};
 
 using nb::literals::operator""_a;
 
-class Sidecar {
+class StepThread {
  public:
   Arrays run(const Program& program, const Arrays& inputs, const std::function<void()>& meanwhile) {
     std::atomic<bool> is_cancelled = false;
@@ -37,6 +38,13 @@ class Sidecar {
       task_ = std::move(task);
     }
     posted_.notify_one();
+    const auto* outer = detail::VariableState::before_lock();
+    // Input code that uses the model must see the step's result, as it would with no second thread.
+    const std::function<void()> wait = [&, outer] {
+      if (outer != nullptr) (*outer)();
+      while (!has_ended(outputs)) runtime::InterruptionScope::check();
+    };
+    detail::VariableState::before_lock() = &wait;
     std::exception_ptr failure;
     try {
       meanwhile();
@@ -46,6 +54,7 @@ class Sidecar {
     } catch (const std::exception&) {
       failure = std::current_exception();
     }
+    detail::VariableState::before_lock() = outer;
     while (!has_ended(outputs)) {
       try {
         runtime::InterruptionScope::check();
@@ -60,6 +69,7 @@ class Sidecar {
 
  private:
   static bool has_ended(const std::future<Arrays>& outputs) {
+    if (outputs.wait_for(std::chrono::seconds(0)) == std::future_status::ready) return true;
     const detail::LongWork waiting;
     const runtime::Span span(kStep);
     return outputs.wait_for(runtime::kInterruptionPeriod) == std::future_status::ready;
@@ -79,10 +89,10 @@ class Sidecar {
 
 }  // namespace
 
-void bind_sidecar(nb::module_& m) {
-  nb::class_<Sidecar>(m, "Sidecar")
+void bind_step_thread(nb::module_& m) {
+  nb::class_<StepThread>(m, "StepThread")
       .def(nb::init<>())
-      .def("run", &Sidecar::run, "program"_a, "inputs"_a, "meanwhile"_a,
+      .def("run", &StepThread::run, "program"_a, "inputs"_a, "meanwhile"_a,
            "The program's outputs. `meanwhile` is called on this thread while it runs.");
   m.def(
       "run_interruptibly",

@@ -1,0 +1,109 @@
+"""Whose code a class or a function is, and which names it reads."""
+
+import dis
+import functools
+import os
+import sys
+import sysconfig
+import types
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from stoker._arrays.origins import PACKAGE
+
+# A front end such as the Keras adapter names its package, and the attributes that no trace depends on.
+frameworks: tuple[str, ...] = ()
+bookkeeping: frozenset[str] = frozenset()
+
+_INSTALLED = (
+    *(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib")),
+    PACKAGE,
+    "<frozen",
+)
+
+
+def is_users_file(path: str | None) -> bool:
+    return path is not None and not path.startswith(_INSTALLED)
+
+
+def is_users_class(cls: type) -> bool:
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return is_users_file(file) if file else cls.__module__ not in sys.stdlib_module_names
+
+
+def is_foreign(module: object) -> bool:
+    """Whether it is the user's, or a library's that Stoker knows nothing of."""
+    package = str(module).partition(".")[0]
+    return package not in ("stoker", "numpy", *frameworks) and package not in sys.stdlib_module_names
+
+
+def functions_in(member: Any) -> list[types.FunctionType]:
+    if type(member) is not types.FunctionType:
+        member = member.fget if isinstance(member, property) else getattr(member, "__func__", None)
+        if type(member) is not types.FunctionType:
+            return []
+    wrapped = getattr(member, "__wrapped__", None)
+    return [member] if wrapped is None else [member, *functions_in(wrapped)]
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _nested(constant)
+
+
+@dataclass(frozen=True)
+class Names:
+    globals: set[str]
+    attributes: set[str]  # with all its strings, for getattr
+    steering: set[str]  # those that it assigns, and reads for more than to count
+
+
+@functools.lru_cache(maxsize=1024)
+def names_in(code: types.CodeType) -> Names:
+    steps = [(step.opname, step.argval) for part in _nested(code) for step in dis.get_instructions(part)]
+    attributes = {name for op, name in steps if op.endswith(("_ATTR", "_METHOD", "_FROM"))}
+    attributes |= {name for part in _nested(code) for name in part.co_consts if type(name) is str}
+    uses = Counter((op[:4], name) for op, name in steps if op.endswith(("_ATTR", "_DEREF", "_GLOBAL")))
+    return Names(
+        {name for op, name in steps if op in ("LOAD_GLOBAL", "LOAD_NAME")},
+        attributes,
+        {name for _, name in uses if 0 < uses["STOR", name] < uses["LOAD", name]},
+    )
+
+
+@dataclass(frozen=True)
+class ClassFacts:
+    is_followed: bool  # whether a snapshot looks at its instances' attributes
+    is_foreign: bool
+    has_users_base: bool
+    library_names: frozenset[str]  # what a framework's code may read from an instance
+
+
+_facts: weakref.WeakKeyDictionary[type, ClassFacts] = weakref.WeakKeyDictionary()
+
+
+@functools.cache
+def _read_library_class(cls: type) -> tuple[set[str], bool]:
+    """The names that it mentions, and whether the user has replaced a method of it."""
+    codes = [function.__code__ for member in vars(cls).values() for function in functions_in(member)]
+    files: Iterable[str] = {code.co_filename for code in codes}
+    return set(vars(cls)).union(*[code.co_names for code in codes]), any(map(is_users_file, files))
+
+
+def facts_of(cls: type) -> ClassFacts:
+    if (facts := _facts.get(cls)) is None:
+        libraries = [base for base in cls.__mro__ if not is_users_class(base)]
+        is_framework = any(base.__module__.partition(".")[0] in frameworks for base in libraries)
+        read = [_read_library_class(base) for base in libraries] if is_framework else []
+        facts = _facts[cls] = ClassFacts(
+            is_followed=is_framework or cls not in libraries or cls.__name__.endswith("Namespace"),
+            is_foreign=any(is_foreign(base.__module__) for base in cls.__mro__) or any(r[1] for r in read),
+            has_users_base=len(libraries) < len(cls.__mro__),
+            library_names=frozenset(["__call__"]).union(*[names for names, _ in read]) - bookkeeping,
+        )
+    return facts
