@@ -7,7 +7,8 @@ from route_support import TOLERANCES, assert_same, check_observers, fitted, seed
 import stoker as sk
 
 
-@pytest.mark.parametrize("seed", seeds("0-1"))
+@pytest.mark.filterwarnings("ignore:this step has control flow")  # a float64 recurrence
+@pytest.mark.parametrize("seed", seeds("1-2"))
 def test_a_device_agrees_with_the_cpu(seed):
     problem = Problem(seed)
     with sk.device("cpu"):
