@@ -24,3 +24,24 @@ def assert_same_weights(a, b):
         a.weights + a.optimizer.variables, b.weights + b.optimizer.variables, strict=True
     ):
         np.testing.assert_array_equal(ours.numpy(), theirs.numpy(), err_msg=ours.path)
+
+
+class Noise(layers.Layer):
+    """With no `seeds`, it draws from Keras' global generator, which the model does not hold."""
+
+    def __init__(self, seeds=None):
+        super().__init__()
+        self.draw = lambda shape: keras.random.normal(shape, seed=seeds)
+
+    def call(self, x):
+        return x + self.draw(x.shape)
+
+    def compute_output_shape(self, shape):
+        return shape
+
+
+def classifier_after(make_layer, seed=1, **options):
+    keras.utils.set_random_seed(seed)
+    model = keras.Sequential([keras.Input((6,)), make_layer(), layers.Dense(3, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy", **options)
+    return model

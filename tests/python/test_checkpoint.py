@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import hashlib
 import json
@@ -18,7 +19,7 @@ from support import assert_same_weights
 import stoker as sk
 
 Checkpoint = sk.callbacks.Checkpoint
-VERSION_1 = Path(__file__).parent / "fixtures" / "checkpoint-v1"
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def saved(folder):
@@ -118,17 +119,15 @@ def test_earlier_epochs_are_not_read_again_and_other_batches_are_noticed(tmp_pat
     assert Reshuffled.reads < 12
 
 
-def test_a_generator_gets_a_warning_and_the_right_number_of_steps(tmp_path):
-    def fit(*more):
-        batches = ((X[:10], Y[:10]) for _ in range(99))
-        model, callbacks = network(), [Checkpoint(tmp_path, 2), *more]
-        with pytest.warns(RuntimeWarning, match="cannot bring a generator"):
-            model.fit(batches, epochs=3, steps_per_epoch=5, shuffle=False, callbacks=callbacks, verbose=0)
-        return model
+def test_a_generator_goes_on_from_where_it_was(tmp_path):
+    def batches():
+        while True:
+            rows = np.random.randint(100, size=10)
+            yield X[rows], Y[rows]
 
-    with pytest.raises(CrashError):
-        fit(Crash(9))
-    assert int(fit().optimizer.iterations) == 15
+    check_resumes(
+        tmp_path, lambda: (network(), (batches(),)), steps_per_epoch=4, shuffle=False, validation_data=(X, Y)
+    )
 
 
 class Pair(keras.Model):
@@ -184,6 +183,121 @@ def test_savers_summaries_and_callbacks_of_ones_own_carry_on(tmp_path):
     assert sorted(path.stem for path in tmp_path.glob("*.keras")) == ["2-1", "3-2", "4-3"]
 
 
+def weights_in(folder):
+    loaded = keras.models.clone_model(network())
+    loaded.optimizer = None
+    loaded.load_weights(max(folder.glob("step-*")) / "model.weights.h5")
+    return loaded.get_weights()
+
+
+def stop_at(step):
+    stopper = keras.callbacks.Callback()
+    stopper.on_train_batch_end = lambda *_, **__: setattr(
+        stopper.model, "stop_training", int(stopper.model.optimizer.iterations) == step
+    )
+    return stopper
+
+
+@pytest.mark.parametrize("every", [None, 5])
+@pytest.mark.parametrize(
+    ("averages", "more"),
+    [
+        (True, list),
+        (True, lambda: [keras.callbacks.SwapEMAWeights(swap_on_epoch=True)]),
+        (False, lambda: [keras.callbacks.EarlyStopping("loss", 9, patience=1, restore_best_weights=True)]),
+        (False, lambda: [stop_at(7)]),
+    ],
+)
+def test_the_last_weights_file_holds_what_fit_ended_with(averages, more, every, tmp_path):
+    def fit(name, epochs, more):
+        model = network(optimizer=keras.optimizers.Adam(use_ema=averages))
+        return train(tmp_path / name, epochs, model, more(), every=every)
+
+    np.testing.assert_equal(fit("a", 3, more).get_weights(), weights_in(tmp_path / "a"))
+    assert_same_weights(fit("a", 4, list), fit("b", 4, list))
+
+
+def test_a_checkpoint_outlives_a_crash_while_it_is_replaced(tmp_path):
+    train(tmp_path / "a", keep=1)
+    (last := tmp_path / "a" / "step-0000000012").rename(last.with_suffix(".replaced"))
+    assert_same_weights(train(tmp_path / "a", model=network(seed=9)), train(tmp_path / "b"))
+
+
+def test_a_run_that_is_stopped_for_diverging_keeps_its_last_good_checkpoint(tmp_path):
+    model = network()
+    spoil = keras.callbacks.LambdaCallback(
+        on_epoch_begin=lambda epoch, _: epoch and model.weights[-1].assign([np.nan] * 3)
+    )
+    train(tmp_path, model=model, more=[spoil, keras.callbacks.TerminateOnNaN()], keep=1)
+    assert saved(tmp_path) == [4]
+
+
+def test_initial_epoch_skips_nothing_after_a_run_of_one_epoch(tmp_path):
+    model = train(tmp_path / "a", 1)
+    model.fit(X, Y, initial_epoch=1, epochs=3, callbacks=[Checkpoint(tmp_path / "a")], verbose=0)
+    assert_same_weights(model, train(tmp_path / "b"))
+
+
+class Shifted(layers.Layer):
+    """Keeps one number outside its weights, and another that it works out from them."""
+
+    def __init__(self, sample):
+        super().__init__()
+        self.shift = self.add_weight((), keras.initializers.Constant(sample.mean()), trainable=False)
+        self.cached, self.spread = float(self.shift), float(sample.std())
+
+    def call(self, x):
+        return (x - self.cached) / self.spread
+
+    def save_own_variables(self, store):
+        super().save_own_variables(store)
+        store["spread"] = self.spread
+
+    def load_own_variables(self, store):
+        self.shift.assign(store["0"])
+        self.cached, self.spread = float(self.shift), float(store["spread"][...])
+
+
+def normalization(sample):
+    (layer := layers.Normalization()).adapt(sample)
+    return layer
+
+
+@pytest.mark.parametrize("first_layer", [normalization, Shifted])
+def test_layers_compute_with_the_restored_statistics(first_layer, tmp_path):
+    def fit(name, sample, epochs):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((6,)), first_layer(sample), layers.Dense(3, "softmax")])
+        model.compile("adam", "sparse_categorical_crossentropy")
+        return train(tmp_path / name, epochs, model)
+
+    fit("cut", X, 1)
+    resumed, whole = fit("cut", X[:8], 3), fit("whole", X, 3)
+    assert_same_weights(resumed, whole)
+    np.testing.assert_array_equal(resumed.predict(X, verbose=0), whole.predict(X, verbose=0))
+
+
+@pytest.mark.parametrize("crash", [None, 7, 15])
+@pytest.mark.parametrize("has_later_stage", [False, True])
+def test_a_log_that_is_appended_to_gets_each_row_once(crash, has_later_stage, tmp_path):
+    def stage(name, *more, epochs=4, seed=1, log="log.csv"):
+        logger = keras.callbacks.CSVLogger(tmp_path / log, append=True)
+        try:
+            train(tmp_path / name, epochs, network(seed), [logger, *more], every=3 if crash == 7 else 9)
+        finally:
+            logger.csv_file.close()
+        return (tmp_path / log).read_text().splitlines()
+
+    with pytest.raises(CrashError) if crash else contextlib.nullcontext():
+        stage("a", Crash(crash - 1 if crash else -1))
+    if has_later_stage:
+        stage("b", epochs=2, seed=2)
+    before = (tmp_path / "log.csv").read_text().splitlines()
+    after = stage("a")
+    assert after[: len(before)] == before
+    assert after[len(before) :] == [row for row in stage("whole", log="whole.csv") if row not in before]
+
+
 def test_it_saves_on_the_exact_steps_and_a_finished_run_can_go_further(tmp_path, capsys):
     finished = train(tmp_path / "a", every=5, keep=9)
     assert saved(tmp_path / "a") == [5, 10, 12]
@@ -229,10 +343,10 @@ def test_what_does_not_fit_is_refused_and_nothing_is_lost(tmp_path):
     train(tmp_path, keep=1)
     other = network(optimizer="sgd")
     before = other.get_weights()
-    with pytest.raises(ValueError, match=r"Cannot resume .* variables for the optimizers"):
+    with pytest.raises(ValueError, match=r"Cannot resume .* optimizer was Adam, and is now SGD"):
         train(tmp_path, model=other)
     np.testing.assert_equal(other.get_weights(), before)
-    with pytest.raises(ValueError, match=r"samples=100, batch_size=32.* given samples=100, batch_size=9"):
+    with pytest.raises(ValueError, match=r"batch_size.* was 32, and is now 9"):
         network().fit(X, Y, 9, epochs=3, callbacks=[Checkpoint(tmp_path)], verbose=0)
     with pytest.raises(ValueError, match="from epoch 3, but epochs is 2"):
         train(tmp_path, 2)
@@ -242,12 +356,12 @@ def test_what_does_not_fit_is_refused_and_nothing_is_lost(tmp_path):
         Checkpoint(tmp_path, 0)
 
     state, sums = (tmp_path / "step-0000000012" / name for name in ("state.json", "SHA256SUMS"))
-    old, new = state.read_bytes(), json.dumps({"version": 2}).encode()
+    old, new = state.read_bytes(), json.dumps({"version": 3}).encode()
     state.write_bytes(new)
     with pytest.raises(ValueError, match="No whole one is left"):
         train(tmp_path)
     sums.write_text(sums.read_text().replace(*(hashlib.sha256(text).hexdigest() for text in (old, new))))
-    with pytest.raises(ValueError, match=r"version 2.* Upgrade Stoker"):
+    with pytest.raises(ValueError, match=r"version 3.* Upgrade Stoker"):
         train(tmp_path)
     assert saved(tmp_path) == [12]
 
@@ -282,9 +396,10 @@ def test_the_weights_open_in_stock_keras(tmp_path):
     np.testing.assert_allclose(json.loads(printed), expected, atol=1e-6)
 
 
-def test_a_checkpoint_of_version_1_resumes(tmp_path):
-    """The fixture is step 10 of this very run, with `every=5`. Never make it again."""
-    shutil.copytree(VERSION_1, tmp_path / "old")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_of_each_version_resumes(version, tmp_path):
+    """Each fixture is step 10 of this very run, with `every=5`. Never make one again."""
+    shutil.copytree(FIXTURES / f"checkpoint-v{version}", tmp_path / "old")
 
     def fit(name, seed):
         model = network(seed)

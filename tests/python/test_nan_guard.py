@@ -131,3 +131,98 @@ def test_overflows_that_loss_scaling_skips_are_no_failure():
     model.fit(X, Y, epochs=8, callbacks=[guard], verbose=0)
     assert guard.failure is None
     assert float(optimizer.dynamic_scale) < 2.0**25
+
+
+def halves(*hidden, **options):
+    keras.utils.set_random_seed(0)
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        return regressor(*(make() for make in hidden), **options)
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+@pytest.mark.parametrize(("size", "rate"), [(1, 1e-3), (3000, 1e-9)])
+def test_a_run_with_overflows_is_unchanged(size, rate, run_eagerly):
+    """The larger needs a loss scale far below 1."""
+    guard = sk.callbacks.NaNGuard()
+
+    def fit(*callbacks):
+        scaler = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(rate), dynamic_growth_steps=3)
+        model = halves(lambda: layers.Dropout(0.1), optimizer=scaler, run_eagerly=run_eagerly)
+        return model, model.fit(X * size, Y, 10, epochs=5, callbacks=list(callbacks), verbose=0).history
+
+    (guarded, history), (plain, expected) = fit(guard), fit()
+    assert (guard.failure, history) == (None, expected)
+    assert 0 < int(guarded.optimizer.iterations) < 50
+    assert_same_weights(guarded, plain)
+
+
+@pytest.mark.parametrize("rows", [slice(None), 150])
+def test_a_gradient_that_no_loss_scale_mends_is_a_failure(rows):
+    x = np.random.default_rng(0).normal(size=(200, 6))
+    x[rows] = 0
+    model = halves(lambda: layers.Lambda(lambda x: ops.sqrt(ops.abs(x) + x * x), name="culprit"))
+    failure = stopped(model, x, np.ones((200, 1)), shuffle=False, epochs=1)
+    assert (failure.what, failure.layer) == ("the gradient", "net/culprit")
+    assert failure.step == (5 if rows == 150 else 1)
+
+
+@pytest.mark.parametrize(
+    "options", [{"clipvalue": 1.0}, {"clipnorm": 1.0}, {"gradient_accumulation_steps": 4}], ids=str
+)
+def test_no_option_of_the_optimizer_hides_a_bad_gradient(options):
+    x = np.random.default_rng(0).normal(size=(200, 6))
+    x[150] = 0
+    model = regressor(layers.Lambda(lambda x: ops.sqrt(x * x)), optimizer=keras.optimizers.SGD(**options))
+    assert stopped(model, x, x[:, :1], shuffle=False).step == 5
+
+
+@pytest.mark.parametrize("swaps", [False, True])
+@pytest.mark.parametrize("good_steps", [0, 2])
+def test_with_averages_it_ends_as_a_fit_on_the_good_steps_does(good_steps, swaps):
+    x = X.copy()
+    x[32 * good_steps] = np.nan
+    guarded, expected = (network(optimizer=keras.optimizers.Adam(use_ema=True)) for _ in range(2))
+    stopped(guarded, x, Y, shuffle=False, epochs=1, more=[keras.callbacks.SwapEMAWeights(True)] * swaps)
+    if good_steps:
+        more = [keras.callbacks.SwapEMAWeights(True)] * swaps
+        expected.fit(X[:64], Y[:64], shuffle=False, callbacks=more, verbose=0)
+    np.testing.assert_equal(guarded.get_weights(), expected.get_weights())
+    assert guarded.history.epoch == [0] * bool(good_steps)
+
+
+def test_averages_do_not_zero_a_model_whose_steps_were_all_skipped():
+    scaler = keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(use_ema=True), initial_scale=2.0**40)
+    model = halves(optimizer=scaler)
+    before = model.get_weights()
+    model.fit(X, Y, callbacks=[sk.callbacks.NaNGuard()], verbose=0)
+    np.testing.assert_equal(model.get_weights(), before)
+
+
+def test_an_eager_first_step_that_makes_its_variables_is_taken_back():
+    class Lazy(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(1)
+
+        def train_step(self, data):
+            with sk.GradientTape() as tape:
+                loss = ops.mean(self.dense(data) ** 2)
+            self.optimizer.apply(tape.gradient(loss, self.dense.weights), self.dense.weights)
+            return {"loss": loss}
+
+    (model := Lazy()).compile("adam", run_eagerly=True)
+    assert stopped(model, X * np.nan).step == 1
+
+
+def test_a_checkpoint_goes_on_from_the_last_good_step_once_the_data_is_clean(tmp_path):
+    x = X.copy()
+    x[70] = np.nan
+    stopped(network(), x, Y, shuffle=False, more=[sk.callbacks.Checkpoint(tmp_path)])
+    assert [path.name for path in tmp_path.glob("step-*")] == ["step-0000000002"]
+    resumed, whole = network(seed=9), network()
+    resumed.fit(X, Y, shuffle=False, callbacks=[sk.callbacks.Checkpoint(tmp_path, verify=False)], verbose=0)
+    whole.fit(X, Y, shuffle=False, verbose=0)
+    assert_same_weights(resumed, whole)

@@ -1,6 +1,7 @@
 """The files are read back with TensorBoard's own reader."""
 
 import io
+import random
 import threading
 import wave
 
@@ -10,7 +11,7 @@ import pytest
 from keras import layers
 from PIL import Image
 from processes import run_python
-from support import assert_same_weights, classifier, labelled_rows
+from support import Noise, assert_same_weights, classifier, classifier_after, labelled_rows
 from tensorboard.backend.event_processing.event_accumulator import (
     STORE_EVERYTHING_SIZE_GUIDANCE,
     EventAccumulator,
@@ -178,9 +179,55 @@ def test_test_metrics_are_right_and_leave_states_and_dropout_alone(tmp_path):
     assert list(scalars(tmp_path, "test/loss")) == [2, 4, 6]
 
 
+class Augmented(keras.utils.PyDataset):
+    def __init__(self):
+        super().__init__()
+        self.order, self.random = np.arange(200), np.random.default_rng(0)
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        rows = self.order[50 * index :][:50]
+        return X[rows] + self.random.normal(size=(50, 6)) + np.random.normal(size=(50, 6)), Y[rows]
+
+    def on_epoch_end(self):
+        np.random.shuffle(self.order)
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+@pytest.mark.parametrize("evaluated", ["own", "training", "validation"])
+@pytest.mark.parametrize(
+    "layer", [Noise, lambda: Noise(keras.random.SeedGenerator(3))], ids=["global", "loose"]
+)
+def test_no_random_number_or_order_of_the_run_changes(layer, evaluated, run_eagerly, tmp_path):
+    def fit(is_observed):
+        model = classifier_after(layer, run_eagerly=run_eagerly)
+        data = {name: Augmented() for name in ("own", "training", "validation")}
+        group = Group(
+            3, evaluate=data[evaluated], scalars={"draw": lambda _: np.random.rand() + random.random()}
+        )
+        callbacks = [sk.callbacks.Summaries(tmp_path, group)] * is_observed
+        history = model.fit(
+            data["training"], validation_data=data["validation"], epochs=2, callbacks=callbacks, verbose=0
+        )
+        return history.history, model.get_weights(), keras.random.normal((2,)).numpy(), random.random()
+
+    np.testing.assert_equal(fit(True), fit(False))
+    assert list(scalars(tmp_path, "test/loss")) == [3, 6]
+
+
+def test_a_function_keeps_its_own_variables(tmp_path):
+    calls = keras.Variable(0.0, trainable=False)
+    group = Group(2, scalars={"calls": lambda _: calls.assign_add(1)})
+    classifier().fit(X, Y, callbacks=[sk.callbacks.Summaries(tmp_path, group)], verbose=0)
+    assert scalars(tmp_path, "calls") == {2: 1, 4: 2, 6: 3}
+
+
 def test_bad_groups(tmp_path):
     for make, error, words in [
         (lambda: Group(0, logs=True), ValueError, "at least 1"),
+        (lambda: sk.callbacks.Summaries(tmp_path, Group(evaluate=batches())), TypeError, "only once"),
         (lambda: Group(5), ValueError, "nothing to write"),
         (lambda: Group(images={"tag": X}), TypeError, "tags to functions"),
         (lambda: sk.callbacks.Summaries(tmp_path, ["loss"]), TypeError, "then groups"),
@@ -212,6 +259,7 @@ def test_a_disk_that_fills_gives_one_warning_and_keeps_what_was_written(tmp_path
         """
         import resource, signal, sys, warnings
         import stoker as sk
+        sys.path.insert(0, sys.argv[2])
         from support import classifier, labelled_rows
         warnings.simplefilter("always")
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -221,7 +269,7 @@ def test_a_disk_that_fills_gives_one_warning_and_keeps_what_was_written(tmp_path
         print(int(model.optimizer.iterations))
         """,
         tmp_path,
-        PYTHONPATH=__file__.rpartition("/")[0],
+        __file__.rpartition("/")[0],
     )
     assert (result.stderr.count("RuntimeWarning"), "Traceback" in result.stderr, result.stdout) == (
         1,

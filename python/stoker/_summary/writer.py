@@ -42,7 +42,8 @@ class Writer:
                 f"logdir is {self.logdir!r}, but must be a local folder. Copy it there afterwards."
             )
         self._event, self._make_records = _tensorboard()
-        origin = f"{socket.gethostname()}.{os.getpid()}.{next(_file_numbers)}"
+        # TensorBoard reads the files in the order of their names.
+        origin = f"{socket.gethostname()}.{os.getpid()}.{next(_file_numbers):06}"
         name = f"events.out.tfevents.{int(time.time()):010}.{origin}"
         self._path = Path(self.logdir).expanduser().absolute() / name
         self._jobs: queue.Queue[Callable[[Any], None] | None] = queue.Queue(_MOST_QUEUED)
@@ -168,7 +169,7 @@ class Group:
     """What `sk.callbacks.Summaries` writes at every `every`-th step. At other steps none of it is computed.
 
     logs: True, or the names of those wanted, from the logs that callbacks get after a batch.
-    evaluate: test data, in any form that `validation_data` takes. Its metrics are written as `test/NAME`.
+    evaluate: test data, as for `validation_data` but no generator. Its metrics are written as `test/NAME`.
     weights, gradients: a histogram of each, as `weights/PATH` and `gradients/PATH`.
     scalars, histograms, images, audio, text: for each tag, a function from the model to its value.
     """

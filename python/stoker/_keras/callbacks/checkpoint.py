@@ -1,5 +1,6 @@
 """sk.callbacks.Checkpoint."""
 
+import contextlib
 import io
 import os
 import signal
@@ -8,28 +9,38 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.callbacks import BackupAndRestore
 from keras.src.saving import saving_lib
 from keras.src.utils import io_utils
 
-from stoker._keras.callbacks import training_state
+from stoker._keras.callbacks import callback_state, training_state
 from stoker._keras.callbacks.checkpoint_folder import CheckpointFolder
+from stoker._keras.callbacks.fingerprint import RATE, Fingerprint, difference, fingerprint
 from stoker._keras.feeding.random_state import random_state, set_random_state
+from stoker._keras.feeding.source import Source
 from stoker._keras.ops.distribution_lib import is_follower
-from stoker._keras.training.epochs import Advance, NativeCallback
+from stoker._keras.training.epochs import Advance, FitData, NativeCallback
 from stoker._keras.training.loop import Loop
 from stoker._keras.training.steps import Mode
+
+# By folder, the settings that training itself has changed in this process, as it left them. A notebook
+# resumes with the same objects.
+_changed_by_training: dict[Path, Fingerprint] = {}
 
 
 class Checkpoint(NativeCallback):
     """Saves the whole state of `fit` in `folder`, and resumes from it when the script is run again.
 
     It saves every `every` steps, or else at each epoch's last step; at the run's last step; and on SIGTERM.
-    The newest `keep` checkpoints stay. A folder serves one call of `fit`.
+    The newest `keep` checkpoints stay. A folder serves one run: a checkpoint of another model, other data
+    or other compile settings is refused, unless `verify` is false.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], every: int | None = None, *, keep: int = 2) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], every: int | None = None, *, keep: int = 2, verify: bool = True
+    ) -> None:
         super().__init__()
         for name, value in (("every", 1 if every is None else every), ("keep", keep)):
             if not hasattr(value, "__index__") or value < 1:
@@ -37,13 +48,14 @@ class Checkpoint(NativeCallback):
         self.folder = os.fspath(folder)
         if "://" in self.folder:
             raise ValueError(f"folder is {self.folder!r}, but must be local. Copy it there afterwards.")
-        self._every, self._keep = every, keep
+        self._every, self._keep, self._verifies = every, keep, verify
         self._folder: CheckpointFolder | None = None
         self._usual_handler: Any = None
-        self._epoch_end: dict[str, Any] | None = None
+        self._latest: dict[str, Any] | None = None  # the state as it was last captured
+        self._at_start: Fingerprint | None = None
         self._is_terminated = False
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def _begin_fit(self, loop: Loop, data: FitData) -> int | None:
         if sum(isinstance(peer, Checkpoint | BackupAndRestore) for peer in self._peers) > 1:
             raise ValueError(
                 "Only one callback can resume a run. Give one Checkpoint, and no BackupAndRestore."
@@ -52,30 +64,58 @@ class Checkpoint(NativeCallback):
         if not is_follower():
             self._folder.acquire()
         self._step = self._saved_step = 0
-        self._is_first_epoch, self._has_failed = True, False
-        if found := self._folder.read_newest():
-            if (epoch := found[1]["epoch"]) >= self.params["epochs"]:
+        self._loop, self._data, self._has_failed = loop, data, False
+        self._found = found = self._folder.read_newest()
+        self._run = now = self._fingerprint()
+        if found:
+            path, state = found
+            if self._verifies and not is_follower():  # a follower may have data of its own
+                self._require_same_run(path, state.get("run", {}), now)
+                self._run = {**now, **state.get("run", {})}
+            if state["epoch"] >= self.params["epochs"]:
                 raise ValueError(
-                    f"{found[0]} is from epoch {epoch + 1}, but epochs is {self.params['epochs']}. Raise "
-                    "epochs, or give each call of fit a folder of its own."
+                    f"{path} is from epoch {state['epoch'] + 1}, but epochs is {self.params['epochs']}. "
+                    "Raise epochs, or give each call of fit a folder of its own."
                 )
-            self.model._initial_epoch = epoch
-        self._found = found
+        else:
+            _changed_by_training.pop(self._folder.path, None)
+        self._at_start = now
+        return found[1]["epoch"] if found else None
+
+    def _fingerprint(self) -> Fingerprint:
+        validation, class_weight = self._data
+        data = {
+            "training data": self._loop.source.identity(),
+            "validation data": validation.identity() if isinstance(validation, Source) else validation,
+            "class_weight": class_weight,
+        }
+        return fingerprint(self.model, data)
+
+    def _require_same_run(self, path: Path, saved: Fingerprint, now: Fingerprint) -> None:
+        changed = _changed_by_training.get(path.parent, {})
+        has_trained = any(int(o.iterations) for o in training_state.optimizers_of(self.model))
+
+        def is_trainings_doing(name: str) -> bool:
+            return name in changed and (
+                not name.endswith(RATE) or (has_trained and changed[name] == now[name])
+            )
+
+        if words := difference(saved, {name: now[name] for name in now if not is_trainings_doing(name)}):
+            raise ValueError(
+                f"Cannot resume from {path}, which is of another run: {words}. Give each run (each fold, "
+                "setting or stage) a folder of its own. If this is meant to be the same run, seed whatever "
+                "picks its data, or pass verify=False to go on from the saved weights and optimizer anyway."
+            )
+
+    def on_train_begin(self, logs: Any = None) -> None:
         if threading.current_thread() is threading.main_thread():
             self._catch_sigterm()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._epoch, self._epoch_end = epoch, None
+        self._epoch = epoch
 
     def _resume(self, loop: Loop) -> tuple[int, Any] | None:
-        if self._is_first_epoch and not loop.source.resumes_exactly:
-            warnings.warn(
-                "Checkpoint cannot bring a generator, a tf.data.Dataset or a DataLoader back to where it "
-                "was: a resumed run reads it from its start. Arrays, Windows and PyDatasets resume exactly.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-        found, self._found, self._is_first_epoch = self._found, None, False
+        found, self._found = self._found, None
         if found is None:
             return None
         path, state = found
@@ -87,16 +127,18 @@ class Checkpoint(NativeCallback):
             raise ValueError(
                 f"Cannot resume from {path}: {error}. Run the script as it was, or use another folder."
             ) from error
-        training_state.restore_callbacks(self._peers, state["callbacks"])
+        training_state.restore_layers(self.model, state.get("layers", []))
+        loop.step = self.model._function("train").in_loop  # traced anew if a layer has changed
+        epochs_left = range(state["epoch"], state.get("epochs", self.params["epochs"]))
+        callback_state.restore_callbacks(self._peers, state["callbacks"], epochs_left)
         set_random_state(state["random"])
         self.model._shuffle_seed, self.model._epochs_begun = state["shuffle_seed"], state["epochs_begun"]
         self._step = self._saved_step = state["step"]
+        self._latest = {**state, "run": self._run}
+        self._variables = training_state.variables_of(self.model, loop.step)
         if not is_follower():
             io_utils.print_msg(f"Resuming from {path}: epoch {self._epoch + 1}, step {state['position']}.")
         return state["position"], state["logs"]
-
-    def _begin_epoch(self, loop: Loop) -> None:
-        self._loop = loop
 
     def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
         done = advance(min(steps, self._every - self._step % self._every) if self._every else steps)
@@ -113,21 +155,38 @@ class Checkpoint(NativeCallback):
                 self._step // self._every > self._saved_step // self._every if self._every else ends_epoch
             ) or (ends_epoch and self._epoch + 1 == self.params["epochs"])
             if is_due or ends_epoch or is_terminated:
-                state = self._capture(position, logs)
-                # Kept for a SIGTERM during validation, which changes the metrics.
-                self._epoch_end = state if ends_epoch else None
-                if is_due or is_terminated:
-                    self._save(state)
-        elif is_terminated and self._epoch_end:
-            self._save(self._epoch_end)
+                # Kept for a SIGTERM during validation, which changes the metrics, and for the end of fit.
+                self._latest = self._capture(position, logs)
+            if is_due:
+                self._save()
         if is_terminated:
+            self._save()
             self._pass_on_sigterm()
+
+    def _after_stop(self, position: int, logs: Any) -> None:
+        if self._loop.source.steps_taken > 0:
+            self._latest = self._capture(position, logs)
+
+    def _end_fit(self) -> None:
+        """Averaging and callbacks may have changed the weights since the last step."""
+        if self._latest is None or is_follower():
+            return
+        pairs = zip(self._variables["model"], self._latest["variables"]["model"], strict=True)
+        if self._latest["step"] == self._saved_step and all(
+            variable.numpy().tobytes() == np.asarray(value).tobytes() for variable, value in pairs
+        ):
+            return
+        # A run that was stopped because it diverged must not push out its last good checkpoint.
+        if all(np.isfinite(variable.numpy()).all() for variable in self.model.trainable_weights):
+            self._write(self._latest, [variable.value for variable in self._variables["model"]])
 
     def _capture(self, position: int, logs: Any) -> dict[str, Any]:
         self._variables = training_state.variables_of(self.model, self._loop.step)
         return {
             "step": self._step,
+            "run": self._run,
             "epoch": self._epoch,
+            "epochs": self.params["epochs"],
             "position": position,
             "logs": logs,
             "place": self._loop.source.place(),
@@ -135,27 +194,29 @@ class Checkpoint(NativeCallback):
             "epochs_begun": self.model._epochs_begun,
             "random": random_state(),
             "variables": {name: [v.value for v in group] for name, group in self._variables.items()},
-            "callbacks": training_state.callback_states(self._peers),
+            "layers": training_state.layer_states(self.model),
+            "callbacks": callback_state.callback_states(self._peers),
         }
 
-    def _weights_file(self, state: dict[str, Any]) -> bytes:
+    def _weights_file(self, values: list[Any]) -> bytes:
         """Made in memory, since HDF5 does not recover from a full disk."""
         store = saving_lib.H5IOStore(file := io.BytesIO(), mode="w")
         left_out = set(map(id, training_state.optimizers_of(self.model)))
-        with StatelessScope(list(zip(self._variables["model"], state["variables"]["model"], strict=True))):
+        with StatelessScope(list(zip(self._variables["model"], values, strict=True))):
             saving_lib._save_state(self.model, store, None, "", left_out)
         store.close()
         return file.getvalue()
 
-    def _save(self, state: dict[str, Any]) -> None:
+    def _save(self) -> None:
+        if (state := self._latest) is not None and state["step"] != self._saved_step:
+            self._saved_step = state["step"]
+            if not is_follower():
+                self._write(state, state["variables"]["model"])
+
+    def _write(self, state: dict[str, Any], weights: list[Any]) -> None:
         assert self._folder is not None
-        if state["step"] == self._saved_step:
-            return
-        self._saved_step = state["step"]
-        if is_follower():
-            return
         try:
-            self._folder.write(state["step"], state, self._weights_file(state), self._keep)
+            self._folder.write(state["step"], state, self._weights_file(weights), self._keep)
             self._has_failed = False
         except OSError as error:
             if not self._has_failed:
@@ -190,11 +251,17 @@ class Checkpoint(NativeCallback):
     def _release(self) -> None:
         if self._folder is None:
             return
-        if self._is_terminated and self._epoch_end:
-            self._save(self._epoch_end)
+        if self._is_terminated:
+            self._save()
         self._folder.release()
-        self._folder = self._found = self._epoch_end = self.model._initial_epoch = None
-        self.__dict__.pop("_loop", None)
+        if self._at_start is not None:
+            changed = _changed_by_training.setdefault(self._folder.path, {})
+            with contextlib.suppress(Exception):  # fit may be ending with an error that says more
+                now = self._fingerprint().items()
+                changed.update({name: text for name, text in now if self._at_start.get(name, text) != text})
+        self._folder = self._found = self._latest = self._at_start = None
+        for name in ("_loop", "_data", "_variables"):
+            self.__dict__.pop(name, None)
         if self._usual_handler is not None:
             if self._is_terminated:
                 self._pass_on_sigterm()

@@ -16,10 +16,10 @@ import numpy as np
 
 from stoker import _core
 
-_VERSION = 1
+_VERSION = 2
 _STATE, _ARRAYS, _WEIGHTS, _SUMS = "state.json", "arrays.npz", "model.weights.h5", "SHA256SUMS"
 _NAME = re.compile(r"step-(\d+)")
-_UNFINISHED = ".unfinished"
+_UNFINISHED, _REPLACED = ".unfinished", ".replaced"
 
 
 class _DamageError(Exception):
@@ -115,6 +115,11 @@ class CheckpointFolder:
             ) from None
         except OSError:
             pass  # this file system has no locks
+        for path in self.path.glob(f"step-*{_REPLACED}"):  # by a process that died in `write`
+            if path.with_suffix("").exists():
+                shutil.rmtree(path)
+            else:
+                path.rename(path.with_suffix(""))
 
     def release(self) -> None:
         if self._lock is not None:
@@ -163,8 +168,12 @@ class CheckpointFolder:
                     file.flush()
                     os.fsync(file.fileno())
             _sync(unfinished)
-            unfinished.rename(self.path / f"step-{step:010}")
+            final = self.path / f"step-{step:010}"
+            if final.exists():
+                final.rename(final.with_suffix(_REPLACED))
+            unfinished.rename(final)
             _sync(self.path)
+            shutil.rmtree(final.with_suffix(_REPLACED), ignore_errors=True)
             for old in self.checkpoints()[keep:]:
                 shutil.rmtree(old.rename(unfinished))
         finally:

@@ -1,6 +1,7 @@
 """sk.callbacks.NaNGuard."""
 
-import math
+import contextlib
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ import numpy as np
 
 from stoker._arrays.transforms import compile
 from stoker._core import Array, ops
+from stoker._keras.callbacks.loss_scaling import LossScalers
 from stoker._keras.callbacks.nan_origin import Origin, find_origin, is_loss, owner_of
-from stoker._keras.callbacks.training_state import variables_of
+from stoker._keras.callbacks.training_state import Undo, variables_of
+from stoker._keras.feeding.random_state import random_state, set_random_state
 from stoker._keras.ops.core import Variable
 from stoker._keras.training.epochs import Advance, NativeCallback
 from stoker._keras.training.loop import Loop
@@ -64,6 +67,7 @@ class NaNGuard(NativeCallback):
     def on_train_begin(self, logs: Any = None) -> None:
         self.failure = None
         self._listed_at = (-1, 0)
+        self._most_steps = sys.maxsize
         self._are_finite = compile(_are_finite)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -71,6 +75,7 @@ class NaNGuard(NativeCallback):
 
     def _begin_epoch(self, loop: Loop) -> None:
         loop.keep_logs()
+        self._scalers = LossScalers(self.model)
 
     def _list_variables(self, loop: Loop) -> None:
         if self._listed_at == (Variable.changes, len(loop.step.assigned)):
@@ -93,46 +98,54 @@ class NaNGuard(NativeCallback):
         return [self._checked[i] for i in np.flatnonzero(~finite)]
 
     def _is_sound(self, loop: Loop, done: int) -> bool:
+        self._list_variables(loop)  # an eager step may have made some
         losses = [values for name, values in loop.recent_logs(done).items() if is_loss(name)]
         return all(np.isfinite(values).all() for values in losses) and not self._flawed_variables()
 
-    def _snapshot(self, loop: Loop) -> Callable[[], None]:
-        loop.compile()
-        come_back = loop.source.mark()
-        self._list_variables(loop)
-        saved, substitute = [(v, v.value) for v in self._variables], loop.substitute
+    def _snapshot(self, loop: Loop, undo: Undo) -> Callable[[], None]:
+        come_back, substitute = loop.source.mark(), loop.substitute
+        drawn = random_state() if loop.step.is_eager else None
 
         def restore() -> None:
             come_back()
             loop.substitute = substitute
-            for variable, value in saved:
-                variable.assign(value)
+            undo.restore()
+            if drawn:
+                set_random_state(drawn)
 
         return restore
 
     def _advance(self, loop: Loop, steps: int, advance: Advance) -> int:
-        restore = self._snapshot(loop)
-        done = advance(steps)
-        if not self._is_sound(loop, done):
-            done = self._stop_at_first_failure(loop, done, restore)
-        return done
+        """Steps repeat bit for bit, so a round that goes wrong is taken back, and a shorter one is tried."""
+        loop.compile()
+        self._list_variables(loop)
+        undo, marks = Undo(self._variables), self._scalers.marks()
+        restore = self._snapshot(loop, undo)
+        with undo.watching() if loop.step.is_eager else contextlib.nullcontext():
+            while True:
+                # An eager step may do anything in Python, so it is repeated only if it goes wrong itself.
+                done = advance(1 if loop.step.is_eager else min(steps, self._most_steps))
+                is_sound = self._is_sound(loop, done)
+                if is_sound and not self._scalers.have_skipped(marks):
+                    self._most_steps = min(2 * self._most_steps, sys.maxsize)
+                    return done
+                self._most_steps = max(done // 2, 1)
+                if done == 1:
+                    break
+                restore()
+            if is_sound and self._scalers.is_mere_overflow(loop, restore):
+                restore()
+                return advance(1)
+            self._stop(loop, restore)
+            return 0
 
-    def _stop_at_first_failure(self, loop: Loop, steps: int, restore: Callable[[], None]) -> int:
-        """Steps repeat bit for bit, so the round is run again a step at a time."""
-
-        def take(count: int) -> None:
-            restore()
-            if count > 0:
-                loop.run(count, math.inf)
-
+    def _stop(self, loop: Loop, restore: Callable[[], None]) -> None:
+        """Before the next step, which fails."""
         restore()
-        good = 0
-        while good < steps - 1 and self._is_sound(loop, loop.run(1, math.inf)):
-            good += 1
-        take(good)
+        self._scalers.limit(1.0)  # so that no mere overflow is blamed
         rows = loop.source.next_rows()
         origin = find_origin(self.model, loop.step, loop.source.peek()) or self._blame_the_update()
-        take(good)
+        restore()
 
         bad_rows = [place if rows is None else rows[place] for place in origin.places]
         step = loop.source.steps_taken + 1
@@ -148,7 +161,6 @@ class NaNGuard(NativeCallback):
             RuntimeWarning,
             stacklevel=2,
         )
-        return good
 
     def _blame_the_update(self) -> Origin:
         for variable in sorted(self._flawed_variables(), key=lambda variable: not variable.trainable):

@@ -1,21 +1,23 @@
 """sk.callbacks.Summaries."""
 
-import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+import types
 from typing import Any
 
 import numpy as np
+from keras.src.random.seed_generator import SeedGenerator
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
+from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
+from stoker._keras.callbacks import observing
 from stoker._keras.feeding.dispatch import to_source
 from stoker._keras.feeding.source import Options
 from stoker._keras.ops.distribution_lib import is_follower
 from stoker._keras.ops.states import carried_states
 from stoker._keras.training import runs
-from stoker._keras.training.epochs import Advance, NativeCallback
+from stoker._keras.training.epochs import Advance, FitData, NativeCallback
 from stoker._keras.training.loop import Loop
 from stoker._summary.writer import Group, Writer
 
@@ -24,18 +26,6 @@ def steps_taken(model: Any) -> int:
     """Over the model's life, and across a save and a load."""
     optimizer = getattr(model, "optimizer", None)
     return int(getattr(getattr(optimizer, "inner_optimizer", optimizer), "_iterations", 0))
-
-
-@contextlib.contextmanager
-def _leaving_the_run_as_it_was(model: Any) -> Iterator[None]:
-    """Evaluating resets the epoch's metrics, and any call may move recurrent states and random numbers on."""
-    variables = [*model.metrics_variables, *carried_states(model), *model.non_trainable_variables]
-    values = [variable.value for variable in variables]
-    try:
-        yield
-    finally:
-        for variable, value in zip(variables, values, strict=True):
-            variable.assign(value)
 
 
 class Summaries(NativeCallback):
@@ -50,10 +40,25 @@ class Summaries(NativeCallback):
             raise TypeError(
                 "Summaries takes a folder and then groups: Summaries('logs', sk.summary.Group(...), ...)."
             )
+        if any(isinstance(group.evaluate, types.GeneratorType) for group in groups):
+            raise TypeError(
+                "Summaries evaluates its test data many times, and a generator can be read only once. Give "
+                "arrays, a PyDataset or a tf.data.Dataset."
+            )
         self.log_dir = os.fspath(logdir)
         self._groups = groups or (Group(logs=True),)
         self._step = 0
+        self._seeds = SeedGenerator(0, name="summaries")
         self._writer: Writer | None = None
+
+    def _begin_fit(self, loop: Loop, data: FitData) -> None:
+        training, validation = (getattr(source, "given", None) for source in (loop.source, data.validation))
+        self._read_by_fit = (id(training), id(validation))
+        if observing.shuffles_itself(training) and any(group.evaluate is training for group in self._groups):
+            raise ValueError(
+                f"Summaries cannot evaluate the {type(training).__name__} that fit trains on, since each "
+                "pass over it changes its order. Give it a second one over the same data."
+            )
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._release()
@@ -91,7 +96,7 @@ class Summaries(NativeCallback):
         self._step += done
         self._write_logs(loop, done, time.perf_counter() - start)
         if due := [group for group in self._groups if group._computes and self._step % group.every == 0]:
-            with _leaving_the_run_as_it_was(self.model):
+            with observing.leaving_the_run_as_it_was(self.model, loop.step, self._seeds):
                 for group in due:
                     self._write_group(group, loop)
         return done
@@ -117,10 +122,13 @@ class Summaries(NativeCallback):
                 self._writer._add_series(series, range(first + skipped, self._step + 1, group.every), seconds)
 
     def _evaluate(self, group: Group) -> dict[str, Any]:
-        if id(group) not in self._test_data:
-            self._test_data[id(group)] = Loop(
-                self.model, "test", to_source(self.model, unpack_x_y_sample_weight(group.evaluate), Options())
-            )
+        data = group.evaluate
+        if is_shared := isinstance(data, PyDataset) and id(data) in self._read_by_fit:
+            data = observing.without_effects(data)
+        if is_shared or id(group) not in self._test_data:
+            lanes = next((state.shape[0] for state in carried_states(self.model)), None)
+            source = to_source(self.model, unpack_x_y_sample_weight(data), Options(lanes))
+            self._test_data[id(group)] = Loop(self.model, "test", source)
         return runs.evaluate(self._test_data[id(group)])
 
     def _write_group(self, group: Group, loop: Loop) -> None:

@@ -1,30 +1,20 @@
-"""All that a run of fit carries from one step to the next, apart from its data."""
+"""All that a model carries from one step of fit to the next."""
 
-import copy
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from keras.src import callbacks as keras_callbacks
-from keras.src.backend.common import global_state
+from keras.src.backend.common import KerasVariable, global_state
 from keras.src.optimizers.base_optimizer import BaseOptimizer
 from keras.src.random.seed_generator import global_seed_generator
 
-from stoker._keras.callbacks.summaries import Summaries
+from stoker import _core
+from stoker._core import Array
+from stoker._keras.callbacks.fingerprint import restores_itself
+from stoker._keras.ops.core import assigned_variables
 from stoker._keras.ops.states import carried_states
 from stoker._keras.training.steps import Step
-
-_CALLBACK_FIELDS: dict[type, tuple[str, ...]] = {
-    keras_callbacks.History: ("epoch", "history"),
-    keras_callbacks.EarlyStopping: ("wait", "best", "best_epoch", "best_weights", "stopped_epoch"),
-    keras_callbacks.ReduceLROnPlateau: ("wait", "best", "cooldown_counter"),
-    keras_callbacks.ModelCheckpoint: ("best", "_batches_seen_since_last_saving", "_last_batch_seen"),
-    keras_callbacks.TensorBoard: ("_global_train_batch", "_global_test_batch", "_previous_epoch_iterations"),
-    keras_callbacks.CSVLogger: ("keys",),
-    Summaries: ("_step",),
-}
 
 
 def _optimizers_in(value: Any) -> Iterator[Any]:
@@ -85,45 +75,56 @@ def restore_variables(model: Any, step: Step, saved: dict[str, list[np.ndarray]]
             variable.assign(value)
 
 
-def _named(callbacks: Sequence[Any]) -> Iterator[tuple[str, Any]]:
-    """By class and turn, so that another callback may be added before a run resumes."""
-    seen: Counter[str] = Counter()
-    for callback in callbacks:
-        seen[name := type(callback).__name__] += 1
-        yield f"{name} {seen[name]}", callback
+def _own_store(layer: Any) -> dict[str, Any]:
+    store: dict[str, Any] = {}
+    layer.save_own_variables(store)
+    return {key: value.value if isinstance(value, KerasVariable) else value for key, value in store.items()}
 
 
-def _fields_of(callback: Any) -> list[str]:
-    return [name for kind, names in _CALLBACK_FIELDS.items() if isinstance(callback, kind) for name in names]
+def layer_states(model: Any) -> list[dict[str, Any]]:
+    """The numbers that the user's layers save beside their variables."""
+
+    def numbers(store: dict[str, Any]) -> dict[str, Any]:
+        arrays = {key: value if isinstance(value, Array) else np.array(value) for key, value in store.items()}
+        return {key: array for key, array in arrays.items() if array.dtype.kind not in "OSUMm"}
+
+    return [numbers(_own_store(layer)) for layer in filter(restores_itself, model._flatten_layers())]
 
 
-def callback_states(callbacks: Sequence[Any]) -> dict[str, dict[str, Any]]:
-    states = {}
-    for name, callback in _named(callbacks):
-        state = {field: copy.copy(getattr(callback, field, None)) for field in _fields_of(callback)}
-        if isinstance(callback, keras_callbacks.History):
-            state["history"] = {log: list(values) for log, values in callback.history.items()}
-        # The next run opens the file afresh, or would repeat the rows that came after the checkpoint.
-        if isinstance(callback, keras_callbacks.CSVLogger) and Path(callback.filename).is_file():
-            state["text"] = Path(callback.filename).read_bytes().decode()
-        if hasattr(callback, "get_checkpoint_state"):
-            state["own"] = copy.deepcopy(callback.get_checkpoint_state())
-        if state:
-            states[name] = state
-    return states
+def restore_layers(model: Any, saved: list[dict[str, Any]]) -> None:
+    """Has layers work out anew what they keep from their variables, as they do in `load_weights`."""
+    stores = iter(saved)
+    for layer in model._flatten_layers():
+        if restores_itself(layer):
+            values = [(variable, variable.value) for variable in layer.variables]
+            fresh = {key: np.asarray(value) for key, value in _own_store(layer).items()}
+            layer.load_own_variables({**fresh, **next(stores, {})})
+            for variable, value in values:  # what it saves may be less exact than they are
+                variable.assign(value)
+        elif hasattr(layer, "finalize_state") and layer._non_trainable_variables:
+            layer.finalize_state()
 
 
-def restore_callbacks(callbacks: Sequence[Any], states: dict[str, dict[str, Any]]) -> None:
-    for name, callback in _named(callbacks):
-        if (state := states.get(name)) is None:
-            continue
-        for field in _fields_of(callback):
-            setattr(callback, field, state[field])
-        if "text" in state:
-            callback.csv_file.seek(0)
-            callback.csv_file.truncate()
-            callback.csv_file.write(state["text"])
-            callback.csv_file.flush()
-            callback.append_header = not state["text"]
-        if "own" in state:
-            callback.set_checkpoint_state(state["own"])
+class Undo(dict[int, Any]):
+    """The values of some variables, and of any other that is first assigned while it is `watching`."""
+
+    def __init__(self, variables: list[Any]) -> None:
+        super().__init__({id(variable): (variable, variable.value) for variable in variables})
+
+    def __setitem__(self, key: int, variable: Any) -> None:
+        if variable.cell is not None and not _core.is_tracing():
+            self.setdefault(key, (variable, variable.value))
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        """It sees eager code only: a compiled step lists what it assigns."""
+        token = assigned_variables.set(self)
+        try:
+            yield
+        finally:
+            assigned_variables.reset(token)
+
+    def restore(self, which: Callable[[Any], bool] = lambda variable: True) -> None:
+        for variable, value in list(self.values()):
+            if which(variable):
+                variable.assign(value)

@@ -1,6 +1,7 @@
 """Inputs, targets and weights that are given as arrays."""
 
 import dataclasses
+import hashlib
 import math
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -16,9 +17,7 @@ from stoker._arrays.trees import Structure, flatten
 from stoker._core import DeviceCopies, Window
 from stoker._keras.feeding.columns import Column, to_column
 from stoker._keras.feeding.float_types import FloatTypes
-
-_SAMPLED_ROWS = 4096
-_SAMPLED_BYTES = 4 << 20
+from stoker._keras.feeding.sampling import sampled_rows
 
 
 def _is_plain(value: Any) -> bool:
@@ -136,14 +135,19 @@ class ArrayData:
 
         return bool(layout(self) == layout(other))
 
-    def sample(self) -> list[np.ndarray]:
-        """Evenly spaced samples of each column, as the step gets them. Of a window, its first row."""
-        row_bytes = sum(8 * math.prod(column.shape[1:]) for column in self.columns)
-        count = min(self.rows, _SAMPLED_ROWS, max(_SAMPLED_BYTES // max(row_bytes, 1), 16))
-        samples = np.linspace(0, self.rows - 1, count).astype(np.int64)
-        starts = samples if self.starts is None else self.starts[samples]
-        picks = [samples if c.window is None else starts + c.window.offset for c in self.columns]
-        return [c[rows].to_numpy().astype(c.dtype) for c, rows in zip(self.columns, picks, strict=True)]
+    def digests(self) -> list[str]:
+        """Of a bounded sample of each column, whatever its type. A window counts by its two ends."""
+        digests = []
+        for column in self.columns:
+            rows = sampled_rows(self.rows, math.prod(column.shape[1:]))
+            if (window := column.window) is not None and self.starts is not None:
+                rows = self.starts[rows] + window.offset
+                if window.length is not None:
+                    rows = np.r_[rows, rows + (window.length - 1) * window.step]
+            values = column[rows].to_numpy().astype(column.dtype)
+            wide = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+            digests.append("#" + hashlib.sha256(wide.tobytes()).hexdigest()[:16])
+        return digests
 
 
 def to_array_data(

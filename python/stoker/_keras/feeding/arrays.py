@@ -176,5 +176,5 @@ class ArraySource(Source):
         self._order = place["order"]
         self._go_to(place["position"], self.steps_per_epoch - place["steps_left"])
 
-    def sample(self) -> list[np.ndarray]:
-        return self._data.sample()
+    def identity(self) -> Any:
+        return {**self._description(), "arrays": self._data.digests()}

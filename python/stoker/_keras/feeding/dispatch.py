@@ -25,7 +25,7 @@ def to_source(model: Any, data: tuple[Any, Any, Any], options: Options) -> Sourc
     if source := window_sources.source_for(model, x, options):
         return source
     reader = PyDatasetReader(x, options) if isinstance(x, PyDataset) else reader_for(x, options)
-    return StreamSource(model, reader, options)
+    return StreamSource(model, x, reader, options)
 
 
 def split_sources(

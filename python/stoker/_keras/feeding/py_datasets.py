@@ -29,7 +29,7 @@ def _batch_in_worker(index: int) -> Any:
 class PyDatasetReader(Reader):
     """Its hooks are called as Keras calls them. What workers made ahead is dropped when a hook has run."""
 
-    can_replay = True
+    can_skip = True
 
     def __init__(self, dataset: Any, options: Options) -> None:
         self._dataset, self._options = dataset, options

@@ -17,7 +17,7 @@ from stoker._keras.ops import distribution_lib
 
 class Reader(abc.ABC):
     is_stateful = False
-    can_replay = False  # whether the same seeds give the same batches again
+    can_skip = False  # whether it passes over batches without making them
 
     @property
     def length(self) -> int | None:

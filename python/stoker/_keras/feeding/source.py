@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 from keras.src.backend import config
 
 from stoker import _core
@@ -67,8 +66,8 @@ class Source(abc.ABC):
 
     steps_per_epoch: int | None
     steps_taken: int  # in this epoch
+    given: Any = None  # the user's object that makes the batches, if there is one
     is_stateful = False  # whether it gives Lanes
-    resumes_exactly = True
     runs_users_code = False  # to make a batch
     # Whether the user's code runs between steps. It may change the data, so nothing is copied or read ahead.
     is_watched = False
@@ -135,5 +134,5 @@ class Source(abc.ABC):
         """Goes on to `place` from the start of the first epoch."""
 
     @abc.abstractmethod
-    def sample(self) -> list[np.ndarray]:
-        """A bounded part of the data, to know it by. Call it in the first epoch, before any step."""
+    def identity(self) -> Any:
+        """What to know the data by, at a bounded cost. It reads no batch."""

@@ -7,8 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from stoker import _core
 from stoker._arrays import spans
 from stoker._arrays.trees import Structure, flatten
@@ -40,10 +38,9 @@ class StreamSource(Source):
 
     runs_users_code = True
 
-    def __init__(self, model: Any, reader: Reader, options: Options) -> None:
+    def __init__(self, model: Any, given: Any, reader: Reader, options: Options) -> None:
         distribution_lib.shuffle_alike()
-        self._reader = reader
-        self.is_stateful, self.resumes_exactly = reader.is_stateful, reader.can_replay
+        self.given, self._reader, self.is_stateful = given, reader, reader.is_stateful
         self._float_types = FloatTypes(model)
         self._steps = limited_steps(options.steps, reader.length)
         self._counted: int | None = None  # the batches of the latest whole pass
@@ -180,7 +177,7 @@ class StreamSource(Source):
         return come_back
 
     def _description(self) -> dict[str, Any]:
-        if not self.resumes_exactly:
+        if not self._reader.can_skip:
             return {"source": "stream"}
         return {"source": "PyDataset", "steps_per_epoch": self.steps_per_epoch}
 
@@ -198,11 +195,13 @@ class StreamSource(Source):
     def resume(self, place: dict[str, Any]) -> None:
         self._random_at_first_epoch = place["random_at_first_epoch"]
         self._epochs_started = place["epochs_before"] + 1
-        if self.resumes_exactly:
-            set_random_state(self._random_at_first_epoch)
-            with self._reader.skipping():
-                for _ in range(place["epochs_before"]):
+        set_random_state(self._random_at_first_epoch)
+        with self._reader.skipping():
+            for _ in range(place["epochs_before"]):
+                if self._reader.can_skip or self._steps:
                     deque(self._epoch(), maxlen=0)
+                else:  # each epoch is a pass of its own, whose order is drawn as it starts
+                    self._reader.first()
         require_same_data(place["data"], self._description())
         self._random_at_epoch = place["random_at_epoch"]
         set_random_state(self._random_at_epoch)
@@ -212,13 +211,13 @@ class StreamSource(Source):
             raise ValueError("fit was given data that has no batches")
         if place["has_fetched_ahead"]:
             self._fetch()
-        if self.resumes_exactly and _digest(self._last_taken) != place["last_batch"]:
+        if _digest(self._last_taken) != place["last_batch"]:
             warnings.warn(
-                "The PyDataset now gives other batches than it did before the checkpoint, so training goes "
+                "The data now gives other batches than it did before the checkpoint, so training goes "
                 "on, but not exactly as it would have. Seed its random numbers, and keep its data as it was.",
                 RuntimeWarning,
                 stacklevel=2,
             )
 
-    def sample(self) -> list[np.ndarray]:
-        return [x.numpy() for x in self.peek()[0]] if self.has_more() else []
+    def identity(self) -> Any:
+        return {"batches": self.given, "steps": self._steps}

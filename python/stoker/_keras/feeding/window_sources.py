@@ -32,7 +32,7 @@ def is_native(windows: Any) -> bool:
 def source_for(model: Any, x: Any, options: Options) -> Source | None:
     if is_native(x):
         return WindowSource(model, x, options)
-    return StreamSource(model, _SubclassReader(x, options), options) if isinstance(x, Windows) else None
+    return StreamSource(model, x, _SubclassReader(x, options), options) if isinstance(x, Windows) else None
 
 
 def _lanes_in_use(windows: Windows) -> np.ndarray | None:
@@ -77,6 +77,7 @@ class WindowSource(ArraySource):
             options.is_training,
             windows._is_stateful,
         )
+        self.given = windows
         if windows._shuffles:
             self._shuffle, self._seed = _core.Shuffle.ROWS, windows._seed
         elif options.shuffle and not windows._is_stateful:  # as fit does with any PyDataset

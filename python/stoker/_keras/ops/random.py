@@ -1,13 +1,26 @@
 """keras.random. A drawn seed is the engine's key."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
-from keras.src.backend.common import standardize_dtype
+from keras.src.backend.common import global_state, standardize_dtype
 from keras.src.random.seed_generator import SeedGenerator as SeedGenerator
 from keras.src.random.seed_generator import draw_seed as draw_seed
 from keras.src.random.seed_generator import make_default_seed as make_default_seed
 
 from stoker._core import Array, ops, random
+
+
+@contextlib.contextmanager
+def using_global_seeds(seeds: Any) -> Iterator[None]:
+    """In this thread, draws that have no seed of their own take theirs from the SeedGenerator `seeds`."""
+    usual = global_state.get_global_attribute("global_seed_generator")
+    global_state.set_global_attribute("global_seed_generator", seeds)
+    try:
+        yield
+    finally:
+        global_state.set_global_attribute("global_seed_generator", usual)
 
 
 def _key(seed: Any) -> Any:

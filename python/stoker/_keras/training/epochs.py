@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras.src.callbacks import (
     BackupAndRestore,
@@ -29,11 +29,22 @@ _ALWAYS_THERE = (CallbackList, History, ProgbarLogger)
 _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 
 
+class FitData(NamedTuple):
+    """What fit was given besides the training data."""
+
+    validation: Any  # a Source, or as it was given if the model has an `evaluate` of its own
+    class_weight: Any
+
+
 class NativeCallback(Callback):
     """Has no batch hooks. It wraps each round of training steps instead, and may shorten it."""
 
     _depth = 0  # the deepest is nearest to the steps
     _peers: Sequence[Any] = ()  # all the callbacks of this call of fit
+
+    def _begin_fit(self, loop: Loop, data: FitData) -> int | None:
+        """Called before any callback's `on_train_begin`. May give the epoch to start at."""
+        return None
 
     def _resume(self, loop: Loop) -> tuple[int, Any] | None:
         """May move the source on from the epoch's start. Then it gives the position and the logs there."""
@@ -47,6 +58,12 @@ class NativeCallback(Callback):
 
     def _after_round(self, mode: Mode, position: int, logs: Any) -> None:
         """Called once every callback has heard of the steps so far, unless one has stopped the loop."""
+
+    def _after_stop(self, position: int, logs: Any) -> None:
+        """Called in place of `_after_round` when a callback has stopped training."""
+
+    def _end_fit(self) -> None:
+        """Called once the model has the weights that fit leaves it with."""
 
     def _release(self) -> None:
         """Called when fit ends, even by an error."""
@@ -155,22 +172,23 @@ def run_epoch(loop: Loop, callbacks: Any, stopped: Callable[[], bool], order: in
             before(position)
             if source.is_watched:
                 loop.heed_changes()
-            if listeners:
-                done = advance(period)
-                while done < period and not stopped() and source.has_more():
-                    done += advance(period - done)
-            else:
-                # The progress bar times its steps from the first, and savers tell a new epoch by it.
-                done = advance(_steps_until_a_save(savers) if position > 0 else 1)
+            # The progress bar times its steps from the first, and savers tell a new epoch by it.
+            wanted = period if listeners else _steps_until_a_save(savers) if position > 0 else 1
+            done = 0
+            while taken := advance(wanted - done):
+                done, logs = done + taken, _logs(loop, mode)
+                if not listeners or done >= wanted or stopped() or not source.has_more():
+                    break
             if done == 0:
                 break
             # As in Keras, a short last group of steps is numbered as if it were whole.
             position += period if listeners else done
-            logs = _logs(loop, mode)
             after(position - 1, logs)
             if stopped():
                 break
             for callback in natives:
                 callback._after_round(mode, position, logs)
+    for callback in natives if mode == "train" and stopped() else ():
+        callback._after_stop(position, logs)
     source.end_epoch()
     return logs

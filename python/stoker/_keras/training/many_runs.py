@@ -4,25 +4,33 @@ import copy
 import dataclasses
 import functools
 import queue
+import random
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from keras.src.backend.common import global_state
+from keras.src.dtype_policies.dtype_policy import dtype_policy, set_dtype_policy
+from keras.src.random.seed_generator import SeedGenerator, global_seed_generator
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
 from stoker import _core
 from stoker._arrays import spans
+from stoker._arrays.devices import device
 from stoker._arrays.progress import Progress
 from stoker._arrays.streams import Stream
 from stoker._keras.feeding.array_data import ArrayData, is_array_data, to_array_data
+from stoker._keras.feeding.float_types import FloatTypes
+from stoker._keras.feeding.source import Options
 from stoker._keras.feeding.window_sources import is_native
+from stoker._keras.ops.random import using_global_seeds
+from stoker._keras.training import independence
 from stoker._keras.training.epochs import Advance, NativeCallback
 from stoker._keras.training.loop import Loop
 
 _STREAMS_ON_A_GPU = 4
-_PATHS = ("filepath", "filename", "backup_dir", "log_dir", "folder", "directory")
 
 
 class _Run(NativeCallback):
@@ -34,6 +42,8 @@ class _Run(NativeCallback):
         self.arguments: dict[str, Any] = {}
         self.outcome: Any = None
         self.share = 0.0
+        self.seeds: Any = None  # in place of Keras' global generator
+        self._policy = dtype_policy()  # each thread has its own
         self._stop = stop
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -47,10 +57,20 @@ class _Run(NativeCallback):
         return done
 
     def build(self) -> None:
-        self.model._prepare_to_fit(self.arguments["x"], self.arguments.get("batch_size"))
+        given = self.arguments
+        options = Options(
+            given.get("batch_size"), given.get("steps_per_epoch"), class_weight=given.get("class_weight")
+        )
+        self._specs = self.model._prepare_to_fit(given["x"], options).typical_specs()
+
+    def trace(self) -> None:
+        with using_global_seeds(self.seeds):
+            self.step = self.model._function("train").in_loop
+            self.step.compiled(*self._specs)
 
     def fit(self, device: str, threads: int) -> Any:
-        with Stream(device) as stream:
+        set_dtype_policy(self._policy)
+        with Stream(device) as stream, using_global_seeds(self.seeds):
             history = _core.with_own_team(threads, lambda: self.model.fit(**self.arguments))
             stream.synchronize()
         return history
@@ -62,35 +82,39 @@ class _Run(NativeCallback):
             self.outcome = error
 
 
-def _require_independent(models: Sequence[Any]) -> None:
-    owners: dict[int, int] = {}
-    for number, model in enumerate(models):
-        if not hasattr(model, "_prepare_to_fit"):
-            raise TypeError(f"fit_many: models[{number}] is a {type(model).__name__}, not a Keras model.")
-        written = (
-            model,
-            getattr(model, "optimizer", None),
-            *model.trainable_weights,
-            *model.metrics_variables,
-        )
-        for part in written:
-            if part is not None and owners.setdefault(id(part), number) != number:
-                raise ValueError(
-                    f"fit_many: models {owners[id(part)]} and {number} share {part.name!r}, which both would "
-                    "change. Make each model, with its optimizer and metrics, afresh."
-                )
-
-
-def _callbacks_for(number: int, count: int, given: Any) -> list[Any]:
+def _callback_lists(count: int, given: Any) -> list[list[Any]]:
     if callable(given):
-        return list(given(number))
-    for callback in given or []:
-        if count > 1 and any(getattr(callback, name, None) for name in _PATHS):
-            raise ValueError(
-                f"fit_many: every model would write over the files of one {type(callback).__name__}. Pass a "
-                "function from a model's number to its list: callbacks=lambda i: [...]."
-            )
-    return [copy.deepcopy(callback) for callback in given or []]
+        lists = [list(given(number)) for number in range(count)]
+    else:
+        lists = [copy.deepcopy(list(given or [])) for _ in range(count)]
+    independence.require_separate_callbacks(lists)
+    return lists
+
+
+def _trace(runs: list[_Run], first_device: str) -> Any:
+    """In order, since building draws seeds. Returns the global seed, which each model starts from."""
+    for run in runs:
+        run.attempt(run.build)
+    ready = {number: run for number, run in enumerate(runs) if run.outcome is None}
+    if (usual := global_state.get_global_attribute("global_seed_generator")) is None:
+        drawn = random.getstate()
+        usual = SeedGenerator()
+        random.setstate(drawn)
+    with device(first_device):
+        for run in ready.values():
+            run.seeds = SeedGenerator(0, name=usual.name)
+            run.seeds.state.assign(usual.state)
+            run.attempt(run.trace)
+    independence.require_separate_variables({n: run.step for n, run in ready.items() if run.outcome is None})
+    return usual.state.numpy()
+
+
+def _move_seeds_on(runs: list[_Run], start: Any) -> None:
+    """As far as the first model that drew any did, so that the next call does not repeat its numbers."""
+    for run in runs:
+        if run.seeds is not None and not np.array_equal(run.seeds.state, start):
+            global_seed_generator().state.assign(run.seeds.state)
+            return
 
 
 def _row_numbers(given: Any, total: int) -> np.ndarray:
@@ -111,6 +135,7 @@ class _SharedArrays:
     """The data, converted once, and each model's view of it."""
 
     def __init__(self, model: Any, x: Any, y: Any, arguments: dict[str, Any]) -> None:
+        self._arguments = arguments = dict(arguments)
         weight, by_class = arguments.pop("sample_weight", None), arguments.pop("class_weight", None)
         self._split = arguments.pop("validation_split", 0)
         data = to_array_data(model, x, y, weight).on_host()
@@ -128,7 +153,10 @@ class _SharedArrays:
             if is_array_data(validation[0]):
                 arguments["validation_data"] = to_array_data(model, *validation).on_host().shared()
 
-    def for_model(self, rows: Any) -> dict[str, ArrayData]:
+    def arguments_for(self, rows: Any) -> dict[str, Any]:
+        return {**self._arguments, **self._views(rows)}
+
+    def _views(self, rows: Any) -> dict[str, ArrayData]:
         total = self._training.rows
         if isinstance(rows, tuple | list) and len(rows) == 2 and np.ndim(rows[0]) == 1:
             training, held_out = (_row_numbers(part, total) for part in rows)
@@ -138,6 +166,13 @@ class _SharedArrays:
         chosen = np.arange(total) if rows is None else _row_numbers(rows, total)
         cut = self._training.at(chosen).validation_cut(self._split)
         return {"x": self._training.at(chosen[:cut]), "validation_data": self._held_out.at(chosen[cut:])}
+
+
+def _way_of_reading(model: Any) -> Any:
+    """Models that agree in this make the same of the user's arrays."""
+    graph = getattr(model, "_functional", model)
+    inputs = [tensor.dtype for tensor in getattr(graph, "_inputs", None) or ()]
+    return FloatTypes(model).widest, *inputs, len(getattr(graph, "_outputs", None) or ())
 
 
 def _own_copy(data: Any, shared: dict[int, Any]) -> Any:
@@ -180,6 +215,9 @@ def _train(runs: list[_Run], devices: list[str], is_verbose: bool, stop: threadi
     seats = [d for turn in range(max(places.values())) for d in devices if turn < places[d]][
         : waiting.qsize()
     ]
+    # Eager steps hold Python's lock, and may draw from any generator, so they gain nothing but disorder.
+    if any(run.step.is_eager for run in runs if run.outcome is None):
+        seats = seats[:1]
     team = threads // max(seats.count("cpu"), 1)
     workers = [threading.Thread(target=_work, args=(waiting, device, team, stop)) for device in seats]
 
@@ -206,7 +244,7 @@ def _train(runs: list[_Run], devices: list[str], is_verbose: bool, stop: threadi
 def fit_many(
     models: list[Any], x: Any, y: Any, rows: Any, devices: list[str], arguments: dict[str, Any]
 ) -> list[Any]:
-    _require_independent(models)
+    independence.require_separate_parts(models)
     subsets = [None] * len(models) if rows is None else list(rows)
     if len(subsets) != len(models):
         raise ValueError(f"fit_many: there are {len(models)} models, but rows for {len(subsets)}.")
@@ -215,23 +253,23 @@ def fit_many(
     if not models:
         return []
     is_verbose, callbacks = arguments.pop("verbose", "auto") != 0, arguments.pop("callbacks", None)
-    arrays = _SharedArrays(models[0], x, y, arguments) if is_array_data(x) else None
     stop = threading.Event()
     runs = [_Run(model, stop) for model in models]
     copies: dict[int, Any] = {}
-    for number, (run, subset) in enumerate(zip(runs, subsets, strict=True)):
-        run.arguments = {
-            **arguments,
-            "validation_data": _own_copy(arguments.get("validation_data"), copies),
-            **(arrays.for_model(subset) if arrays else {"x": _own_copy(x, copies), "y": y}),
-            "callbacks": [*_callbacks_for(number, len(models), callbacks), run],
-            "verbose": 0,
-        }
-    # Building draws seeds, so it is done in order.
-    for run in runs:
-        run.attempt(run.build)
+    arrays: dict[Any, _SharedArrays] = {}
+    for run, subset, own in zip(runs, subsets, _callback_lists(len(runs), callbacks), strict=True):
+        if is_array_data(x):
+            if (key := _way_of_reading(run.model)) not in arrays:
+                arrays[key] = _SharedArrays(run.model, x, y, arguments)
+            given = arrays[key].arguments_for(subset)
+        else:
+            given = {**arguments, "x": _own_copy(x, copies), "y": y}
+        validation = _own_copy(given.get("validation_data"), copies)
+        run.arguments = {**given, "validation_data": validation, "callbacks": [*own, run], "verbose": 0}
 
+    seed = _trace(runs, devices[0])
     _train(runs, devices, is_verbose, stop)
+    _move_seeds_on(runs, seed)
     for number, run in enumerate(runs):
         if isinstance(run.outcome, Exception):
             warnings.warn(

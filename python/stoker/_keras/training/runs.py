@@ -16,7 +16,7 @@ from stoker._keras.ops.distribution_lib import is_follower
 from stoker._keras.ops.states import carried_states
 from stoker._keras.patches.ranks import followers_callbacks
 from stoker._keras.training.building import build
-from stoker._keras.training.epochs import native_callbacks, run_epoch
+from stoker._keras.training.epochs import FitData, native_callbacks, run_epoch
 from stoker._keras.training.loop import Loop
 
 # The data that this thread's call of fit is training on.
@@ -40,7 +40,9 @@ def callback_list(model: Any, callbacks: Any, verbose: Any, source: Source, epoc
     )
 
 
-def train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], dict[str, Any]]) -> None:
+def train(
+    loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], dict[str, Any]], data: FitData
+) -> None:
     """`validate` gives an epoch's validation logs, if it has any."""
     if facts := spans.facts:
         facts.end_single_calls()
@@ -49,12 +51,27 @@ def train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], d
         callback._peers = callbacks.callbacks
     try:
         with contextlib.closing(loop.source), spans.span(spans.KERAS):
+            for callback in native_callbacks(callbacks):
+                if (first := callback._begin_fit(loop, data)) is not None:
+                    epochs = range(first, epochs.stop)
             _train(loop, callbacks, epochs, validate)
+            for callback in native_callbacks(callbacks):
+                callback._end_fit()
     finally:
         training_source.reset(token)
         for callback in native_callbacks(callbacks):
             callback._peers = ()
             callback._release()
+
+
+def _start_averages(optimizer: Any) -> None:
+    """With `use_ema`, they are zero until the first update, and loss scaling may have skipped every one."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    averages = getattr(optimizer, "_model_variables_moving_average", None)
+    if averages and int(optimizer._iterations) == 0:
+        for average, variable in zip(averages, optimizer._trainable_variables, strict=True):
+            if average is not None:
+                average.assign(variable)
 
 
 def _train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], dict[str, Any]]) -> None:
@@ -63,14 +80,16 @@ def _train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], 
     model._function("train")
     callbacks.on_train_begin()
     logs: dict[str, Any] = {}
-    first = model._initial_epoch or epochs.start
+    first, has_stepped = model._initial_epoch or epochs.start, False
     for epoch in range(first, epochs.stop):
         model.reset_metrics()
         callbacks.on_epoch_begin(epoch)
         # Counted over the model's life, so that repeated calls to fit do not repeat an order.
         model._epochs_begun = max(model._epochs_begun, epoch) + 1
         last = run_epoch(loop, callbacks, lambda: model.stop_training, model._epochs_begun)
-        if loop.source.steps_taken == 0 and not model.stop_training:
+        if loop.source.steps_taken == 0:
+            if model.stop_training:  # there is nothing to log, and a loss of 0 would pass for the best
+                break
             if epoch == first:
                 raise ValueError(NO_BATCHES)
             warnings.warn(
@@ -79,6 +98,8 @@ def _train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], 
                 stacklevel=2,
             )
             break
+        has_stepped = True
+        _start_averages(model.optimizer)
         logs = dict(model._get_metrics_result_or_logs(last))
         try:
             logs.update({f"val_{name}": value for name, value in validate(epoch).items()})
@@ -88,7 +109,7 @@ def _train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], 
         callbacks.on_epoch_end(epoch, logs)
         if model.stop_training:
             break
-    if isinstance(model.optimizer, optimizers.Optimizer) and epochs.stop > 0:
+    if isinstance(model.optimizer, optimizers.Optimizer) and has_stepped:
         model.optimizer.finalize_variable_values(model.trainable_weights)
     callbacks.on_train_end(logs=logs)
 

@@ -21,6 +21,7 @@ from stoker._keras.feeding.source import Options, Source
 from stoker._keras.patches import lanes, seeding
 from stoker._keras.training import runs, single_batches
 from stoker._keras.training.building import build
+from stoker._keras.training.epochs import FitData
 from stoker._keras.training.loop import Loop
 from stoker._keras.training.steps import Mode, StepFunction
 
@@ -158,12 +159,15 @@ class StokerTrainer(Trainer):
             training = to_source(self, data, for_training)
         build(self, "train", training.example)
         callbacks = runs.callback_list(self, callbacks, verbose, training, epochs)
+        if validation is None and validation_data is not None and not self._overrides("evaluate"):
+            validation = to_source(self, unpack_x_y_sample_weight(validation_data), for_validation)
         evaluate = self._validation(validation_data, validation, for_validation, callbacks)
         runs.train(
             Loop(self, "train", training),
             callbacks,
             range(initial_epoch, epochs),
             lambda epoch: evaluate() if evaluate and self._should_eval(epoch, validation_freq) else {},
+            FitData(validation or validation_data, class_weight),
         )
         return self.history
 
@@ -173,14 +177,14 @@ class StokerTrainer(Trainer):
     def _validation(
         self, data: Any, held_out: Source | None, options: Options, callbacks: Any
     ) -> Callable[[], Any] | None:
-        if data is None and held_out is None:
-            return None
-        x, y, sample_weight = unpack_x_y_sample_weight(data)
-        if self._overrides("evaluate"):
+        if data is not None and self._overrides("evaluate"):
+            x, y, sample_weight = unpack_x_y_sample_weight(data)
             arguments = {"batch_size": options.batch_size, "steps": options.steps, "callbacks": callbacks}
             return lambda: self.evaluate(x=x, y=y, sample_weight=sample_weight, return_dict=True, **arguments)
+        if held_out is None:
+            return None
         # One loop for all epochs, so that a GPU gets the data once.
-        loop = Loop(self, "test", held_out or to_source(self, (x, y, sample_weight), options))
+        loop = Loop(self, "test", held_out)
         return lambda: runs.evaluate(loop, callbacks)
 
     @filter_traceback
@@ -218,11 +222,13 @@ class StokerTrainer(Trainer):
         source = to_source(self, (x, None, None), Options(batch_size, steps))
         return runs.predict(Loop(self, "predict", source), callbacks, verbose)
 
-    def _prepare_to_fit(self, x: Any, batch_size: int | None) -> None:
+    def _prepare_to_fit(self, x: Any, options: Options) -> Source:
         """For sk.fit_many."""
         self._assert_compile_called("fit")
         seeding.apply_latest(self)
-        build(self, "train", to_source(self, (x, None, None), Options(batch_size)).example)
+        source = to_source(self, (x, None, None), options)
+        build(self, "train", source.example)
+        return source
 
     def _training_program(self, x: Any, y: Any, batch_size: int | None) -> _core.Program:
         """For sk.inspect."""
