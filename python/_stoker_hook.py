@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
 
+_FRONT_END = "stoker._tensorflow.loading"
+
 
 def _chosen_backend() -> object:
     """Keras' own rule: the variable, or else keras.json."""
@@ -34,13 +36,17 @@ class _KerasFinder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "ModuleSpec | None":
-        if name == "keras":
+        if name == "keras" or (name == "tensorflow" and "keras" not in sys.modules):
             self.is_chosen = _chosen_backend() == "stoker"
-        if not self.is_chosen or name.partition(".")[0] != "keras":
+        if name == "keras" and "keras" not in sys.modules and (front_end := sys.modules.get(_FRONT_END)):
+            front_end.uninstall()
+        if not self.is_chosen or (name != "tensorflow" and name.partition(".")[0] != "keras"):
             return None
         from stoker._keras.compat import loading
+        from stoker._tensorflow.loading import watched_spec
 
-        return loading.find_spec(name, path)
+        spec = None if name == "tensorflow" else loading.find_spec(name, path)
+        return watched_spec(name, lambda: self.is_chosen) if name in ("keras", "tensorflow") else spec
 
 
 sys.meta_path.insert(0, _KerasFinder())

@@ -232,6 +232,9 @@ void bind_array(nb::module_& m) {
       .def("read", &Variable::value)
       .def_prop_ro("device",
                    [](const Variable& v) { return detail::VariableState::of(v).backend->info().name; })
+      .def_prop_ro(
+          "version", [](const Variable& v) { return detail::VariableState::of(v).version; },
+          "Counts the writes.")
       .def("assign", &Variable::assign, "value"_a);
   m.def("set_default_float", &set_default_float);
 }

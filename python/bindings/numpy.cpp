@@ -83,6 +83,7 @@ DType to_dtype(nb::handle object) {
   if (nb::isinstance<nb::str>(object)) return dtype_from_name(nb::cast<std::string_view>(object));
   if (object.is(&PyFloat_Type)) return DType::Float32;
   if (object.is(&PyLong_Type)) return DType::Int32;
+  if (nb::hasattr(object.type(), "as_numpy_dtype")) return to_dtype(object.attr("name"));  // TensorFlow's
   return dtype_by_name(numpy().attr("dtype")(object));
 }
 

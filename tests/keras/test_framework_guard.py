@@ -16,6 +16,7 @@ each_mode = pytest.mark.parametrize("run_eagerly", [False, True])
 X = np.random.default_rng(0).normal(size=(8, 4)).astype("float32")
 HERE = rf"{__file__}:\d+"
 TF_VARIABLE, TF_GENERATOR = tf.Variable(0.7), tf.random.Generator.from_seed(0)
+UNKNOWN = tf.math.special.bessel_j0  # not in Stoker's table
 PARAMETER, TORCH_LAYER = torch.nn.Parameter(torch.ones(4)), torch.nn.Linear(4, 4)
 
 
@@ -30,26 +31,26 @@ def trained(function=lambda x: x, dense=(), optimizer="sgd", loss="mse", **optio
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
     def __call__(self, step):
-        return 0.1 / (1 + tf.cast(step, "float32"))
+        return UNKNOWN(tf.cast(step, "float32"))
 
 
 @each_mode
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (lambda: {"dense": {"activation": tf.math.sin}}, r"tf\.sin .*/first'"),
-        (lambda: {"function": tf.math.sin}, r"tf\.sin .*/lambda"),
-        (lambda: {"loss": lambda y, p: K.sqrt(K.mean(K.square(p - y)))}, rf"tf\.square .*{HERE}"),
-        (lambda: {"metrics": [lambda y, p: tf.reduce_mean(p)]}, rf"tf\.reduce_mean .*{HERE}"),
-        (lambda: {"dense": {"kernel_regularizer": lambda w: tf.nn.l2_loss(w)}}, rf"tf\.l2_loss .*{HERE}"),
+        (lambda: {"dense": {"activation": UNKNOWN}}, r"tf\.bessel_j0 .*/first'"),
+        (lambda: {"function": UNKNOWN}, r"tf\.bessel_j0 .*/lambda"),
+        (lambda: {"function": lambda x: tf.linalg.svd(x)[1]}, rf"tf\.svd .*{HERE}.*keras\.ops\.svd"),
+        (lambda: {"loss": lambda y, p: UNKNOWN(p - y)}, rf"tf\.bessel_j0 .*{HERE}"),
+        (lambda: {"metrics": [lambda y, p: UNKNOWN(p)]}, rf"tf\.bessel_j0 .*{HERE}"),
+        (lambda: {"dense": {"kernel_regularizer": lambda w: UNKNOWN(w)}}, rf"tf\.bessel_j0 .*{HERE}"),
         (lambda: {"dense": {"kernel_regularizer": lambda w: torch.sum(w)}}, rf"torch\.sum .*{HERE}"),
-        (lambda: {"dense": {"kernel_constraint": lambda w: tf.clip_by_value(w, 0, 1)}}, HERE),
-        (lambda: {"optimizer": keras.optimizers.SGD(Schedule())}, rf"tf\.cast .*{HERE}"),
+        (lambda: {"dense": {"kernel_constraint": lambda w: UNKNOWN(w)}}, HERE),
+        (lambda: {"optimizer": keras.optimizers.SGD(Schedule())}, rf"tf\.bessel_j0 .*{HERE}"),
         (lambda: {"function": lambda x: torch.tensor(x.numpy()).sin()}, rf"{HERE}.*stop_gradient"),
         (lambda: {"function": lambda x: x + torch.from_dlpack(x).sin()}, HERE),
-        (lambda: {"function": lambda x: x + tf.sin(x.numpy())}, rf"{HERE}.*stop_gradient"),
-        (lambda: {"function": lambda x: x * TF_VARIABLE}, rf"tf\.Variable .*{HERE}"),
-        (lambda: {"function": lambda x: x * tf.nn.softplus(TF_VARIABLE)}, rf"tf\.Variable .*{HERE}"),
+        (lambda: {"function": lambda x: x + UNKNOWN(x.numpy())}, rf"{HERE}.*stop_gradient"),
+        (lambda: {"function": lambda x: x * UNKNOWN(TF_VARIABLE)}, rf"tf\.Variable .*{HERE}"),
         (lambda: {"function": lambda x: x * PARAMETER.exp()}, rf"PyTorch parameter.*{HERE}"),
         (lambda: {"function": lambda x: x * TORCH_LAYER(torch.ones(4))}, rf"PyTorch parameter.*{HERE}"),
     ],
@@ -99,18 +100,9 @@ def test_a_loop_may_look_before_it_uses_their_targets(make):
 
 def test_their_differentiation_is_pointed_to_stokers():
     model, x = keras.Sequential([keras.Input((4,)), layers.Dense(1)]), tf.ones((2, 4))
-    for call in (lambda: model(x), lambda: model(X), lambda: ops.sin(x), lambda: tf.square(model.weights[0])):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            with pytest.raises(NotImplementedError, match=rf"{HERE}.*sk\.GradientTape"):
-                call()
-    with tf.GradientTape() as tape:
-        penalty = ops.sum(model.weights[0])
-    with pytest.raises(NotImplementedError, match=r"sk\.GradientTape"):
-        tape.gradient(penalty, model.weights)
+    with tf.autodiff.ForwardAccumulator(x, x), pytest.raises(NotImplementedError, match=r"sk\.GradientTape"):
+        model(x)
     with pytest.raises(NotImplementedError, match=r"sk\.GradientTape"):
         model(torch.ones((2, 4), requires_grad=True))
-    with tf.GradientTape() as tape:
-        tape.watch(x)
-        total = tf.reduce_sum(x * x)
-    assert tape.gradient(total, x).numpy().tolist() == [[2] * 4] * 2
+    with tf.GradientTape(), pytest.raises(NotImplementedError, match=HERE):
+        UNKNOWN(model(x))

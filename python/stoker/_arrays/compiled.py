@@ -23,6 +23,9 @@ _KEPT_VARIANTS = 32
 # These are built into a program, so each value has its own.
 _CONSTANTS = (str, bytes, bool, complex, range, enum.Enum, np.dtype, type, FunctionType, BuiltinFunctionType)
 
+# What a front end's own code builds into any trace, such as the generator that its unseeded draws use.
+front_end_settings: Callable[[], object] = tuple
+
 
 def _is_constant(leaf: Any) -> bool:
     return isinstance(leaf, _CONSTANTS) or is_variable(leaf)
@@ -109,6 +112,7 @@ class CompiledFunction:
         self._assumptions: Assumptions | None = None  # since the first of those variants
         self._written: dict[Place, Any] = {}
         self._times_changed = 0
+        self._settings: object = None
 
     def _trace(self, tree: dict[_Variant, list[Array]]) -> Any:
         ((variant, arrays),) = tree.items()
@@ -117,6 +121,7 @@ class CompiledFunction:
             outputs = variant.trace(self._function, self._thread.call, arrays)
         finally:
             counters = assumptions.after_trace()
+            self._settings = front_end_settings()
         if counters:
             for counter in counters:
                 counter.undo()
@@ -133,6 +138,8 @@ class CompiledFunction:
         self._variants, self._newest, self._assumptions = {}, deque(), None
 
     def _heed_changes(self) -> None:
+        if self._assumptions and self._settings != front_end_settings():
+            self._forget_programs()
         if self._assumptions and (changes := self._assumptions.changes()):
             self._forget_programs()
             self._times_changed += 1

@@ -118,7 +118,7 @@ class Snapshot:
         self._ignored, self._unused = set(ignored), unused
         self.user_names: set[str] = set()
         self.steering_names: set[str] = set()
-        self.has_foreign_code = False
+        self.has_foreign_code = self.reaches_a_framework = False
         self._edit = _latest_edit
         # The second kind changes only along with an edit that is reported.
         self._polled, self._reported = _Items(), _Items()
@@ -214,6 +214,7 @@ class Snapshot:
             for function in source_code.functions_in(value):
                 self._visit_function(function)
         elif isinstance(value, types.ModuleType):
+            self.reaches_a_framework |= source_code.is_frameworks(vars(value).get("__name__"))
             if source_code.is_users_file(vars(value).get("__file__")):
                 self._watch_attributes(vars(value), frozenset(), self._polled)
         elif isinstance(value, type):
@@ -223,6 +224,7 @@ class Snapshot:
 
     def _visit_instance(self, name: str, instance: Any, items: _Items) -> None:
         facts = self._facts(type(instance))
+        self.reaches_a_framework |= facts.is_frameworks or type(instance) is Array
         if facts.is_foreign or (callable(instance) and not facts.is_followed):
             self.has_foreign_code = True
         if not facts.is_followed or (attributes := getattr(instance, "__dict__", None)) is None:
@@ -245,6 +247,7 @@ class Snapshot:
 
     def _visit_class(self, cls: type) -> None:
         facts = self._facts(cls)
+        self.reaches_a_framework |= facts.is_frameworks
         for base in filter(source_code.is_users_class, cls.__mro__ if facts.has_users_base else ()):
             members = gc.get_referents(vars(base))[0]  # `vars` gives a new proxy at each call
             self._watch_attributes(members, facts.library_names, self._polled)
@@ -252,10 +255,12 @@ class Snapshot:
     def _visit_function(self, function: types.FunctionType) -> None:
         code, namespace = function.__code__, function.__globals__
         self.has_foreign_code |= source_code.is_foreign(namespace.get("__name__"))
+        self.reaches_a_framework |= source_code.is_frameworks(namespace.get("__name__"))
         if not source_code.is_users_file(code.co_filename):
             return
         names = source_code.names_in(code)
         self.user_names.update(names.globals, names.attributes, code.co_freevars)
+        self.reaches_a_framework |= any(map(source_code.is_frameworks, names.attributes))  # as in tf.keras
         self.steering_names |= names.steering
         self._attributes |= names.attributes
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

@@ -34,6 +34,10 @@ def is_users_class(cls: type) -> bool:
     return is_users_file(file) if file else cls.__module__ not in sys.stdlib_module_names
 
 
+def is_frameworks(module: object) -> bool:
+    return str(module).partition(".")[0] in frameworks
+
+
 def is_foreign(module: object) -> bool:
     """Whether it is the user's, or a library's that Stoker knows nothing of."""
     package = str(module).partition(".")[0]
@@ -79,6 +83,7 @@ def names_in(code: types.CodeType) -> Names:
 @dataclass(frozen=True)
 class ClassFacts:
     is_followed: bool  # whether a snapshot looks at its instances' attributes
+    is_frameworks: bool
     is_foreign: bool
     has_users_base: bool
     library_names: frozenset[str]  # what a framework's code may read from an instance
@@ -98,10 +103,11 @@ def _read_library_class(cls: type) -> tuple[set[str], bool]:
 def facts_of(cls: type) -> ClassFacts:
     if (facts := _facts.get(cls)) is None:
         libraries = [base for base in cls.__mro__ if not is_users_class(base)]
-        is_framework = any(base.__module__.partition(".")[0] in frameworks for base in libraries)
+        is_framework = any(is_frameworks(base.__module__) for base in libraries)
         read = [_read_library_class(base) for base in libraries] if is_framework else []
         facts = _facts[cls] = ClassFacts(
             is_followed=is_framework or cls not in libraries or cls.__name__.endswith("Namespace"),
+            is_frameworks=is_framework,
             is_foreign=any(is_foreign(base.__module__) for base in cls.__mro__) or any(r[1] for r in read),
             has_users_base=len(libraries) < len(cls.__mro__),
             library_names=frozenset(["__call__"]).union(*[names for names, _ in read]) - bookkeeping,

@@ -19,14 +19,16 @@ import numpy as np
 
 from stoker import _core
 from stoker._arrays.guard.frames import ForeignCallError, framework_of, is_library, module_of, outwards, place
-from stoker._arrays.guard.incoming import is_instance, is_tf_variable, refuse_variable
+from stoker._arrays.guard.incoming import is_instance, refuse_tf_variable, refuse_variable
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
+_TF_ITERATORS = "tensorflow.python.data.ops.iterator_ops"
 # By module or package: the functions that every draw, or every use of a variable, passes through.
 _DRAWS = {
     "random": "getrandbits",  # seeds a new generator from the system
     "tensorflow.python.framework.random_seed": "get_seed",
     "tensorflow.python.ops.stateful_random_ops": "skip|_prepare_key_counter",
+    _TF_ITERATORS: "_next_internal",
     "jax._src.random": "_check_prng_key",
     "torch.distributions": "r?sample",
     "torch.nn.functional": r"\w*dropout\w*|gumbel_softmax|rrelu",
@@ -63,7 +65,7 @@ def _names_by_line(code: CodeType) -> dict[int | None, list[list[str]]]:
     return dict(names)
 
 
-def _is_building(frame: FrameType) -> bool:
+def is_building(frame: FrameType) -> bool:
     for outer in outwards(frame):
         if outer.f_code is watch_trace.__code__:
             return not _core.is_tracing()  # as in an initializer
@@ -87,8 +89,6 @@ def _refusal_for(value: Any) -> Callable[[], NoReturn] | None:
         return functools.partial(_refuse_draw, None)
     if kind is BuiltinFunctionType and value.__module__ == "torch" and _TORCH_DRAWS.fullmatch(value.__name__):
         return functools.partial(_refuse_draw, "torch")
-    if is_tf_variable(value):
-        return functools.partial(refuse_variable, "tf.Variable")
     if is_instance(value, "torch.nn", "Parameter") or (
         is_instance(value, "torch.nn", "Module") and any(True for _ in value.parameters())
     ):
@@ -105,7 +105,7 @@ def _check_line(frame: FrameType) -> None:
         if (
             "torch" in sys.modules
             and _TORCH_DRAWS_IN_PLACE.intersection(attributes)
-            and not _is_building(frame)
+            and not is_building(frame)
         ):
             _refuse_draw("torch")
         values: list[Any] = [frame.f_locals.get(first, frame.f_globals.get(first))]
@@ -117,7 +117,7 @@ def _check_line(frame: FrameType) -> None:
         if first in own_variables and issubclass(type(values[0]), _GENERATORS):
             continue
         for value in values:
-            if (refuse := _refusal_for(value)) and not _is_building(frame):
+            if (refuse := _refusal_for(value)) and not is_building(frame):
                 refuse()
 
 
@@ -132,14 +132,16 @@ def _check_library_call(frame: FrameType, module: str) -> None:
         return
     if module == "torch.nn.functional" and not frame.f_locals.get("training", True):
         return
+    if module == _TF_ITERATORS and not is_building(frame):
+        raise FrozenDrawError(f"A data set is read {place()}, and a compiled step would repeat that batch.")
     callers = map(module_of, outwards(frame))
     caller = next(
         (c for c in callers if not is_library(c) or (c.startswith("keras.") and not framework_of(c))), ""
     )
     # Keras seeds its own generators, and its preprocessing layers keep their tables in TensorFlow.
     is_keras_own = caller.startswith("keras.") and (module == "random" or ".preprocessing." in caller)
-    if not is_keras_own and not _is_building(frame):
-        refuse_variable("tf.Variable") if is_variable else _refuse_draw(framework_of(module))
+    if not is_keras_own and not is_building(frame):
+        refuse_tf_variable() if is_variable else _refuse_draw(framework_of(module))
 
 
 def _lines_of_user(others: Any) -> Callable[..., Any]:

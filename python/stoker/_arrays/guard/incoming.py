@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,20 +18,23 @@ class _Thread(threading.local):
 
 _thread = _Thread()
 
+# The TensorFlow front end says whether its own tf.GradientTape is on.
+has_shared_tape: Callable[[], bool] = bool
+
 
 def is_instance(value: Any, module: str, name: str) -> bool:
     """Imports nothing: a module that is not loaded has no instances."""
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
-def is_tf_variable(value: Any) -> bool:
-    return is_instance(value, "tensorflow.python.ops.variables", "Variable")
-
-
 def tf_tapes() -> Any:
-    """TensorFlow's module for them, if one is recording on this thread."""
+    """TensorFlow's module for them, if one that Stoker has no part in is recording on this thread."""
     record = sys.modules.get("tensorflow.python.eager.record")
-    return record if record is not None and record.could_possibly_record() else None
+    return record if record is not None and record.could_possibly_record() and not has_shared_tape() else None
+
+
+def is_on_a_tf_tape(tensor: Any) -> bool:
+    return bool(sys.modules["tensorflow.python.eager.record"].should_record_backprop([tensor]))
 
 
 @contextlib.contextmanager
@@ -50,6 +53,13 @@ def refuse_differentiation(by: str) -> NoReturn:
         f"{by} cannot follow Stoker's operations ({place()}), so it would give no gradient. Use "
         "sk.GradientTape or sk.grad in its place, with keras.ops. If no gradient is wanted, make this call "
         "outside it."
+    )
+
+
+def refuse_tf_variable() -> NoReturn:
+    raise ForeignCallError(
+        f"A tf.Variable is given to a function that Stoker does not run ({place()}), so the step could "
+        "neither train it nor see it change. Write that with keras.ops."
     )
 
 
@@ -75,13 +85,8 @@ def admit(value: Any) -> None:
             refuse_variable("PyTorch parameter, or a tensor that needs PyTorch's gradient,")
         if value.requires_grad and sys.modules["torch"].is_grad_enabled():
             refuse_differentiation("PyTorch's autograd")
-    elif is_tf_variable(value):
-        if _core.is_tracing() or (is_in_step and value.trainable):
-            refuse_variable("tf.Variable")
-        if value.trainable and tf_tapes():
-            refuse_differentiation("tf.GradientTape")
     elif framework_of(type(value).__module__) == "tf" and hasattr(value, "_id"):
         if (tapes := tf_tapes()) and tapes.should_record_backprop([value]):
             refuse_differentiation("tf.GradientTape")
         if _thread.watcher is not None and value.dtype.is_floating and _thread.watcher.watched_variables():
-            refuse_variable("tf.Variable")
+            refuse_tf_variable()

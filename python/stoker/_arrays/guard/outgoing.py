@@ -16,6 +16,8 @@ from stoker._arrays.guard.incoming import refuse_differentiation, tf_tapes
 
 # A front end says whether one of its steps is running op by op.
 is_in_eager_step: Callable[[], bool] = bool
+# It also says what to write in place of a call.
+remedy_for: Callable[[str], str] = lambda call: "Use keras.ops, which works on every backend."  # noqa: E731
 
 _CONVERTERS = ("numpy", "stoker", "keras.src.backend.common.variables")
 # Keras' own uses of TensorFlow, for lookups, text and data sets.
@@ -33,8 +35,8 @@ def _is_in_step() -> bool:
 
 def _refusal(call: str, where: str | None = None) -> ForeignCallError:
     return ForeignCallError(
-        f"{call} was called on a Stoker tensor ({where or place()}), which it can neither compile nor "
-        "differentiate. Use the function of the same name in keras.ops, which works on every backend."
+        f"{call} was called on a Stoker tensor ({where or place()}), and Stoker can neither compile nor "
+        f"differentiate it. {remedy_for(call)}"
     )
 
 

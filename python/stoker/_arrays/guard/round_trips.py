@@ -25,6 +25,16 @@ _serials = itertools.count()
 current_call: Callable[[], object] = lambda: None  # noqa: E731
 
 
+class StandIn:
+    """Gives NumPy another framework's tensor, and is as old as that is."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.tensor, dtype)
+
+
 def _is_round(values: Any) -> bool:
     """Whether each has four significant digits at most, or twelve bits, or is whole."""
     flat = np.asarray(values).ravel()
@@ -147,6 +157,8 @@ def comes_back(value: Any, values: Any = None) -> bool:
     """`values` is given if NumPy cannot read `value` itself."""
     if (looks := _thread.looks) is None:
         return False
+    if isinstance(value, StandIn):
+        value = value.tensor
     if isinstance(value, float):
         return looks.gave_number(value)
     return looks.is_younger(value) and (looks.are_round or not _is_round(value if values is None else values))

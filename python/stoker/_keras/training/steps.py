@@ -15,6 +15,7 @@ from keras.src.backend.common import global_state
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
 from stoker import _core
+from stoker._arrays import compiled as compiled_functions
 from stoker._arrays import guard, origins, spans
 from stoker._arrays.assumptions import Assumptions
 from stoker._arrays.programs import Compiled, Programs
@@ -47,12 +48,15 @@ class _PythonStateError(_core.TraceError):
     """The step keeps a number of its own in Python, and acts on it."""
 
 
-def _who_looked(error: BaseException, model: Any) -> str:
-    """The user's line that asked for a value. Keras hides its own lines, so its layers go by name."""
+def who_looked(error: BaseException) -> str | None:
+    """The user's line that asked for a value."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(origins.plumbing + _LIBRARIES)]
-    if own:
-        return f"{own[-1].filename}:{own[-1].lineno} (`{own[-1].line}`)"
+    return f"{own[-1].filename}:{own[-1].lineno} (`{own[-1].line}`)" if own else None
+
+
+def _suspected_layers(model: Any) -> str:
+    """Keras hides its own lines, so its layers go by name."""
     suspects = [repr(layer.name) for layer in model._flatten_layers() if not layer.supports_jit]
     return f"The layer {' or '.join(suspects)}" if suspects else "One of Keras' layers"
 
@@ -108,10 +112,11 @@ class Step:
                 "through Python, which is much slower. To keep the step compiled, make it a keras.Variable, "
                 "and branch with keras.ops.cond."
             )
+        culprit = who_looked(error) or _suspected_layers(self._model)
         return (
-            f"{_who_looked(error, self._model)} needs a tensor's value, so each step runs through "
-            "Python, which is much slower, and no gradient flows through that value. To keep the "
-            "step compiled, use keras.ops.where or cond, and apply lookup layers to the data first."
+            f"{culprit} needs a tensor's value, so each step runs through Python, which is much slower, and "
+            "no gradient flows through that value. To keep the step compiled, use keras.ops.where or cond, "
+            "and apply lookup layers to the data first."
         )
 
     def run(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
@@ -195,3 +200,6 @@ class StepFunction:
 def _settings() -> tuple[Any, ...]:
     scope = global_state.get_global_attribute("stateless_scope")
     return distribution_lib.current(), scope, config.floatx(), config.epsilon(), config.image_data_format()
+
+
+compiled_functions.front_end_settings = lambda: (_settings(), _global_seeds())

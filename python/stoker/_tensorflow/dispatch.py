@@ -1,0 +1,105 @@
+"""Sends a call of one of the table's functions to Stoker or to TensorFlow."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from stoker._arrays.guard.frames import ForeignCallError, place
+from stoker._tensorflow import context, symbolic
+from stoker._tensorflow.ops.arguments import NotAnArrayError
+from stoker._tensorflow.replacing import Replacer, find
+
+Implementation = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class InSteps:
+    """A row that Stoker takes in eager steps too, whatever its arguments: it draws, or calls a function."""
+
+    implementation: Implementation
+
+
+class _Row:
+    """TensorFlow's own signature reads the call, so names and defaults are always its own.
+
+    The implementation gets the arguments in that order, less `name`, and as many as it takes. The others must
+    be at their defaults.
+    """
+
+    def __init__(self, name: str, original: Any, implementation: Implementation) -> None:
+        self.name, self._original, self._implementation = name, original, implementation
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._original)
+
+    @functools.cached_property
+    def _taken(self) -> int | None:
+        parameters = inspect.signature(self._implementation).parameters.values()
+        return None if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(parameters)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            call = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"tf.{self.name}: {error}") from None
+        call.apply_defaults()
+        call.arguments.pop("name", None)
+        given = list(call.arguments.items())
+        for name, value in given[self._taken :] if self._taken is not None else ():
+            default = self._signature.parameters[name].default
+            if value is not default and not (
+                isinstance(value, int | str | tuple | dict) and _is(value, default)
+            ):
+                raise NotImplementedError(f"Stoker lacks the option `{name}`. Leave it out.")
+        return self._implementation(*(value for _, value in given[: self._taken]))
+
+
+def _is(value: Any, default: Any) -> bool:
+    return not value if default is inspect.Parameter.empty else bool(value == default)
+
+
+def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
+    def on_stoker(args: Any, kwargs: Any) -> Any:
+        try:
+            return row(*args, **kwargs)
+        except NotImplementedError as error:
+            if type(error) is not NotImplementedError:
+                raise
+            raise ForeignCallError(f"tf.{row.name} ({place()}): {error}") from None
+
+    @functools.wraps(original)
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        given = (args, kwargs) if kwargs else args
+        # Keras' own uses are for lookups, text and data sets.
+        if not context.executing_eagerly() or sys._getframe(1).f_globals.get("__name__", "").startswith(
+            "keras.src."
+        ):
+            return original(*args, **kwargs)
+        if context.is_symbolic(given):
+            return symbolic.call(row.name, args, kwargs)
+        if context.holds(given, context.OWN_TYPES):
+            return original(*args, **kwargs) if context.is_beyond_arrays(given) else on_stoker(args, kwargs)
+        is_ours = context.is_in_step() if is_in_steps else context.is_recording()
+        if not is_ours or context.is_beyond_arrays(given) or context.runs_once():
+            return original(*args, **kwargs)
+        try:
+            return on_stoker(args, kwargs)
+        except (ForeignCallError, NotAnArrayError):
+            if is_in_steps or context.holds(given, tf.Variable):
+                raise
+        return original(*args, **kwargs)  # of constants, so its result is one
+
+    return dispatch
+
+
+def install(replace: Replacer, table: Mapping[str, Implementation | InSteps]) -> None:
+    originals = {name: find(name) for name in table}
+    for name, entry in table.items():
+        row = _Row(name, originals[name], entry.implementation if isinstance(entry, InSteps) else entry)
+        replace.everywhere(originals[name], _dispatching(row, originals[name], isinstance(entry, InSteps)))

@@ -1,0 +1,1 @@
+"""What each row of the table does. Only `arguments` knows TensorFlow's conversions."""

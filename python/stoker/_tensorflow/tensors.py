@@ -1,0 +1,127 @@
+"""Stoker's tensors answer as TensorFlow's do, and mix with them."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from stoker._arrays import guard
+from stoker._arrays.guard.round_trips import StandIn
+from stoker._core import Array
+from stoker._keras.ops.core import Variable
+from stoker._tensorflow import context
+from stoker._tensorflow.replacing import Replacer
+
+_REFLECTED = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda x, y: function(y, x)
+
+
+# Each special method, with what it does on Stoker's arrays.
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{f"__{name}__": getattr(operator, f"__{name}__") for name in (*_REFLECTED, *_COMPARISONS, "getitem")},
+    **{f"__r{name}__": _reflected(getattr(operator, f"__{name}__")) for name in _REFLECTED},
+}
+
+
+class Shape(tuple[int, ...]):
+    """A tuple with the members of a tf.TensorShape."""
+
+    __slots__ = ()
+    rank = ndims = property(len)
+
+    def as_list(self) -> list[int]:
+        return list(self)
+
+    def num_elements(self) -> int:
+        return math.prod(self)
+
+    def is_fully_defined(self) -> bool:
+        return True
+
+    def concatenate(self, other: Any) -> "Shape":
+        return Shape((*self, *other))
+
+    def __radd__(self, other: Any) -> Any:
+        return other + list(self) if isinstance(other, list) else Shape((*other, *self))
+
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return Shape(item) if type(key) is slice else item
+
+    def __eq__(self, other: object) -> bool:
+        return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith(("assert_", "with_rank", "is_compatible", "merge_with", "dims")):
+            raise AttributeError(name)
+        return getattr(tf.TensorShape(tuple(self)), name)
+
+    __add__ = concatenate
+    __hash__ = tuple.__hash__
+
+
+def _set_shape(x: Any, shape: Any) -> None:
+    tf.TensorShape(tuple(x.shape)).assert_is_compatible_with(shape)
+
+
+def to_array(tensor: Any) -> Array:
+    """Of one of TensorFlow's tensors. The tapes that are on are told, so that its gradient can go back."""
+    if not hasattr(tensor, "_numpy"):
+        context.thread.has_refused_a_graph = True
+        raise NotImplementedError(
+            "A layer or keras.ops was called inside a TensorFlow graph, such as a tf.data function, where "
+            "only Keras' preprocessing layers can run. Call it in the model, or through tf.py_function."
+        )
+    if context.is_beyond_arrays(tensor):
+        raise TypeError(f"A tensor of {tensor.dtype.name} holds no numbers. Give it to a lookup layer first.")
+    if not context.thread.tapes:
+        guard.admit(tensor)
+    array = Array(StandIn(tensor), tensor.dtype.name)
+    for tape in context.thread.tapes if tensor.dtype.is_floating else ():
+        tape._note_arrival(tensor, array)
+    return array
+
+
+def _giving_way(original: Callable[..., Any], own: Callable[..., Any]) -> Callable[..., Any]:
+    def method(tensor: Any, other: Any, *args: Any, **kwargs: Any) -> Any:
+        if context.holds(other, context.OWN_TYPES) and context.executing_eagerly():
+            if not context.is_beyond_arrays(tensor):
+                return own(Array(tensor), other)
+        elif isinstance(other, tf.Variable) and context.is_recording():
+            return own(Array(tensor), Array(other))
+        return original(tensor, other, *args, **kwargs)
+
+    return method
+
+
+def _add_members(replace: Replacer, kind: Any) -> None:
+    shape, to_numpy = kind.shape.fget, kind.numpy
+    replace.attribute(kind, "shape", property(lambda x: Shape(shape(x))))
+    replace.attribute(kind, "numpy", lambda x: _scalar_or_array(to_numpy(x)))
+    replace.attribute(kind, "get_shape", lambda x: x.shape)
+    replace.attribute(kind, "set_shape", _set_shape)
+
+
+def install(replace: Replacer) -> None:
+    for kind in context.OWN_TYPES:
+        _add_members(replace, kind)
+    replace.attribute(Variable, "read_value", lambda variable: variable.value)
+    replace.attribute(tf.Tensor, "__stoker_array__", to_array)
+    for name, own in OPERATORS.items():
+        replace.attribute(tf.Tensor, name, _giving_way(getattr(tf.Tensor, name), own))
+
+
+def _scalar_or_array(values: Any) -> Any:
+    return values if values.ndim else values[()]
