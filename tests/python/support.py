@@ -1,6 +1,14 @@
 import keras
 import numpy as np
+import pytest
 from keras import layers
+
+KERAS = tuple(int(part) for part in keras.__version__.split(".")[:2])
+
+
+def since_keras(*version):
+    """CI runs the whole suite on the newest Keras, so this skips only in the slices on older ones."""
+    return pytest.mark.skipif(version > KERAS, reason=f"Keras {keras.__version__} does not have it")
 
 
 def classifier(optimizer="adam", inputs=(6,), **options):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from processes import run_python
+from support import since_keras
 
 REPORT = """
 import sys, keras
@@ -64,16 +65,26 @@ def test_start_up_imports_only_the_hook():
 
 @pytest.mark.parametrize(
     ("file", "version"),
-    [("src/version.py", "3.16.0"), ("src/version.py", "3.1.0"), ("__init__.py", "2.15.0")],
+    [("src/version.py", "3.12.4"), ("src/version.py", "3.1.0"), ("__init__.py", "2.15.0")],
 )
-def test_an_unsupported_keras_is_named_with_the_remedy(tmp_path, file, version):
+def test_an_older_keras_is_named_with_the_remedy(tmp_path, file, version):
     (tmp_path / "keras/src").mkdir(parents=True)
     (tmp_path / "keras/__init__.py").touch()
     (tmp_path / "keras" / file).write_text(f'__version__ = "{version}"\n')
     error = run_python("import keras", check=False, PYTHONPATH=str(tmp_path)).stderr
-    assert f"Stoker supports Keras 3.15.x, but Keras {version} is installed" in error
-    assert "pip install 'keras==3.15.*'" in error
+    assert f"Stoker needs Keras 3.13 or newer, but Keras {version} is installed" in error
+    assert "pip install --upgrade keras" in error
     run_python("import keras", PYTHONPATH=str(tmp_path), KERAS_BACKEND="jax")
+
+
+@since_keras(3, 16)
+def test_keras_cannot_load_the_backend_without_its_patches():
+    code = """
+        import sys
+        sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__name__ != "_KerasFinder"]
+        import keras
+    """
+    assert "import stoker before keras" in run_python(code, check=False, KERAS_ALLOW_UNOFFICIAL_BACKEND="1").stderr
 
 
 def test_settings_come_from_the_environment():

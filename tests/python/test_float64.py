@@ -4,6 +4,8 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, losses, metrics, ops
+from processes import run_python
+from support import since_keras
 
 import stoker as sk
 
@@ -84,3 +86,28 @@ def test_promotion_keeps_64_bits_and_invents_none():
     pairs = [("float64", "float32"), ("int64", "int32"), ("int64", "float32"), ("uint32", "int32")]
     for a, b in pairs:
         assert keras.backend.result_type(a, b) == ops.add(sk.array(1, a), sk.array(1, b)).dtype
+
+
+def test_metrics_keep_their_totals_in_float64(wide):
+    for metric in (metrics.Mean(**wide), metrics.TruePositives(**wide)):
+        assert {metric.dtype, *(variable.dtype for variable in metric.variables)} == {"float64"}
+
+
+@since_keras(3, 16)
+def test_wide_integers_become_floatx():
+    for function in (ops.sqrt, lambda x: ops.float_power(x, x)):
+        assert function(keras.Input((1,), dtype="int64")).dtype == "float32"
+        assert function(np.int64([2])).dtype == "float32"
+
+
+@since_keras(3, 16)
+def test_sparse_focal_loss():
+    scores = sk.array([[0.5 + 1e-12, 0.5 - 1e-12]], "float64")
+    loss = losses.SparseCategoricalFocalCrossentropy()
+    assert float(loss(np.array([0]), scores)) < float(loss(np.array([1]), scores))
+
+
+@since_keras(3, 16)
+def test_the_x64_mode_is_explicit():
+    assert keras.config.x64_mode() == "explicit_x64"
+    run_python("import keras; keras.config.set_x64_mode('explicit_x64')", KERAS_X64_MODE="explicit_x64")

@@ -23,14 +23,16 @@ def test_a_bad_embedding_index_is_refused_by_every_route(dtype, index):
     assert model.predict_on_batch(np.array([[4.0], [0.0]])).ravel().tolist() == [4, 0]
 
 
-@pytest.mark.parametrize("kind", ["lora", "int8", "int4", "reversible"])
+@pytest.mark.parametrize("kind", ["lora", "int8", "int4", "reversible", "reversible int8"])
 def test_the_kin_of_embedding_refuse_minus_one(kind):
-    layer = (layers.ReversibleEmbedding if kind == "reversible" else layers.Embedding)(5, 4)
+    layer = (layers.ReversibleEmbedding if "reversible" in kind else layers.Embedding)(5, 4)
     layer.build()
     if kind == "lora":
         layer.enable_lora(2)
     elif kind != "reversible":
-        layer.quantize(kind)
+        layer.quantize(kind.split()[-1])
+    if "reversible" in kind:
+        assert layer(np.full((1, 4), -0.5, "float32"), reverse=True).shape == (1, 5)
     assert layer(np.array([4])).shape == (1, 4)
     with pytest.raises(sk.OutOfRangeError, match="index -1"):
         layer(np.array([-1]))

@@ -6,6 +6,7 @@ import inspect
 import re
 
 import keras
+import keras_stoker.src
 import numpy as np
 import pytest
 from keras import ops
@@ -111,9 +112,10 @@ def test_shape_inference_leaves_variables_alone():
 @pytest.mark.parametrize("name", ["core", "image", "linalg", "math", "nn", "numpy"])
 def test_every_function_of_keras_ops_is_there(name):
     front = importlib.import_module(f"keras.src.ops.{name}")
-    called = set(re.findall(rf"backend\.{name}\.(\w+)\(", inspect.getsource(front)))
+    called = set(re.findall(rf"backend\.(?:ops\.)?{name}\.(\w+)\(", source := inspect.getsource(front)))
+    called -= set(re.findall(rf'hasattr\(\s*backend\.ops\.{name},\s*"(\w+)"', source))  # Keras has a fallback
     assert len(called) > 10
-    assert [function for function in called if not hasattr(getattr(keras.src.backend, name), function)] == []
+    assert [function for function in called if not hasattr(getattr(keras_stoker.src.ops, name), function)] == []
 
 
 def test_adapt_needs_no_tensorflow():

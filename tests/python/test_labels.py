@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers, losses, metrics, ops
+from support import since_keras
 
 import stoker as sk
 
@@ -72,6 +73,27 @@ def test_a_bad_label_that_counts_stops_the_step(bad, loss):
     np.testing.assert_equal(model.get_weights(), before)
 
 
+@since_keras(3, 16)
+@pytest.mark.parametrize("void", [255, np.nan, 0.5])
+def test_the_sparse_focal_loss_treats_labels_as_the_others_do(void):
+    focal, labels = losses.SparseCategoricalFocalCrossentropy, np.where(COUNTS, Y, void)
+    assert_trains_alike(lambda: tagger(focal()), X, labels, sample_weight=COUNTS)
+    with pytest.raises(sk.OutOfRangeError, match="in row 0 is"):
+        tagger(focal()).train_on_batch(X, labels)
+    ignoring, weighted = tagger(focal(ignore_class=void, reduction="sum")), tagger(focal(reduction="sum"))
+    assert ignoring.train_on_batch(X, labels) == pytest.approx(weighted.train_on_batch(X, Y, COUNTS))
+    np.testing.assert_allclose(ignoring.get_weights()[0], weighted.get_weights()[0], rtol=1e-5)
+
+
+@since_keras(3, 16)
+def test_sparse_labels_are_smoothed_as_one_hot_ones_are():
+    sparse = tagger(losses.SparseCategoricalCrossentropy(False, 255, "sum", label_smoothing=0.2))
+    dense = tagger(losses.CategoricalCrossentropy(label_smoothing=0.2, reduction="sum"))
+    found = sparse.train_on_batch(X, np.where(COUNTS, Y, 255))
+    assert found == pytest.approx(dense.train_on_batch(X, np.eye(3)[Y.astype(int)], COUNTS), rel=1e-5)
+    np.testing.assert_allclose(sparse.get_weights()[0], dense.get_weights()[0], rtol=1e-5)
+
+
 def test_a_mask_of_the_users_own_is_told_of_ignore_class():
     model = tagger(lambda t, p: losses.sparse_categorical_crossentropy(t, p) * ops.cast(t != 255, "float32"))
     with pytest.raises(sk.OutOfRangeError, match="ignore_class"):
@@ -85,6 +107,9 @@ def test_metrics_neither_wrap_nor_truncate_labels():
         assert float(metric(np.int64([2**32 + 1]), scores)) == 0
         with pytest.raises(sk.OutOfRangeError, match="not a whole number"):
             metric(np.float32([1.5]), scores)
+    with pytest.raises(sk.OutOfRangeError, match="not a whole number"):
+        metrics.BinaryIoU()(np.float32([0.5]), np.float32([0.9]))
+    assert float(metrics.BinaryIoU([1])(np.int64([2**32 + 1]), np.float32([0.9]))) == 0
     assert float(metrics.Accuracy()(np.int64([2**32 + 1, 1]), np.int32([1, 1]))) == 0.5
     assert float(metrics.Accuracy()(np.float32([1.5, 1]), np.int32([1, 1]))) == 0.5
     with pytest.raises(sk.OutOfRangeError, match="not a whole number"):

@@ -1,5 +1,7 @@
 """Whole models that use many parts of Keras at once."""
 
+from collections import OrderedDict
+
 import keras
 import numpy as np
 import pytest
@@ -75,3 +77,12 @@ def test_every_augmentation_layer_compiles_into_the_step(name):
     model.compile("sgd", "mae")
     assert np.isfinite(model.fit(IMAGES * 255, LABELS, verbose=0).history["loss"][0])
     assert not model.train_function.in_loop.is_eager
+
+
+def test_an_ordered_dict_is_matched_by_its_keys():
+    a, b = keras.Input((1,), name="a"), keras.Input((1,), name="b")
+    for declared in ({"a": a, "b": b}, OrderedDict(b=b, a=a)):
+        model = keras.Model(declared, a - b)
+        for names in ("ab", "ba"):
+            given = OrderedDict((name, np.float32([[5 if name == "a" else 3]])) for name in names)
+            assert model(given).item() == model(dict(given)).item() == 2

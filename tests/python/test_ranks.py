@@ -61,6 +61,7 @@ def test_rank_0_gives_the_weights_and_the_order_and_alone_prints_and_saves(on_tw
             keras.callbacks.BackupAndRestore("backup"),
         ]
         model.fit(*labelled_rows(), epochs=2, callbacks=callbacks)
+        model.save_weights(f"by{rank}.weights.h5")
         model.save("final.keras")
         give(keras.saving.load_model("final.keras").get_weights() + model.get_weights())
     """)
@@ -70,7 +71,7 @@ def test_rank_0_gives_the_weights_and_the_order_and_alone_prints_and_saves(on_tw
         assert_agree(found, expected.get_weights() * 2)
     for words in ("Total params", "Epoch 1/2", "Epoch 2: saving"):
         assert result.stdout.count(words) == 1
-    assert [path.name for path in tmp_path.glob("b*")] == ["by0.keras"]
+    assert sorted(path.name for path in tmp_path.glob("b*")) == ["by0.keras", "by0.weights.h5"]
     assert len((tmp_path / "log.csv").read_text().splitlines()) == 3
 
 

@@ -127,3 +127,10 @@ def test_a_second_derivative_through_the_fused_kernels():
     np.testing.assert_allclose(
         penalty_gradient(layers.LSTMCell), penalty_gradient(stepwise(layers.LSTMCell)), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("kind", [layers.GRU, layers.LSTM])
+def test_a_layer_that_asks_for_cudnn_gets_the_fused_kernels(kind):
+    model = keras.Sequential([keras.Input((6, 5)), kind(3, use_cudnn=True)])
+    model.predict(X, batch_size=9, steps=1, verbose=0)
+    assert "recurrence" in kernels(model.predict_function.in_loop)

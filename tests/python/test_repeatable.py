@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from keras import layers
 from processes import run_python
-from support import assert_same_weights
+from support import assert_same_weights, labelled_rows
 
 import stoker as sk
 
@@ -71,3 +71,17 @@ def test_two_processes_give_the_same_bits():
         print([w.tobytes().hex()[:999] for w in trained("convolutions", 2, verbose=0).get_weights()])
     """
     assert run_python(code, PYTHONHASHSEED="1").stdout == run_python(code, PYTHONHASHSEED="2").stdout
+
+
+def test_a_seed_reaches_a_model_that_was_loaded(tmp_path):
+    model = keras.Sequential([keras.Input((6,)), layers.Dropout(0.5), layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.save(tmp_path / "model.keras")
+
+    def trained(seed):
+        loaded = keras.saving.load_model(tmp_path / "model.keras")
+        keras.utils.set_random_seed(seed)
+        loaded.fit(*labelled_rows(), verbose=0)
+        return loaded.get_weights()[0].tolist()
+
+    assert trained(1) != trained(2) == trained(2)

@@ -245,3 +245,23 @@ def test_targets_in_another_order_are_refused():
         Windows(frame, frame["a"].sample(frac=1, random_state=0), length=2)
     x, y = joined(Windows(frame[:-1], frame["a"][1:], length=2))
     np.testing.assert_array_equal(y, x[:, -1] + 1)
+
+
+def test_idle_lanes_are_left_out_of_losses_metrics_and_moments():
+    def one_step(lanes):
+        keras.utils.set_random_seed(1)
+        model = keras.Sequential(
+            [
+                keras.Input((5, 3), lanes),
+                layers.BatchNormalization(momentum=0.5, activity_regularizer="l2"),
+                layers.GRU(2, stateful=True),
+            ]
+        )
+        model.compile("sgd", "mse", metrics=["mae"])
+        windows = Windows(X[:10], Y[:10], length=5, groups=[0] * 5 + [1] * 5, batch_size=lanes, stateful=True)
+        return model.fit(windows, verbose=0).history, model.get_weights()
+
+    (found, weights), (expected, expected_weights) = one_step(4), one_step(2)
+    assert found == {name: pytest.approx(values, rel=1e-5) for name, values in expected.items()}
+    for ours, theirs in zip(weights, expected_weights, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)

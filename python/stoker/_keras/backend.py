@@ -1,50 +1,36 @@
-"""The names that Keras takes from a backend."""
+"""What the backend supports, and what the rest of Stoker learns from Keras as that loads."""
 
 import os
 
 from keras.src import __path__ as _keras_folders
-from keras.src.backend.common.name_scope import current_path, name_scope
+from keras.src.backend.common.name_scope import current_path
 from keras.src.backend.config import floatx
 
 from stoker import _core
 from stoker._arrays import origins
 from stoker._arrays.assumptions import source_code
-from stoker._keras.ops import core, image, linalg, math, nn, numpy, random
-from stoker._keras.ops.core import (
-    Variable,
-    cast,
-    compute_output_spec,
-    cond,
-    convert_to_numpy,
-    convert_to_tensor,
-    device_scope,
-    is_tensor,
-    random_seed_dtype,
-    scatter,
-    shape,
-    stop_gradient,
-)
-from stoker._keras.ops.rnn import bidirectional_gru, bidirectional_lstm, cudnn_ok, gru, lstm, rnn
-from stoker._keras.ops.transforms import vectorized_map
+from stoker._arrays.guard import outgoing, round_trips
+from stoker._keras.compat import loading
+from stoker._keras.ops.control_flow import is_stepping
+from stoker._keras.ops.core import Variable
+from stoker._keras.ops.scopes import innermost_scope
 from stoker._keras.training.bookkeeping import BOOKKEEPING
 
 SUPPORTS_COMPLEX_DTYPES = True
+SUPPORTS_GRADIENT = True
 SUPPORTS_RAGGED_TENSORS = False
 SUPPORTS_SPARSE_TENSORS = False
 # Keras reads this only to decide whether to call batch hooks on a pool of threads, which would cost
 # more than a step does.
 IS_THREAD_SAFE = False
 
-__all__ = [
-    "IS_THREAD_SAFE", "SUPPORTS_COMPLEX_DTYPES", "SUPPORTS_RAGGED_TENSORS", "SUPPORTS_SPARSE_TENSORS",
-    "Variable", "bidirectional_gru", "bidirectional_lstm", "cast", "compute_output_spec", "cond",
-    "convert_to_numpy", "convert_to_tensor", "core", "cudnn_ok", "device_scope", "gru", "image", "is_tensor",
-    "linalg", "lstm", "math", "name_scope", "nn", "numpy", "random", "random_seed_dtype", "rnn", "scatter",
-    "shape", "stop_gradient", "vectorized_map",
-]  # fmt: skip
-
+loading.require_hook()
 _core.set_default_float(floatx)
 source_code.frameworks = ("keras",)
 source_code.bookkeeping = BOOKKEEPING
 origins.layer_path = current_path
 origins.plumbing += tuple(os.path.join(_keras_folders[0], folder, "") for folder in ("ops", "backend"))
+round_trips.current_call = innermost_scope
+outgoing.is_in_eager_step = is_stepping.get
+outgoing.refuse_foreign_calls(_core.Array)
+outgoing.refuse_foreign_calls(Variable)

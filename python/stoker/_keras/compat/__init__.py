@@ -1,1 +1,1 @@
-"""How each version of Keras loads Stoker."""
+"""All that depends on the version of Keras: how it loads Stoker, and what Stoker changes in it."""

@@ -1,115 +1,103 @@
-"""Makes Keras 3.15 load Stoker. All that depends on how a Keras version picks its backend is here.
+"""Applies the table as Keras is imported. No file of Keras is changed."""
 
-That version has no plug-ins: five modules test the backend's name against a fixed list. As those
-load, the names in their last branch are swapped for Stoker's. No file of Keras is changed.
-"""
-
-import importlib
-import re
+import importlib.util
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
+from typing import Any
 
-SUPPORTED_SERIES = "3.15"
+from stoker._keras.compat import table, versions
+from stoker._keras.compat.rows import Check, Rename, Row, Wrap
 
-_BACKEND = "stoker._keras"
-_BORROWED = "keras.src.backend.openvino"
-_RENAMES = {
-    "openvino": "stoker",
-    _BORROWED: f"{_BACKEND}.backend",
-    f"{_BORROWED}.core": f"{_BACKEND}.ops.core",
-    f"{_BORROWED}.layer": f"{_BACKEND}.layer",
-    f"{_BORROWED}.trainer": f"{_BACKEND}.training.trainer",
-    f"{_BORROWED}.export": f"{_BACKEND}.patches.export",
-    "OpenvinoLayer": "StokerLayer",
-    "OpenVINOTrainer": "StokerTrainer",
-    "OpenvinoExportArchive": "StokerExportArchive",
-    "_trainable_variables": "trainable_variables",
-}
-# Each module's top level is renamed, and so are the classes and functions named here.
-_MODULES: dict[str, tuple[str, ...]] = {
-    "keras.src": (),
-    "keras.src.backend": (),
-    "keras.src.layers.layer": (),
-    "keras.src.models.model": (),
-    "keras.src.export.saved_model": (),
-    "keras.src.utils.backend_utils": ("DynamicBackend",),
-    # Not a choice of backend, but of the branch whose shapes do not depend on the data.
-    "keras.src.layers.preprocessing.image_preprocessing.equalization": ("Equalization",),
-    # It builds the optimizer for the model's own variables and not its layers', which loses its state.
-    "keras.src.legacy.saving.legacy_h5_format": ("load_model_from_hdf5",),
-}
+# The modules that hold nothing of one import of Keras.
+_LASTING = {f"{__package__}{name}" for name in ("", ".loading", ".rows", ".table", ".versions")}
 
 
-def _renamed(value: object, within: tuple[str, ...]) -> object:
-    if isinstance(value, str):
-        return _RENAMES.get(value, value)
-    if isinstance(value, tuple):
-        return tuple(_renamed(item, within) for item in value)
-    if isinstance(value, CodeType) and value.co_qualname.partition(".")[0] in within:
-        return renamed_code(value, within)
-    return value
+def _rows() -> list[Row]:
+    version = versions.installed()
+    return [row for row in table.ROWS if row.is_for(version)]
 
 
-def renamed_code(code: CodeType, within: tuple[str, ...] = ()) -> CodeType:
-    return code.replace(
-        co_consts=tuple(_renamed(value, within) for value in code.co_consts),
-        co_names=tuple(_RENAMES.get(name, name) for name in code.co_names),
-    )
+def _is_early(row: Row) -> bool:
+    return isinstance(row, Rename) or (isinstance(row, Wrap) and row.is_early)
 
 
-class _RenamingLoader(SourceFileLoader):
+_WATCHED = {"keras", "keras.src", *(row.module for row in table.ROWS if _is_early(row))}
+
+
+class _Definitions(dict[str, Any]):
+    """Stands for a module's variables while it runs, to wrap some before its own code uses them."""
+
+    def __init__(self, module: ModuleType, rows: Sequence[Row]) -> None:
+        self._variables = vars(module)
+        self.waiting = {row.attribute: row for row in rows if isinstance(row, Wrap)}
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        row = self.waiting.pop(name, None)
+        self._variables[name] = row.replacement(value) if row else value
+
+    def __delitem__(self, name: str) -> None:
+        del self._variables[name]
+
+
+class _PatchingLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
+        rows = [row for row in _rows() if row.module == self.name and _is_early(row)]
         # Renamed after get_code, so that Keras' cached bytecode stays Keras' own.
         code = self.get_code(self.name)
         assert code is not None
-        exec(renamed_code(code, _MODULES[self.name]), module.__dict__)
-        if self.name == "keras.src.backend":
-            vars(module)["distribution_lib"] = importlib.import_module(f"{_BACKEND}.ops.distribution_lib")
+        for row in rows:
+            code = row.applied_to(code) if isinstance(row, Rename) else code
+        definitions = _Definitions(module, rows)
+        exec(code, vars(module), definitions if definitions.waiting else None)
+        for row in definitions.waiting.values():
+            raise row.mismatch("it is missing")
         if self.name == "keras.src":  # all of Keras is loaded, and its public names are not yet bound
-            for patch in ("float64", "indices", "labels"):
-                importlib.import_module(f"{_BACKEND}.patches.{patch}").install()
-            for patch in ("foreign", "normalize", "ranks", "recurrent_layers", "tensorboard", "training"):
-                importlib.import_module(f"{_BACKEND}.patches.{patch}").install()
-            importlib.import_module("stoker.layers")  # so that saved models find them
+            _finish(module)
 
 
-def _require_supported(folder: Path) -> None:
-    for file in (folder / "src" / "version.py", folder / "__init__.py"):
-        source = file.read_text(encoding="utf-8") if file.exists() else ""
-        if found := re.search(r"""^__version__ = ["']([^"']+)""", source, re.MULTILINE):
-            break
-    version = found[1] if found else "of an unknown version"
-    if not version.startswith(f"{SUPPORTED_SERIES}."):
-        raise ImportError(
-            f"Stoker supports Keras {SUPPORTED_SERIES}.x, but Keras {version} is installed in {folder}. "
-            f"Run: pip install 'keras=={SUPPORTED_SERIES}.*', or choose another KERAS_BACKEND."
-        )
+def _finish(keras: ModuleType) -> None:
+    for row in _rows():
+        if _is_early(row):
+            if importlib.util.find_spec(row.module) is None:
+                raise row.mismatch("it is missing")
+        elif isinstance(row, Check):
+            row.apply()
+    # Keras goes on without this class if it cannot import it.
+    if not issubclass(keras.Layer, importlib.import_module("keras_stoker.src.layer").BackendLayer):
+        raise versions.mismatch("keras.Layer", "it does not derive from the backend's BackendLayer")
+    importlib.import_module("stoker.layers")  # so that saved models find them
 
 
 def _forget_the_adapter() -> None:
     for name, module in list(sys.modules.items()):
-        is_adapter = name.startswith((f"{_BACKEND}.", "stoker.callbacks", "stoker.data", "stoker.layers"))
-        is_adapter &= not name.startswith(__package__)
+        is_adapter = name.startswith(("stoker._keras.", "stoker.callbacks", "stoker.data", "stoker.layers"))
         # One that is still loading is what imports Keras now.
-        if is_adapter and not getattr(module.__spec__, "_initializing", False):
+        if is_adapter and name not in _LASTING and not getattr(module.__spec__, "_initializing", False):
             del sys.modules[name]
 
 
 def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-    """The spec of a Keras module that needs renaming, or None to leave it to the usual finders."""
-    if name != "keras" and name not in _MODULES:
-        return None
-    spec = PathFinder.find_spec(name, path)
+    """The spec of a Keras module that is changed as it loads, or None to leave it to the usual finders."""
+    spec = PathFinder.find_spec(name, path) if name in _WATCHED else None
     if spec is None or spec.origin is None:
         return None
     if name == "keras":
-        _require_supported(Path(spec.origin).parent)
+        versions.require_supported(os.path.dirname(spec.origin))
         # keras.config.set_backend imports Keras afresh, and the adapter subclasses its classes.
         if "keras" not in sys.modules:
             _forget_the_adapter()
         return None
-    spec.loader = _RenamingLoader(name, spec.origin)
+    spec.loader = _PatchingLoader(name, spec.origin)
     return spec
+
+
+def require_hook() -> None:
+    """With KERAS_ALLOW_UNOFFICIAL_BACKEND, Keras would load the backend without any of the patches."""
+    if not isinstance(sys.modules["keras.src"].__loader__, _PatchingLoader):
+        raise ImportError(
+            "Keras was imported before Stoker could prepare it. Restart Python, set KERAS_BACKEND=stoker, "
+            "and import stoker before keras."
+        )

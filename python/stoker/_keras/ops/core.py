@@ -26,6 +26,7 @@ from stoker._keras.ops.control_flow import switch as switch
 from stoker._keras.ops.control_flow import while_loop as while_loop
 from stoker._keras.ops.transforms import associative_scan as associative_scan
 from stoker._keras.ops.transforms import custom_gradient as custom_gradient
+from stoker._keras.ops.transforms import grad as grad
 from stoker._keras.ops.transforms import remat as remat
 from stoker._keras.ops.transforms import vectorized_map as vectorized_map
 
@@ -123,10 +124,6 @@ def is_tensor(x: Any) -> bool:
 
 def shape(x: Any) -> tuple[int, ...]:
     return tuple(x.shape if hasattr(x, "shape") else Array(x).shape)
-
-
-def random_seed_dtype() -> str:
-    return "uint32"
 
 
 def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: int) -> Any:

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from keras.src.backend.config import standardize_data_format
-
 from stoker._core import Array, ops, parts
+from stoker._keras.compat.differences import BLUR_IS_HEIGHT_FIRST, standardize_data_format
 from stoker._keras.ops.arguments import as_float, widened
 from stoker._keras.ops.nn.convolution import with_channels_last
 
@@ -41,7 +40,8 @@ def _bell(size: int, sigma: Array) -> Array:
 def gaussian_blur(
     images: Any, kernel_size: Any = (3, 3), sigma: Any = (1.0, 1.0), data_format: str | None = None
 ) -> Array:
-    across, down = (_bell(int(size), s) for size, s in zip(kernel_size, widened(sigma), strict=True))
+    bells = [_bell(int(size), s) for size, s in zip(kernel_size, widened(sigma), strict=True)]
+    down, across = bells if BLUR_IS_HEIGHT_FIRST else reversed(bells)
     return on_batch(images, data_format, lambda x: filtered(x, down, across))
 
 

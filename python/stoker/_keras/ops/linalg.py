@@ -68,6 +68,17 @@ def inv(a: Any) -> Array:
     return solve(a, ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape))
 
 
+def matrix_power(a: Any, n: int) -> Array:
+    if n < 0:
+        return matrix_power(inv(a), -n)
+    a = Array(a)
+    if n <= 1:
+        return a if n else ops.broadcast_to(ops.eye(a.shape[-1], dtype=a.dtype), a.shape)
+    half = matrix_power(a, n // 2)
+    square = (half @ half).astype(a.dtype)
+    return (square @ a).astype(a.dtype) if n % 2 else square
+
+
 def slogdet(x: Any) -> tuple[Array, Array]:
     a = _matrices("slogdet", x, square=True)
     sign, log = host.call("slogdet", np.linalg.slogdet, [a], [a.shape[:-2]] * 2)

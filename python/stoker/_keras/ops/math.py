@@ -15,6 +15,8 @@ from stoker._keras.ops.fourier import irfft as irfft
 from stoker._keras.ops.fourier import istft as istft
 from stoker._keras.ops.fourier import rfft as rfft
 from stoker._keras.ops.fourier import stft as stft
+from stoker._keras.ops.gamma import gammainc as gammainc
+from stoker._keras.ops.gamma import lgamma as lgamma
 from stoker._keras.ops.linalg import slogdet
 from stoker._keras.ops.norms import root
 
@@ -26,7 +28,7 @@ rsqrt = ops.rsqrt
 _get_complex_tensor_from_tuple = as_complex  # keras.ops.polar calls it
 
 
-def top_k(x: Any, k: int, sorted: bool = True) -> tuple[Array, Array]:
+def top_k(x: Any, k: int, sorted: bool = True, is_stable: bool = True) -> tuple[Array, Array]:
     return ops.top_k(x, k)
 
 

@@ -22,6 +22,9 @@ def using_global_seeds(seeds: Any) -> Iterator[None]:
     finally:
         global_state.set_global_attribute("global_seed_generator", usual)
 
+def seed_dtype() -> str:
+    return "uint32"
+
 
 def _key(seed: Any) -> Any:
     return seed if isinstance(seed, Array) else draw_seed(seed)

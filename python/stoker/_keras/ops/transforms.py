@@ -1,7 +1,7 @@
 """Functions that change how another is mapped or differentiated."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from keras.src.backend.common import KerasVariable
@@ -120,6 +120,29 @@ def remat(f: Callable[..., Any]) -> Callable[..., Any]:
         return results[0]
 
     return wrapped
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    given = list(argnums) if isinstance(argnums, tuple | list) else [argnums]
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        if not all(isinstance(i, int) for i in given):
+            raise TypeError(f"grad: `argnums` must be an integer or a tuple of them, but is {argnums!r}.")
+        positions = [i % len(args) for i in given if isinstance(i, int) and -len(args) <= i < len(args)]
+        if len(set(positions)) != len(given):
+            raise ValueError(
+                f"grad: `argnums` is {argnums}, but must name different ones of the {len(args)} positional "
+                "arguments."
+            )
+
+        def total(chosen: tuple[Any, ...]) -> Array:
+            varied = dict(zip(positions, chosen, strict=True))
+            return ops.sum(f(*(varied.get(i, arg) for i, arg in enumerate(args)), **kwargs))
+
+        gradients = differentiate(total, tuple(args[i] for i in positions))[1]
+        return gradients[0] if isinstance(argnums, int) else gradients
+
+    return gradient
 
 
 def _dot(xs: Any, ys: Any) -> Array:

@@ -1,17 +1,18 @@
 """Where Keras narrows 64-bit numbers that the user asked for, since most backends have none."""
 
-import functools
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-from keras.src import dtype_policies, layers, losses, metrics, tree
-from keras.src.backend.common import dtypes, standardize_dtype
-from keras.src.models import Sequential
+from keras.src import dtype_policies, layers, losses, tree
+from keras.src.backend.common import standardize_dtype
+from keras.src.backend.config import floatx
 
 from stoker._core import Array
 from stoker._keras.patches.indices import as_given
+
+Function = Callable[..., Any]
 
 # The loss that is being called on float64 predictions.
 _widened_loss: ContextVar[Any] = ContextVar("widened_loss", default=None)
@@ -25,81 +26,79 @@ def _is_policy_float64() -> bool:
     return bool(dtype_policies.dtype_policy.dtype_policy().compute_dtype == "float64")
 
 
-def _promote_to_64_bits() -> None:
-    """Keras' `result_type` narrows them, so its normalisations would compute in float32."""
-    promote = dtypes._lattice_result_type
-    dtypes.BIT64_TO_BIT32_DTYPE.clear()
+# Promotion
 
+
+def narrowing_none(narrower: dict[str, str]) -> dict[str, str]:
+    return {}
+
+
+def inventing_no_int64(promote: Function) -> Function:
     def promote_as_the_engine(*given: Any) -> str:
         found: str = promote(*given)
-        # Narrower integers never make a 64-bit one.
         is_invented = found == "int64" and "int64" not in map(standardize_dtype, given)
         return "int32" if is_invented else found
 
-    dtypes._lattice_result_type = promote_as_the_engine
+    return promote_as_the_engine
 
 
-def _convert_inputs_to_float64() -> None:
-    """A layer's NumPy input would pass through floatx on its way to float64."""
-    convert = dtype_policies.DTypePolicy.convert_input
+def inventing_no_float64(promote: Function) -> Function:
+    return lambda dtype: floatx() if "int" in standardize_dtype(dtype) else promote(dtype)
 
-    @functools.wraps(convert)
+
+# Layers
+
+
+def converting_directly(convert: Function) -> Function:
     def convert_input(policy: Any, x: Any, autocast: bool, dtype: Any) -> Any:
         if dtype == "float64" and hasattr(x, "__array__") and (given := as_given(x)) is not None:
             x = given if given.dtype == "float64" else x
         return convert(policy, x, autocast, dtype)
 
-    dtype_policies.DTypePolicy.convert_input = convert_input
+    return convert_input
 
 
-def _start_sequential_in_float64() -> None:
-    """Until it is built, it would cast the input of a float64 first layer to its own dtype."""
-    usual = Sequential.input_dtype.fget
-
+def following_first_layer(usual: Function) -> Function:
     def input_dtype(model: Any) -> Any:
         first = model._layers[0] if model._layers else None
         is_wide = not isinstance(first, layers.InputLayer | None) and first.input_dtype == "float64"
         return "float64" if is_wide else usual(model)
 
-    Sequential.input_dtype = property(input_dtype)
+    return input_dtype
 
 
-def _keep_given_statistics() -> None:
-    """Normalization converts a given mean and variance to floatx."""
-    build = layers.Normalization.build
-
-    @functools.wraps(build)
-    def build_in_float64(layer: Any, input_shape: Any) -> None:
+def keeping_given_statistics(build: Function) -> Function:
+    def build_in_float64(layer: Any, input_shape: Any) -> Any:
         given = layer.input_mean, layer.input_variance
         if layer.compute_dtype != "float64" or given[0] is None:
-            return build(layer, input_shape)  # type: ignore[no-any-return]
+            return build(layer, input_shape)
         vars(layer).update(input_mean=Array(given[0], "float64"), input_variance=Array(given[1], "float64"))
         try:
-            build(layer, input_shape)
+            return build(layer, input_shape)
         finally:
             vars(layer).update(input_mean=given[0], input_variance=given[1])
 
-    layers.Normalization.build = build_in_float64
+    return build_in_float64
 
 
-def _discretize_in_float64() -> None:
-    """Discretization casts its input to floatx, whatever the policy."""
-    usual = layers.Discretization.input_dtype.fget
-    layers.Discretization.input_dtype = property(
-        lambda layer: "float64" if _is_policy_float64() or layer.compute_dtype == "float64" else usual(layer)
+def following_policy(usual: Function) -> Function:
+    return lambda layer: (
+        "float64" if _is_policy_float64() or layer.compute_dtype == "float64" else usual(layer)
     )
 
 
-def _compute_losses_in_float64() -> None:
-    """A loss with no dtype of its own would cast float64 predictions to floatx."""
-    create, call, usual = losses.Loss.__init__, losses.Loss.__call__, losses.Loss.dtype.fget
+# Losses
 
-    @functools.wraps(create)
+
+def noting_no_dtype(create: Function) -> Function:
     def init(loss: Any, name: Any = None, reduction: Any = "sum_over_batch_size", dtype: Any = None) -> None:
         create(loss, name, reduction, dtype)
         loss._follows_predictions = dtype is None
 
-    @functools.wraps(call)
+    return init
+
+
+def following_predictions(call: Function) -> Function:
     def call_in_float64(loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         is_wide = getattr(loss, "_follows_predictions", False) and any(map(_is_float64, tree.flatten(y_pred)))
         token = _widened_loss.set(loss if is_wide else None)
@@ -108,66 +107,48 @@ def _compute_losses_in_float64() -> None:
         finally:
             _widened_loss.reset(token)
 
-    losses.Loss.__init__, losses.Loss.__call__ = init, call_in_float64
-    losses.Loss.dtype = property(lambda loss: "float64" if _widened_loss.get() is loss else usual(loss))
+    return call_in_float64
 
 
-def _keep_metrics_in_float64() -> None:
-    """A metric would ignore a float64 policy, and its variables even its own dtype."""
-    create, add = metrics.Metric.__init__, metrics.Metric.add_variable
+def widened_during_call(usual: Function) -> Function:
+    return lambda loss: "float64" if _widened_loss.get() is loss else usual(loss)
 
-    @functools.wraps(create)
+
+# Metrics
+
+
+def heeding_policy(create: Function) -> Function:
     def init(metric: Any, dtype: Any = None, name: Any = None) -> None:
         create(metric, "float64" if dtype is None and _is_policy_float64() else dtype, name)
 
-    @functools.wraps(add)
+    return init
+
+
+def with_metrics_dtype(add: Function) -> Function:
     def add_variable(
         metric: Any, shape: Any, initializer: Any, dtype: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
         is_wide = dtype is None and getattr(metric, "_dtype", None) == "float64"
         return add(metric, shape, initializer, "float64" if is_wide else dtype, *args, **kwargs)
 
-    metrics.Metric.__init__, metrics.Metric.add_variable = init, add_variable
+    return add_variable
 
 
-def _subtract_before_narrowing() -> None:
-    """RootMeanSquaredError would cast float64 predictions and targets to its dtype, and then subtract."""
-    update: Callable[..., Any] = metrics.RootMeanSquaredError.update_state
-
-    @functools.wraps(update)
+def subtracting_first(update: Function) -> Function:
     def update_state(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         if _is_float64(y_pred) and metric.dtype != "float64":
             y_true, y_pred = losses.loss.squeeze_or_expand_to_same_rank(Array(y_true, "float64"), y_pred)
             y_true, y_pred = y_true - y_true, y_pred - y_true
         return update(metric, y_true, y_pred, sample_weight)
 
-    metrics.RootMeanSquaredError.update_state = update_state
+    return update_state
 
 
-def _sum_r2_in_float64() -> None:
-    """R2Score would sum the squares of float64 targets in floatx, where their variance cancels."""
-    update: Callable[..., Any] = metrics.R2Score.update_state
-
-    @functools.wraps(update)
+def summing_in_float64(update: Function) -> Function:
     def update_state(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        if (
-            not metric._built
-            and not isinstance(y_pred, np.ndarray)
-            and getattr(y_pred, "dtype", "") == "float64"
-        ):
+        is_wide = not isinstance(y_pred, np.ndarray) and getattr(y_pred, "dtype", "") == "float64"
+        if is_wide and not metric._built:
             metric._dtype = "float64"  # it makes its variables now
         return update(metric, y_true, y_pred, sample_weight)
 
-    metrics.R2Score.update_state = update_state
-
-
-def install() -> None:
-    _promote_to_64_bits()
-    _convert_inputs_to_float64()
-    _start_sequential_in_float64()
-    _keep_given_statistics()
-    _discretize_in_float64()
-    _compute_losses_in_float64()
-    _keep_metrics_in_float64()
-    _subtract_before_narrowing()
-    _sum_r2_in_float64()
+    return update_state

@@ -5,14 +5,6 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from keras.src import activations
-from keras.src.layers.preprocessing import discretization, normalization
-from keras.src.models import Model
-from keras.src.saving import serialization_lib
-
-from stoker._keras.patches import guard
-from stoker._keras.patches.export import refuse_export
-
 # TensorFlow's functions that compute what one of Keras' activations does.
 _ACTIVATIONS = {
     **{name: name for name in ("elu", "gelu", "leaky_relu", "relu", "relu6", "selu", "sigmoid", "silu")},
@@ -25,7 +17,7 @@ _ACTIVATIONS = {
 }
 
 
-def _translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def get_activation(identifier: Any) -> Any:
         if str(getattr(identifier, "__module__", "")).startswith("tensorflow."):
             identifier = _ACTIVATIONS.get(getattr(identifier, "__name__", ""), identifier)
@@ -34,9 +26,7 @@ def _translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return get_activation
 
 
-def _with_portable_optimizers(retrieve: Callable[..., Any]) -> Callable[..., Any]:
-    """A file saved under PyTorch names that backend's own optimizer class."""
-
+def with_portable_optimizers(retrieve: Callable[..., Any]) -> Callable[..., Any]:
     def retrieve_class(name: str, registered_name: str, module: str | None, *args: Any, **kwargs: Any) -> Any:
         if module and module.startswith("keras.src.backend.torch.optimizers."):
             module = "keras.optimizers"
@@ -45,26 +35,15 @@ def _with_portable_optimizers(retrieve: Callable[..., Any]) -> Callable[..., Any
     return retrieve_class
 
 
-class _TensorFlowIfLoaded:
-    """`adapt` asks whether its data is a tf.data.Dataset, which it cannot be if nothing imported that."""
+class TensorFlowIfLoaded:
+    """Data cannot be TensorFlow's if nothing imported that."""
 
     def __init__(self, tensorflow: Any) -> None:
         self._tensorflow = tensorflow
 
     def __getattr__(self, name: str) -> Any:
         if name == "data" and "tensorflow" not in sys.modules:
-            return SimpleNamespace(Dataset=_TensorFlowIfLoaded)
+            return SimpleNamespace(Dataset=TensorFlowIfLoaded)
         if name == "is_tensor" and "tensorflow" not in sys.modules:
             return lambda value: False
         return getattr(self._tensorflow, name)
-
-
-def install() -> None:
-    guard.install()
-    Model.export = refuse_export
-    serialization_lib._retrieve_class_or_fn = _with_portable_optimizers(
-        serialization_lib._retrieve_class_or_fn
-    )
-    activations.get = _translating(activations.get)
-    for module in (discretization, normalization):
-        module.tf = _TensorFlowIfLoaded(module.tf)

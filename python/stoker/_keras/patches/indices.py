@@ -1,6 +1,5 @@
 """Where Keras casts a model's inputs to integers, which would wrap or truncate them in silence."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ from keras.src import layers
 from keras.src.backend.common import KerasVariable, standardize_dtype
 from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
-from keras.src.models import Functional, Model, Sequential
+from keras.src.models import Sequential
 
 from stoker._core import Array, parts
 
@@ -35,51 +34,33 @@ def _fitted(x: Any, declared: KerasTensor) -> Any:
     return fitted
 
 
-def _check_integer_inputs() -> None:
-    """A Functional model casts what it is given to its Inputs' dtypes."""
-    convert = Functional._convert_inputs_to_tensors
-
-    @functools.wraps(convert)
-    def convert_exactly(model: Any, flat_inputs: Any) -> Any:
-        return convert(model, list(map(_fitted, flat_inputs, model._inputs)))
-
-    Functional._convert_inputs_to_tensors = convert_exactly
+def converting_exactly(convert: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda model, flat_inputs: convert(model, list(map(_fitted, flat_inputs, model._inputs)))
 
 
-def _check_integer_input_of_sequential() -> None:
-    """A Sequential model autocasts floats to its Input's dtype before its Functional model sees them."""
-
-    @functools.wraps(Model.__call__)
-    def call_exactly(model: Any, *args: Any, **kwargs: Any) -> Any:
+def calling_exactly(inherited: Callable[..., Any]) -> Callable[..., Any]:
+    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
         if model._layers and isinstance(first := model._layers[0], layers.InputLayer):
             args = (*(_fitted(x, first.output) for x in args[:1]), *args[1:])
             if "inputs" in kwargs:
                 kwargs["inputs"] = _fitted(kwargs["inputs"], first.output)
         return super(Sequential, model).__call__(*args, **kwargs)
 
-    Sequential.__call__ = call_exactly
+    return call
 
 
-def _with_checked_indices(lookup: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(lookup)
+def _is_reversed(layer: Any, reverse: bool = False, *args: Any, **kwargs: Any) -> bool:
+    """Whether the call takes vectors, and not indices."""
+    return isinstance(layer, layers.ReversibleEmbedding) and reverse
+
+
+def with_checked_indices(lookup: Callable[..., Any]) -> Callable[..., Any]:
     def checked_lookup(layer: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if layer.built and (given := as_given(inputs)) is not None:
+        takes_indices = layer.built and not _is_reversed(layer, *args, **kwargs)
+        if takes_indices and (given := as_given(inputs)) is not None:
             remedy = "Correct the data, or raise input_dim. A missing value needs an index of its own."
             rows = layer._embeddings.shape[0]
             inputs = parts.checked_choices(given, rows, f"Embedding {layer.name!r}: index", remedy)
         return lookup(layer, inputs, *args, **kwargs)
 
     return checked_lookup
-
-
-def _check_embedding_indices() -> None:
-    """An Embedding casts its indices, and its `take` would read -1 as the last row."""
-    for name in ("call", "_int8_call", "_int4_call"):
-        if hasattr(layers.Embedding, name):
-            setattr(layers.Embedding, name, _with_checked_indices(getattr(layers.Embedding, name)))
-
-
-def install() -> None:
-    _check_integer_inputs()
-    _check_integer_input_of_sequential()
-    _check_embedding_indices()

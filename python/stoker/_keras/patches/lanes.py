@@ -1,12 +1,12 @@
 """Keeps the idle lanes of stateful windows out of losses, metrics and batch statistics."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from stoker._core import Array, ops
+from stoker._keras.compat.differences import ACTIVITY_PENALTY_IS_MEAN
 from stoker._keras.ops.states import carried_states
 
 # For each row of the batch under way, whether it holds a real window.
@@ -57,7 +57,6 @@ def _mask_for(x: Any) -> Array | None:
 
 
 def over_lanes_in_use(regularizer: Any) -> Any:
-    """Keras divides an activity regularizer's result by the batch size."""
     if regularizer is None or _in_use.get() is None:
         return regularizer
 
@@ -65,7 +64,9 @@ def over_lanes_in_use(regularizer: Any) -> Any:
         if (mask := _mask_for(x)) is None:
             return regularizer(x)
         penalty = regularizer(ops.where(mask, x, 0))
-        return penalty * len(x) / real_rows(len(x)).astype(penalty.dtype)
+        if ACTIVITY_PENALTY_IS_MEAN:  # Keras divides it by all the rows
+            return penalty * len(x) / real_rows(len(x)).astype(penalty.dtype)
+        return penalty
 
     return regularize
 
@@ -73,7 +74,6 @@ def over_lanes_in_use(regularizer: Any) -> Any:
 def masking_losses(reduce: Callable[..., Any]) -> Callable[..., Any]:
     """Keras' own masks give the mean over what is left, under every kind of reduction."""
 
-    @functools.wraps(reduce)
     def reduce_in_use(values: Any, sample_weight: Any = None, mask: Any = None, **options: Any) -> Any:
         if _in_use.get() is not None:
             if (lanes := _mask_for(values := Array(values))) is None:
@@ -93,7 +93,6 @@ def weighting_metrics(update_state: Callable[..., None]) -> Callable[..., None]:
     """Keras gives sample weights only to `weighted_metrics`."""
     from keras.src import metrics
 
-    @functools.wraps(update_state)
     def update_in_use(group: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         lanes = _mask_for(y_pred) if isinstance(y_pred, Array) else None
         if lanes is None or _users(sample_weight) is not None:
@@ -116,7 +115,6 @@ def weighting_metrics(update_state: Callable[..., None]) -> Callable[..., None]:
 def masking_moments(moments: Callable[..., Any]) -> Callable[..., Any]:
     """For BatchNormalization."""
 
-    @functools.wraps(moments)
     def moments_in_use(layer: Any, inputs: Any, mask: Any) -> Any:
         if (lanes := _mask_for(inputs)) is None:
             return moments(layer, inputs, mask)

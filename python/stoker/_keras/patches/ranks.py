@@ -1,14 +1,13 @@
 """Under mpirun, only rank 0 prints and saves."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 from keras.src.callbacks import BackupAndRestore, CSVLogger, RemoteMonitor, TensorBoard
-from keras.src.saving import saving_api
-from keras.src.utils import io_utils
 
 from stoker import _core
-from stoker._keras.ops.distribution_lib import is_follower, on_first_rank_only
+from stoker._keras.ops.distribution_lib import is_follower, num_processes, on_first_rank_only
 
 
 def followers_callbacks(callbacks: list[Any]) -> list[Any]:
@@ -23,10 +22,9 @@ def followers_callbacks(callbacks: list[Any]) -> list[Any]:
     return kept
 
 
-def install() -> None:
-    if _core.job_place()[1] == 1:
-        return
-    saving_api.save_model = on_first_rank_only(saving_api.save_model)
-    saving_api.save_weights = on_first_rank_only(saving_api.save_weights)
-    is_interactive = io_utils.is_interactive_logging_enabled
-    io_utils.is_interactive_logging_enabled = lambda: is_interactive() and not is_follower()
+def saving_once(save: Callable[..., Any]) -> Callable[..., Any]:
+    return save if num_processes() == 1 else on_first_rank_only(save)
+
+
+def printing_once(is_interactive: Callable[[], bool]) -> Callable[[], bool]:
+    return is_interactive if num_processes() == 1 else lambda: is_interactive() and not is_follower()

@@ -105,7 +105,7 @@ def _run_cell(
     return histories[0][1:], [history[-1] for history in histories]
 
 
-def _fused(stepwise: Callable[..., Any]) -> Callable[..., Any]:
+def fused(stepwise: Callable[..., Any]) -> Callable[..., Any]:
     def inner_loop(layer: Any, sequences: Any, initial_state: Any, mask: Any, training: bool = False) -> Any:
         is_stack = isinstance(layer.cell, layers.StackedRNNCells) and _is_bare(layer.cell)
         cells = layer.cell.cells if is_stack else [layer.cell]
@@ -136,6 +136,5 @@ def _fused(stepwise: Callable[..., Any]) -> Callable[..., Any]:
     return inner_loop
 
 
-def install() -> None:
-    # LSTM and GRU would first try cuDNN, which has no recurrent dropout.
-    layers.RNN.inner_loop = layers.LSTM.inner_loop = layers.GRU.inner_loop = _fused(layers.RNN.inner_loop)
+def without_cudnn(usual: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda layer, *args, **kwargs: layers.RNN.inner_loop(layer, *args, **kwargs)

@@ -4,7 +4,6 @@ Keras draws a layer's seeds as it is made. A later call counts for a model too, 
 have been made since: it was then meant for those.
 """
 
-import functools
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +20,6 @@ latest: SeedCall | None = None
 
 
 def noting_the_call(set_random_seed: Callable[[int], None]) -> Callable[[int], None]:
-    @functools.wraps(set_random_seed)
     def set_and_note(seed: int) -> None:
         global latest
         set_random_seed(seed)

@@ -1,4 +1,4 @@
-"""Gives keras.callbacks.TensorBoard the little of tf.summary that it uses, without TensorFlow."""
+"""Gives keras.callbacks.TensorBoard the little that it uses of tf.summary and tensorboardX, without either."""
 
 import contextlib
 import importlib.util
@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from keras.src.callbacks import tensorboard
+from keras.src.utils import file_utils
 
 from stoker._summary import values
 from stoker._summary.writer import Writer
@@ -39,13 +39,23 @@ class _FileWriter:
         self._writer: Writer | None = None
         family.append(self)
 
-    @contextlib.contextmanager
-    def as_default(self, step: Any = None) -> Iterator[None]:
+    def opened(self) -> Writer:
         self._writer = self._writer or Writer(self._logdir)
         # The folders of training and validation fail together, and one warning is enough.
         self._writer._has_warned = any(other._writer and other._writer._has_warned for other in self._family)
-        with _default("writer", self._writer):
-            yield
+        return self._writer
+
+    def as_default(self, step: Any = None) -> contextlib.AbstractContextManager[None]:
+        return _default("writer", self.opened())
+
+    def add_scalar(self, name: str, value: Any, step: Any) -> None:
+        self.opened().scalar(name, value, step)
+
+    def add_histogram(self, name: str, value: Any, step: Any, bins: Any) -> None:
+        self.opened().histogram(name, value, step)
+
+    def add_images(self, name: str, value: Any, step: Any, dataformats: str) -> None:
+        self.opened().image(name, value, step)
 
     def flush(self) -> None:
         if self._writer is not None:
@@ -80,20 +90,14 @@ class _Summary:
         return _default("is_recording", condition)
 
 
-def _write_model(name: str, model: Any, step: int) -> None:
+def _describe(writer: Writer | None, name: str, model: Any, step: int) -> None:
     try:
         description = model.to_json()
     except Exception as error:
         warnings.warn(f"TensorBoard shows no graph of the model, which has no config: {error}", stacklevel=2)
         return
-    assert _defaults.writer is not None
-    _defaults.writer._add(values.text(name, description, "graph_keras_model", b"1"), name, step)
-
-
-def _summary_of(callback: Any) -> _Summary:
-    callback._summary_module = callback._summary_module or _Summary()
-    summary: _Summary = callback._summary_module
-    return summary
+    assert writer is not None
+    writer._add(values.text(name, description, "graph_keras_model", b"1"), name, step)
 
 
 def _has_tensorflow() -> bool:
@@ -103,7 +107,31 @@ def _has_tensorflow() -> bool:
         return False
 
 
-def install() -> None:
-    if not _has_tensorflow():
-        tensorboard.TensorBoard.summary = property(_summary_of)
-        tensorboard.keras_model_summary = _write_model
+def own_summary(usual: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def summary(callback: Any) -> Any:
+        callback._summary_module = callback._summary_module or _Summary()
+        return callback._summary_module
+
+    return usual if _has_tensorflow() else summary
+
+
+def own_writer(usual: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    def create_writer(callback: Any, log_dir: str) -> Any:
+        if file_utils.is_remote_path(log_dir):
+            return usual(callback, log_dir)
+        return callback.summary.create_file_writer(log_dir)
+
+    return usual if _has_tensorflow() else create_writer
+
+
+def describing_to_writer(usual: Callable[..., Any]) -> Callable[..., Any]:
+    def describe(writer: Any, name: str, data: Any, step: int) -> Any:
+        if not isinstance(writer, _FileWriter):
+            return usual(writer, name, data, step)
+        return _describe(writer.opened(), name, data, step)
+
+    return describe
+
+
+def describing_to_default(usual: Callable[..., Any]) -> Callable[..., Any]:
+    return usual if _has_tensorflow() else lambda name, data, step: _describe(_defaults.writer, name, data, step)

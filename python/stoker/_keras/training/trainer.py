@@ -8,13 +8,13 @@ import numpy as np
 from keras.src.backend import config
 from keras.src.random.seed_generator import make_default_seed
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
-from keras.src.trainers.trainer import Trainer
 from keras.src.utils.traceback_utils import filter_traceback
 
 from stoker import _core
 from stoker._arrays.assumptions import warn_of_many_traces
 from stoker._arrays.tape import GradientTape
 from stoker._arrays.trees import arranged_like, flatten
+from stoker._keras.compat.trainer import BaseTrainer
 from stoker._keras.feeding.array_data import held_out_rows
 from stoker._keras.feeding.dispatch import split_sources, to_source
 from stoker._keras.feeding.source import Options, Source
@@ -35,7 +35,7 @@ def _own_function(function: Any, mode: Mode) -> StepFunction:
     return function
 
 
-class StokerTrainer(Trainer):
+class StokerTrainer(BaseTrainer):
     def __init__(self) -> None:
         super().__init__()
         self.train_function: StepFunction | None = None

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from keras.src.backend.common import backend_utils
-from keras.src.backend.config import standardize_data_format
 
 from stoker._core import Array, ops, parts
+from stoker._keras.compat.differences import standardize_data_format
 from stoker._keras.ops.arguments import chosen
 
 _PADDINGS = {"valid": parts.Padding.VALID, "same": parts.Padding.SAME}
@@ -20,6 +20,15 @@ def with_channels_last(inputs: Any, data_format: str | None, function: Callable[
     if standardize_data_format(data_format) == "channels_last":
         return function(Array(inputs))
     return ops.moveaxis(function(ops.moveaxis(inputs, 1, -1)), -1, 1)
+
+
+def _require_channels(name: str, inputs: Array, kernel: Array, axis: int, data_format: str | None) -> None:
+    channels = inputs.shape[-1 if standardize_data_format(data_format) == "channels_last" else 1]
+    if channels != kernel.shape[axis]:
+        raise ValueError(
+            f"{name}: the input channels must match the kernel, but shapes {inputs.shape} and {kernel.shape} "
+            f"have {channels} and {kernel.shape[axis]}."
+        )
 
 
 def conv(
@@ -47,7 +56,7 @@ def depthwise_conv(
     dilation_rate: Any = 1,
 ) -> Array:
     inputs, kernel = Array(inputs), Array(kernel)
-    backend_utils.check_conv_input_channels(inputs, kernel, standardize_data_format(data_format))
+    _require_channels("depthwise_conv", inputs, kernel, -2, data_format)
     *taps, channels, multiplier = kernel.shape
     one_each = kernel.reshape(*taps, 1, channels * multiplier)
     return with_channels_last(
@@ -82,19 +91,20 @@ def conv_transpose(
     dilation_rate: Any = 1,
 ) -> Array:
     inputs, kernel = Array(inputs), Array(kernel)
-    backend_utils.check_conv_transpose_input_channels(inputs, kernel, standardize_data_format(data_format))
+    _require_channels("conv_transpose", inputs, kernel, -1, data_format)
 
     def transposed(x: Array) -> Array:
         options = (strides, padding, output_padding)
         shape = backend_utils.compute_conv_transpose_output_shape(
             x.shape, kernel.shape[:-2], kernel.shape[-2], *options, dilation_rate=dilation_rate
         )
-        crops = backend_utils.compute_conv_transpose_output_crops_for_torch(
+        pads = backend_utils.compute_conv_transpose_padding_args_for_jax(
             x.shape, kernel.shape, *options, dilation_rate
         )
-        return parts.conv_transpose(
-            x, kernel, shape[1:-1], [first for first, _ in crops], strides, dilation_rate
-        )
+        # The result is the part of the full one that those pads would leave.
+        gaps = [dilation_rate] * len(pads) if isinstance(dilation_rate, int) else dilation_rate
+        crops = [(kernel.shape[i] - 1) * gaps[i] - before for i, (before, _) in enumerate(pads)]
+        return parts.conv_transpose(x, kernel, shape[1:-1], crops, strides, dilation_rate)
 
     return with_channels_last(inputs, data_format, transposed)
 

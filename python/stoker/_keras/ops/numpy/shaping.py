@@ -57,6 +57,10 @@ def dstack(xs: Sequence[Any]) -> Array:
     return ops.concatenate([x[..., None] if x.ndim == 2 else x for x in arrays], 2)
 
 
+def column_stack(xs: Sequence[Any]) -> Array:
+    return ops.concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in map(Array, xs)], 1)
+
+
 def hsplit(x: Any, indices_or_sections: Any) -> list[Array]:
     return ops.split(x, indices_or_sections, 1 if ndim(x) > 1 else 0)
 

@@ -1,0 +1,1 @@
+"""Keras finds a backend by this package's name. The backend itself is stoker._keras."""

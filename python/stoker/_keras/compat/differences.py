@@ -1,0 +1,14 @@
+"""What the adapter takes from Keras, where versions name it or do it differently."""
+
+from keras.src.backend import common, config
+
+from stoker._keras.compat import versions
+
+_VERSION = versions.installed()
+
+# Whether Keras divides an activity regularizer's result by the batch size.
+ACTIVITY_PENALTY_IS_MEAN = _VERSION >= (3, 14)
+# The order of gaussian_blur's two sizes and sigmas on Keras' own backends.
+BLUR_IS_HEIGHT_FIRST = _VERSION >= (3, 16)
+
+standardize_data_format = (common if _VERSION >= (3, 16) else config).standardize_data_format
