@@ -84,7 +84,10 @@ def test_keras_cannot_load_the_backend_without_its_patches():
         sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__name__ != "_KerasFinder"]
         import keras
     """
-    assert "import stoker before keras" in run_python(code, check=False, KERAS_ALLOW_UNOFFICIAL_BACKEND="1").stderr
+    assert (
+        "import stoker before keras"
+        in run_python(code, check=False, KERAS_ALLOW_UNOFFICIAL_BACKEND="1").stderr
+    )
 
 
 def test_settings_come_from_the_environment():

@@ -6,13 +6,13 @@ import inspect
 import re
 
 import keras
-import keras_stoker.src
 import numpy as np
 import pytest
 from keras import ops
 from processes import run_python
 from scipy import stats
 
+import keras_stoker.src
 import stoker as sk
 
 
@@ -115,7 +115,9 @@ def test_every_function_of_keras_ops_is_there(name):
     called = set(re.findall(rf"backend\.(?:ops\.)?{name}\.(\w+)\(", source := inspect.getsource(front)))
     called -= set(re.findall(rf'hasattr\(\s*backend\.ops\.{name},\s*"(\w+)"', source))  # Keras has a fallback
     assert len(called) > 10
-    assert [function for function in called if not hasattr(getattr(keras_stoker.src.ops, name), function)] == []
+    assert [
+        function for function in called if not hasattr(getattr(keras_stoker.src.ops, name), function)
+    ] == []
 
 
 def test_adapt_needs_no_tensorflow():

@@ -23,7 +23,7 @@ def test_lgamma_and_its_derivatives(dtype, tolerance):
     for given, atol in ((x, 0), (negative, tolerance)):
         exact, ours = given.astype("float64"), sk.array(given, dtype)
         found, slopes = sk.compile(lambda x: (ops.lgamma(x), gradient(ops.lgamma, x)))(ours)
-        np.testing.assert_allclose(found, special.gammaln(exact), rtol=tolerance * 50 ** (dtype == "float64"))
+        np.testing.assert_allclose(found, special.gammaln(exact), rtol=tolerance, atol=1e-15)
         np.testing.assert_allclose(slopes, special.digamma(exact), rtol=10 * tolerance, atol=tolerance + atol)
     second = gradient(lambda x: gradient(ops.lgamma, x), sk.array([1, 2.5, 30], dtype))
     np.testing.assert_allclose(second, special.polygamma(1, [1, 2.5, 30]), rtol=100 * tolerance)
@@ -59,7 +59,9 @@ def test_gammainc_at_its_edges(run):
     values = np.float32([-1, 0, 1, inf, nan])
     found = run(ops.gammainc, values[:, None], values)
     np.testing.assert_allclose(found, special.gammainc(values[:, None], values), rtol=1e-6)
-    assert gradient(lambda x: ops.gammainc(np.float32([1, 2]), x), sk.zeros(2)).tolist() == pytest.approx([1, 0])
+    assert gradient(lambda x: ops.gammainc(np.float32([1, 2]), x), sk.zeros(2)).tolist() == pytest.approx(
+        [1, 0]
+    )
     assert ops.gammainc(sk.array(1, "float16"), 2).dtype == "float16"
 
 

@@ -134,3 +134,17 @@ def test_a_layer_that_asks_for_cudnn_gets_the_fused_kernels(kind):
     model = keras.Sequential([keras.Input((6, 5)), kind(3, use_cudnn=True)])
     model.predict(X, batch_size=9, steps=1, verbose=0)
     assert "recurrence" in kernels(model.predict_function.in_loop)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layers.LSTM(2, return_sequences=True),
+        lambda: layers.Bidirectional(layers.GRU(2, return_sequences=True)),
+        lambda: layers.TimeDistributed(layers.Dense(2)),
+    ],
+)
+def test_a_mask_passes_through(make):
+    model = keras.Sequential([keras.Input((None, 5)), layers.Masking(), make(), layers.SimpleRNN(2)])
+    padded = np.pad(X[1:2], [(0, 0), (0, 3), (0, 0)])
+    np.testing.assert_allclose(model(padded), model(X[1:2]), atol=1e-6)

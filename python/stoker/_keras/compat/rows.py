@@ -107,9 +107,10 @@ class Check(Row):
     reads_only: str = ""  # if given, all the attributes of self that it may read
 
     def apply(self) -> None:
-        self.check(self._find()[2])
+        self.check(self.find()[2])
 
-    def _find(self) -> tuple[Any, str, Any]:
+    def find(self) -> tuple[Any, str, Any]:
+        """The module or class that holds the target, its name there, and the target."""
         *path, name = self.attribute.split(".")
         try:
             owner = functools.reduce(getattr, path, importlib.import_module(self.module))
@@ -156,12 +157,13 @@ class Wrap(Check):
         made = make(found)
         if isinstance(found, FunctionType) and made is not found:
             functools.update_wrapper(made, found)
+            made.__signature__ = inspect.signature(found)  # Keras asks getfullargspec, which does not unwrap
             if path := getattr(found, "_api_export_path", None):  # so that it is saved under Keras' name
                 importlib.import_module("keras.src.api_export").keras_export(path)(made)
         return made
 
     def apply(self) -> None:
-        owner, name, found = self._find()
+        owner, name, found = self.find()
         setattr(owner, name, made := self.replacement(found))
         if inspect.ismodule(owner) and isinstance(found, FunctionType) and made is not found:
             _replace_copies(found, made)

@@ -33,15 +33,20 @@ ROWS: list[Row] = [
            why=_NO_PLUGINS, before=(3, 16), test=_LOADS),
     Rename("utils.backend_utils:DynamicBackend", {"openvino": "stoker", _OPENVINO: _FLAT},
            why=_NO_PLUGINS, before=(3, 16), test="test_keras_ops.py::test_adapt_needs_no_tensorflow"),
+
+    # Steps that would not compile
     Rename("layers.preprocessing.image_preprocessing.equalization:Equalization._apply_equalization",
            {"jax": "stoker"},
            why="Only JAX's branch has shapes that do not depend on the data.",
            before=(3, 16), test="test_models.py::test_every_augmentation_layer_compiles_into_the_step"),
+    Wrap("layers:AugMix._is_tracing", "(self, layer_idx)", "patches.tracing:knowing_traced_arrays",
+         why="It knows only JAX's and TensorFlow's traces, and would ask for a value.",
+         since=(3, 16), test="test_models.py::test_every_augmentation_layer_compiles_into_the_step"),
 
     # Files
     Rename("legacy.saving.legacy_h5_format:load_model_from_hdf5",
            {"_trainable_variables": "trainable_variables"},
-           why="It builds the optimizer for the model's own variables and not its layers', and loses its state.",
+           why="It builds the optimizer without the layers' variables, and so loses its state.",
            test="test_saving.py::test_a_legacy_file_keeps_the_optimizers_state"),
     Wrap("saving.serialization_lib:_retrieve_class_or_fn", "(name, registered_name, module, ...)",
          "patches.foreign:with_portable_optimizers",
@@ -160,7 +165,8 @@ ROWS: list[Row] = [
     Wrap("metrics.accuracy_metrics:sparse_categorical_accuracy", "(y_true, y_pred)",
          "patches.labels:comparing_in_float32",
          why="It compares labels in the predictions' dtype, and bfloat16 takes class 257 for 256.",
-         uses="argmax", test="test_labels.py::test_labels_are_not_compared_in_the_predictions_half_precision"),
+         uses="argmax",
+         test="test_labels.py::test_labels_are_not_compared_in_the_predictions_half_precision"),
     Wrap("metrics.accuracy_metrics:accuracy", "(y_true, y_pred)", "patches.labels:comparing_whole",
          why="It casts the true labels to the dtype of the predicted ones.", uses="equal",
          test="test_labels.py::test_metrics_neither_wrap_nor_truncate_labels"),
@@ -170,7 +176,8 @@ ROWS: list[Row] = [
          test="test_labels.py::test_metrics_neither_wrap_nor_truncate_labels"),
     Wrap("metrics.iou_metrics:_IoUBase.update_state", _WEIGHTED, "patches.labels:with_whole_labels",
          why="It casts labels to int32 before it leaves out those that are no class.",
-         uses="sparse_y_true num_classes", test="test_labels.py::test_metrics_neither_wrap_nor_truncate_labels"),
+         uses="sparse_y_true num_classes",
+         test="test_labels.py::test_metrics_neither_wrap_nor_truncate_labels"),
     Wrap("metrics:BinaryIoU.update_state", _WEIGHTED, "patches.labels:with_whole_labels",
          why="The same.",
          test="test_labels.py::test_metrics_neither_wrap_nor_truncate_labels"),
@@ -222,6 +229,10 @@ ROWS: list[Row] = [
     Wrap("layers:GRU.inner_loop", _LOOP, "patches.recurrent_layers:without_cudnn",
          why="The same.", uses="use_cudnn",
          test="test_recurrent.py::test_a_layer_that_asks_for_cudnn_gets_the_fused_kernels"),
+    *(Wrap(f"layers:{layer}.__init__", "(self, ...)", "patches.recurrent_layers:passing_masks_on",
+           why="It turns supports_masking off, so later layers and the loss would take padding for data.",
+           since=(3, 16), test="test_recurrent.py::test_a_mask_passes_through")
+      for layer in ("RNN", "Bidirectional", "TimeDistributed")),
     Check("layers:SimpleRNNCell.call", "(self, sequence, states, training)", why=_STANDS_IN,
           reads_only="""activation bias get_dropout_mask get_recurrent_dropout_mask kernel
                         recurrent_kernel"""),
@@ -266,7 +277,8 @@ ROWS: list[Row] = [
           why="Setting it tells a compiled step that it is out of date."),
     Check("backend.common.name_scope:current_path", "()", uses="name_scope_stack",
           why="The adapter reads this entry of Keras' global state."),
-    Check("backend.common.stateless_scope:get_stateless_scope", "()", uses="stateless_scope", why="The same."),
+    Check("backend.common.stateless_scope:get_stateless_scope", "()", uses="stateless_scope",
+          why="The same."),
     Check("distribution.distribution_lib:distribution", "()", uses="distribution", why="The same."),
     Check("random.seed_generator:global_seed_generator", "()", uses="global_seed_generator", why="The same."),
 ]

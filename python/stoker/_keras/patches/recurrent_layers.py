@@ -138,3 +138,11 @@ def fused(stepwise: Callable[..., Any]) -> Callable[..., Any]:
 
 def without_cudnn(usual: Callable[..., Any]) -> Callable[..., Any]:
     return lambda layer, *args, **kwargs: layers.RNN.inner_loop(layer, *args, **kwargs)
+
+
+def passing_masks_on(create: Callable[..., None]) -> Callable[..., None]:
+    def init(layer: Any, *args: Any, **kwargs: Any) -> None:
+        create(layer, *args, **kwargs)
+        layer.supports_masking = True
+
+    return init

@@ -1,4 +1,4 @@
-"""Gives keras.callbacks.TensorBoard the little that it uses of tf.summary and tensorboardX, without either."""
+"""Gives keras.callbacks.TensorBoard what it uses of tf.summary and tensorboardX, without either."""
 
 import contextlib
 import importlib.util
@@ -134,4 +134,6 @@ def describing_to_writer(usual: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def describing_to_default(usual: Callable[..., Any]) -> Callable[..., Any]:
-    return usual if _has_tensorflow() else lambda name, data, step: _describe(_defaults.writer, name, data, step)
+    return (
+        usual if _has_tensorflow() else lambda name, data, step: _describe(_defaults.writer, name, data, step)
+    )
