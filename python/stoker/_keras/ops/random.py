@@ -22,6 +22,7 @@ def using_global_seeds(seeds: Any) -> Iterator[None]:
     finally:
         global_state.set_global_attribute("global_seed_generator", usual)
 
+
 def seed_dtype() -> str:
     return "uint32"
 
