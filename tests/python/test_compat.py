@@ -19,10 +19,11 @@ from stoker._keras.compat.rows import Check, Rename, Wrap
 PACKAGE = Path(sk.__file__).parent
 TRAIN = """
 import keras, numpy as np
+from stoker._arrays.assumptions import source_code
 model = keras.Sequential([keras.layers.LSTM(2)])
 model.compile("sgd", "mse")
 model.fit(np.ones((2, 3, 1)), np.ones((2, 2)), verbose=0)
-print(keras.__version__)
+print(keras.__version__, source_code.is_users_class(keras.Layer))
 """
 
 
@@ -47,7 +48,7 @@ def run_on_future_keras(tmp_path):
 
 @since_keras(3, 16)
 def test_a_newer_keras_runs_if_its_checks_pass(run_on_future_keras):
-    assert run_on_future_keras().stdout == "3.99.0\n"
+    assert run_on_future_keras().stdout == "3.99.0 False\n"
 
 
 @since_keras(3, 16)

@@ -27,6 +27,7 @@ IS_THREAD_SAFE = False
 loading.require_hook()
 _core.set_default_float(floatx)
 source_code.frameworks = ("keras",)
+source_code.installed += (os.path.join(os.path.dirname(_keras_folders[0]), ""),)
 source_code.bookkeeping = BOOKKEEPING
 origins.layer_path = current_path
 origins.plumbing += tuple(os.path.join(_keras_folders[0], folder, "") for folder in ("ops", "backend"))

@@ -18,7 +18,8 @@ from stoker._arrays.origins import PACKAGE
 frameworks: tuple[str, ...] = ()
 bookkeeping: frozenset[str] = frozenset()
 
-_INSTALLED = (
+# The front end adds its framework's folder, which may be anywhere on the path.
+installed: tuple[str, ...] = (
     *(os.path.join(sysconfig.get_path(kind), "") for kind in ("stdlib", "purelib", "platlib")),
     PACKAGE,
     "<frozen",
@@ -26,7 +27,7 @@ _INSTALLED = (
 
 
 def is_users_file(path: str | None) -> bool:
-    return path is not None and not path.startswith(_INSTALLED)
+    return path is not None and not path.startswith(installed) and "-packages/" not in path
 
 
 def is_users_class(cls: type) -> bool:
