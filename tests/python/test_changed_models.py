@@ -1,10 +1,16 @@
 """A compiled step follows what the user changes between calls, as an eager one does."""
 
 import collections
+import concurrent.futures
+import contextvars
+import dataclasses
+import itertools
+import os
 import threading
 
 import keras
 import numpy as np
+import pandas
 import pytest
 from keras import layers, ops
 from support import assert_same_weights
@@ -157,39 +163,159 @@ def test_a_step_that_is_compiled_again_and_again_says_so():
         scale(sk.ones(()))
 
 
-class EveryOtherStep(layers.Layer):
-    calls = 0
-
-    def build(self):
-        self.calls = 0
+class Keeping(layers.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function, self.calls, self.previous, self.is_new = function, 0, None, True
+        self.counts, self.table, self.seen, self.ticks = {"n": 0}, np.zeros(4), [], itertools.count()
 
     def call(self, x):
-        self.calls += 1
-        return x if self.calls % 2 else -x
+        return self.function(self, x)
 
     def compute_output_shape(self, shape):
         return shape
 
 
-def test_a_python_counter_that_steers_the_step_makes_it_eager():
-    models = []
-    for is_eager in (False, True):
-        keras.utils.set_random_seed(1)
-        models.append(model := keras.Sequential([keras.Input((4,)), EveryOtherStep(), layers.Dense(2)]))
-        model.compile("sgd", "mse", run_eagerly=is_eager)
-    with pytest.warns(sk.PerformanceWarning, match="'calls'"):
-        models[0].fit(X, Y, batch_size=3, verbose=0)
-    models[1].fit(X, Y, batch_size=3, verbose=0)
-    assert_same_weights(*models)
+def calls(self, x):
+    self.calls += 1
+    return x if self.calls % 2 else -x
 
 
-def test_a_compiled_function_refuses_such_a_counter():
-    layer = EveryOtherStep()
-    layer.build()
+def previous(self, x):
+    y = x if self.previous is None else x + self.previous
+    self.previous = ops.mean(x)
+    return y
+
+
+def counts(self, x):
+    self.counts["n"] += 1
+    return x / self.counts["n"]
+
+
+def table(self, x):
+    self.table[0] += 0.5
+    return x + self.table
+
+
+def seen(self, x):
+    self.seen.append(1)
+    return x / len(self.seen)
+
+
+def iterator(self, x):
+    return x + next(self.ticks)
+
+
+def is_new(self, x):
+    if self.is_new:
+        self.is_new = False
+        return x * 0
+    return x
+
+
+def keeping(function, **options):
+    keras.utils.set_random_seed(1)
+    model = keras.Sequential([keras.Input((4,)), Keeping(function), layers.Dense(2)])
+    model.compile("sgd", "mse", **options)
+    return model
+
+
+@pytest.mark.parametrize("function", [calls, previous, counts, table, seen, iterator, is_new])
+def test_a_step_that_keeps_state_in_python_runs_eagerly(function):
+    model, eager = keeping(function), keeping(function, run_eagerly=True)
+    with pytest.warns(sk.PerformanceWarning, match=f"{function.__name__}.*keras.Variable"):
+        model.fit(X, Y, batch_size=3, epochs=3, verbose=0)
+    eager.fit(X, Y, batch_size=3, epochs=3, verbose=0)
+    assert_same_weights(model, eager)
+    assert model.train_function.in_loop.is_eager == (function is not is_new)
+    np.testing.assert_allclose(model.predict(X, 3, verbose=0), eager.predict(X, 3, verbose=0), atol=1e-5)
+
+
+def test_a_compiled_function_may_set_a_flag_but_not_count():
+    flagging, counting = (sk.compile(Keeping(function)) for function in (is_new, calls))
+    np.testing.assert_array_equal([flagging(X) for _ in range(3)], [X * 0, X, X])
+    np.testing.assert_array_equal(counting(X), X)
     for _ in range(2):
         with pytest.raises(sk.TraceError, match=r"'calls'.*keras\.Variable"):
-            sk.compile(layer)(X)
-    assert layer.calls == 0
+            counting(X)
+
+
+def test_a_tensor_that_a_layer_puts_aside_compiles_nothing():
+    def put_aside(self, x):
+        traces.append(x.is_traced)
+        self.previous = x
+        return x + self.previous
+
+    traces = []
+    model = keeping(put_aside)
+    model.train_on_batch(X, Y)
+    traces.clear()
+    for _ in range(3):
+        model(X), model.train_on_batch(X, Y)
+    assert traces == [False] * 3
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    gain: float = 1.0
+
+
+class Plain:
+    def __init__(self):
+        self.hidden_gain = 1.0
+
+
+def setting(holder, read, write):
+    return lambda x: x * read(holder), lambda: write(holder)
+
+
+def by_item(holder, key):
+    return setting(holder, lambda h: h[key], lambda h: h.__setitem__(key, 2.0))
+
+
+def by_attribute(holder):
+    holder.gain = 1.0
+    return setting(holder, lambda h: h.gain, lambda h: setattr(h, "gain", 2.0))
+
+
+SETTINGS = {
+    "slots": lambda: by_attribute(Slotted()),
+    "a function's attribute": lambda: by_attribute(lambda: None),
+    "a thread's attribute": lambda: by_attribute(threading.local()),
+    "vars": lambda: setting(
+        Plain(), lambda h: sum(vars(h).values()), lambda h: h.__dict__.update(hidden_gain=2)
+    ),
+    "a deque": lambda: by_item(collections.deque([1.0]), 0),
+    "a UserDict": lambda: by_item(collections.UserDict(a=1.0), "a"),
+    "a ChainMap": lambda: by_item(collections.ChainMap({}, {"a": 1.0}), "a"),
+    "a Series": lambda: by_item(pandas.Series({"a": 1.0}), "a"),
+    "a set": lambda: setting({1.0}, max, lambda h: h.symmetric_difference_update({1.0, 2.0})),
+    "a ContextVar": lambda: setting(contextvars.ContextVar("a"), lambda h: h.get(1.0), lambda h: h.set(2.0)),
+    "the environment": lambda: setting(
+        None, lambda _: float(os.getenv("TEST_GAIN", "1")), lambda _: os.environ.update(TEST_GAIN="2")
+    ),
+}
+
+
+@pytest.mark.parametrize("make", SETTINGS.values(), ids=SETTINGS)
+def test_a_setting_is_followed_wherever_it_is_kept(make, monkeypatch):
+    monkeypatch.setenv("TEST_GAIN", "1")
+    function, change = make()
+    compiled = sk.compile(function)
+    assert compiled(sk.ones(())).item() == 1
+    change()
+    assert compiled(sk.ones(())).item() == 2
+
+
+def test_threads_may_evaluate_at_once():
+    model = make(metrics=["mae"])
+    targets = [np.tile(Y, (200, 1)) + shift for shift in range(4)]
+
+    def evaluate(y):
+        return model.evaluate(np.tile(X, (200, 1)), y, batch_size=2, verbose=0)
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(evaluate, targets)) == list(map(evaluate, targets))
 
 
 @pytest.mark.parametrize("kind", [dict, collections.OrderedDict])

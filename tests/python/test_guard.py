@@ -48,6 +48,21 @@ def filled_by_rows(x):
     return rows
 
 
+def scaled_on_a_later_line(x):
+    variance = float(ops.var(x))
+    deviation = variance**0.5
+    return x / deviation
+
+
+def through_a_helper(x):
+    def remember():
+        kept.append(np.sin(x))
+
+    kept = []
+    remember()
+    return x + kept[0]
+
+
 ROUND_TRIPS = [
     filled_by_rows,
     np.sin,
@@ -60,6 +75,9 @@ ROUND_TRIPS = [
     lambda x: x / math.sqrt(ops.var(x).item()),
     lambda x: jax.numpy.sin(x.numpy()),
     lambda x: ops.stack([np.asarray(row) * 2 for row in x]),
+    lambda x: np.asarray(x).astype("float16"),
+    scaled_on_a_later_line,
+    through_a_helper,
 ]
 
 
@@ -128,6 +146,23 @@ def test_a_loop_may_log_before_it_uses_its_numpy_targets():
         seen.append(float(loss))
         loss = loss / math.pi
     np.testing.assert_allclose(tape.gradient(loss, layer.bias), targets.sum(0) / math.pi, rtol=1e-5)
+
+
+def test_an_agent_may_sample_its_actions_under_the_tape():
+    def episode(look):
+        keras.utils.set_random_seed(0)
+        policy, state, logs, total = layers.Dense(3, "softmax"), X[0], [], 0.0
+        with sk.GradientTape() as tape:
+            for _ in range(4):
+                chances = policy(state[None])
+                action = np.random.choice(3, p=np.squeeze(look(chances)))
+                logs.append(ops.log(chances[0, action]))
+                total += float(look(logs[-1]))
+                state = np.sin(state + action)
+            loss = ops.sum(logs) * np.float32(np.pi)
+        return tape.gradient(loss, policy.kernel)
+
+    np.testing.assert_array_equal(episode(lambda x: x), episode(ops.stop_gradient))
 
 
 class Noise(keras.Layer):

@@ -49,6 +49,28 @@ def test_a_label_that_does_not_count_may_be_anything(void, way):
     assert_trains_alike(make, X * COUNTS[..., None], np.where(COUNTS, Y, void), **weights)
 
 
+@pytest.mark.parametrize("void", [np.nan, np.inf, 1e30])
+@pytest.mark.parametrize("loss", ["mse", "huber", "binary_crossentropy", "categorical_crossentropy"])
+def test_a_target_that_does_not_count_may_be_anything(void, loss):
+    def logs_and_weights(filler):
+        model = keras.Sequential(
+            [keras.Input((2,)), layers.Dense(3, "softmax", kernel_initializer="identity")]
+        )
+        watched = ["mae", metrics.RootMeanSquaredError(), metrics.R2Score(), metrics.F1Score("macro"), "auc"]
+        model.compile("sgd", loss, weighted_metrics=watched)
+        targets = np.where(COUNTS[:, :1], np.eye(4, 3), filler)
+        return [model.train_on_batch(X[:, 0], targets, COUNTS[:, 0]), *model.get_weights()]
+
+    for found, wanted in zip(logs_and_weights(void), logs_and_weights(0), strict=True):
+        np.testing.assert_allclose(found, wanted, equal_nan=False)
+    masked = tagger(loss, layers.Masking(), metrics=["mae"])
+    logs = [
+        masked.test_on_batch(X * COUNTS[..., None], np.where(COUNTS[..., None], [1, 0, 0], v))
+        for v in (void, 0)
+    ]
+    np.testing.assert_allclose(*logs, equal_nan=False)
+
+
 @pytest.mark.parametrize("void", [255, -1, np.nan])
 def test_ignore_class_beside_metrics(void):
     watched = [metrics.SparseTopKCategoricalAccuracy(3), metrics.MeanIoU(3, sparse_y_pred=False)]

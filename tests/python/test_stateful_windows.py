@@ -65,13 +65,29 @@ def test_a_loss_that_hides_its_windows_is_refused():
         model.evaluate(lanes(), verbose=0)
 
 
+def test_so_is_a_metric_that_would_count_idle_lanes():
+    class Unweighted(keras.metrics.Mean):
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            super().update_state(y_pred)
+
+    model = recurrent(3)
+    for metric, remedy in ((Unweighted(), "by sample_weight"), (lambda y, found: found.mean(), "axis=-1")):
+        model.compile("sgd", "mse", metrics=[metric])
+        with pytest.raises(ValueError, match=remedy):
+            model.evaluate(lanes(), verbose=0)
+
+
 def test_validation_and_predictions_leave_the_training_state():
     plain, watched = recurrent(3), recurrent(3)
     options = {"epochs": 3, "steps_per_epoch": 3, "verbose": 0}
     plain.fit(lanes(), **options)
-    hook = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda _, logs: watched.predict(lanes(), verbose=0)
-    )
+
+    def look(batch, logs):
+        watched.predict(lanes(), verbose=0)
+        watched.predict_on_batch(lanes()[0][0])
+        watched.test_on_batch(*lanes()[0])
+
+    hook = keras.callbacks.LambdaCallback(on_train_batch_end=look)
     watched.fit(lanes(), validation_data=lanes(), callbacks=[hook], **options)
     assert_same_weights(plain, watched)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
-from stoker._arrays.assumptions import Assumptions, Place, warn_of_many_traces
+from stoker._arrays.assumptions import Assumptions, Place, PythonStateError, warn_of_many_traces
 from stoker._arrays.devices import device
 from stoker._arrays.host_values import Double, Number, Numbers, as_double, is_number, widened
 from stoker._arrays.programs import Programs
@@ -68,6 +68,11 @@ class _Call:
                 leaves.append(next_number() if is_number(leaf) else leaf)
         return self.structure.unflatten(leaves)
 
+    def run_eagerly(self, function: Callable[..., Any]) -> Any:
+        args, kwargs = self.arguments(self.arrays, self.numbers)
+        leaves, structure = flatten(function(*args, **kwargs))
+        return structure.unflatten(map(widened, leaves))
+
 
 class _Variant:
     """One trace, which serves the calls whose numbers take Python the same way through the function."""
@@ -113,25 +118,16 @@ class CompiledFunction:
         self._written: dict[Place, Any] = {}
         self._times_changed = 0
         self._settings: object = None
+        self._has_just_run_eagerly = False
 
     def _trace(self, tree: dict[_Variant, list[Array]]) -> Any:
         ((variant, arrays),) = tree.items()
         assumptions = self._assumptions = self._assumptions or Assumptions([self._function], self._written)
         try:
-            outputs = variant.trace(self._function, self._thread.call, arrays)
+            return variant.trace(self._function, self._thread.call, arrays)
         finally:
-            counters = assumptions.after_trace()
             self._settings = front_end_settings()
-        if counters:
-            for counter in counters:
-                counter.undo()
-                del self._written[counter.place]
-            self._forget_programs()
-            raise _core.TraceError(
-                f"The function changes the Python value {counters[0].name!r} and acts on it, but a compiled "
-                "function runs its Python only once. Make it an argument and a result, or a keras.Variable."
-            )
-        return outputs
+            assumptions.after_trace()
 
     def _forget_programs(self) -> None:
         self._programs = Programs(self._trace)
@@ -175,4 +171,13 @@ class CompiledFunction:
             for variant in self._variants.get(call.key, ()):
                 if not call.numbers or variant.numbers.serves(call.numbers):
                     return variant.run(call)
-            return self._new_variant(call).run(call)
+            try:
+                variant = self._new_variant(call)
+            except PythonStateError:
+                self._forget_programs()
+                if self._has_just_run_eagerly:
+                    raise
+                self._has_just_run_eagerly = True
+                return call.run_eagerly(self._function)
+            self._has_just_run_eagerly = False
+            return variant.run(call)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
+from stoker._arrays import origins
 from stoker._arrays.devices import device
 from stoker._core import Array, ops
 
@@ -283,6 +284,9 @@ class _Methods:
         # In memory of its own, since another library may write to what it shares.
         return ops.where(True, self, False)
 
+    def tobytes(self: Any) -> bytes:
+        return np.asarray(ops.stop_gradient(self)).tobytes()
+
     def block_until_ready(self: Any) -> Any:
         _core.synchronize()
         return self
@@ -322,6 +326,8 @@ class _Methods:
             x = Array(self)
             needs_gradient = function.__name__ not in _INTEGER_RESULTS and _core.is_differentiated(x)
             args = (x if x.is_traced or needs_gradient else np.asarray(x), *args[1:])
+        if function is np.squeeze and args and not (_core.is_tracing() or origins.layer_path()):
+            args = (np.asarray(args[0]), *args[1:])  # np.random.choice trusts only NumPy's own float32
         return getattr(function, "__wrapped__", function)(*args, **kwargs)
 
 

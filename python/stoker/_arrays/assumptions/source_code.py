@@ -1,18 +1,22 @@
 """Whose code a class or a function is, and which names it reads."""
 
+import argparse
 import dis
 import functools
+import itertools
 import os
 import sys
 import sysconfig
+import threading
 import types
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from stoker._arrays.origins import PACKAGE
+
+_PLACES = ("_ATTR", "_METHOD", "_DEREF", "_GLOBAL")
 
 # A front end such as the Keras adapter names its package, and the attributes that no trace depends on.
 frameworks: tuple[str, ...] = ()
@@ -65,19 +69,37 @@ def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
 class Names:
     globals: set[str]
     attributes: set[str]  # with all its strings, for getattr
-    steering: set[str]  # those that it assigns, and reads for more than to count
+    modules: set[str]  # that it imports
+    carried: set[str]  # those that it reads and then assigns
+    acted_on: set[str]  # those that it reads for more than to update them
+
+
+def _acted_on(line: list[dis.Instruction]) -> set[str]:
+    if any(step.opname == "STORE_SUBSCR" for step in line):
+        return set()
+    uses = [step for step in line if step.opname.endswith(_PLACES)]
+    updated = {step.argval for step in uses if step.opname.startswith("STORE")}
+    updated |= {step.argval for step, then in itertools.pairwise(uses) if then.argval in ("append", "extend")}
+    return {step.argval for step in uses} - updated
 
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: types.CodeType) -> Names:
-    steps = [(step.opname, step.argval) for part in _nested(code) for step in dis.get_instructions(part)]
-    attributes = {name for op, name in steps if op.endswith(("_ATTR", "_METHOD", "_FROM"))}
-    attributes |= {name for part in _nested(code) for name in part.co_consts if type(name) is str}
-    uses = Counter((op[:4], name) for op, name in steps if op.endswith(("_ATTR", "_DEREF", "_GLOBAL")))
+    steps = [step for part in _nested(code) for step in dis.get_instructions(part)]
+
+    def named_by(*endings: str) -> set[str]:
+        return {step.argval for step in steps if step.opname.endswith(endings)}
+
+    strings = {name for part in _nested(code) for name in part.co_consts if type(name) is str}
+    first_use = {step.argval: step.opname for step in reversed(steps) if step.opname.endswith(_PLACES)}
+    stored = named_by("STORE_ATTR", "STORE_DEREF", "STORE_GLOBAL")
+    lines = itertools.groupby(steps, lambda step: step.positions and step.positions.lineno)
     return Names(
-        {name for op, name in steps if op in ("LOAD_GLOBAL", "LOAD_NAME")},
-        attributes,
-        {name for _, name in uses if 0 < uses["STOR", name] < uses["LOAD", name]},
+        globals=named_by("LOAD_GLOBAL", "LOAD_NAME"),
+        attributes=named_by("_ATTR", "_METHOD", "_FROM") | strings,
+        modules=named_by("IMPORT_NAME"),
+        carried={name for name in stored if first_use[name].startswith("LOAD")},
+        acted_on=set().union(*(_acted_on(list(line)) for _, line in lines)),
     )
 
 
@@ -87,9 +109,12 @@ class ClassFacts:
     is_frameworks: bool
     is_foreign: bool
     has_users_base: bool
+    slots: tuple[str, ...]  # of the user's classes
     library_names: frozenset[str]  # what a framework's code may read from an instance
 
 
+# The standard library's holders of attributes.
+_BAGS = (types.SimpleNamespace, argparse.Namespace, threading.local)
 _facts: weakref.WeakKeyDictionary[type, ClassFacts] = weakref.WeakKeyDictionary()
 
 
@@ -107,10 +132,17 @@ def facts_of(cls: type) -> ClassFacts:
         is_framework = any(is_frameworks(base.__module__) for base in libraries)
         read = [_read_library_class(base) for base in libraries] if is_framework else []
         facts = _facts[cls] = ClassFacts(
-            is_followed=is_framework or cls not in libraries or cls.__name__.endswith("Namespace"),
+            is_followed=is_framework or cls not in libraries or issubclass(cls, _BAGS),
             is_frameworks=is_framework,
             is_foreign=any(is_foreign(base.__module__) for base in cls.__mro__) or any(r[1] for r in read),
             has_users_base=len(libraries) < len(cls.__mro__),
+            slots=tuple(
+                name
+                for base in cls.__mro__
+                if base not in libraries
+                for name, member in vars(base).items()
+                if type(member) is types.MemberDescriptorType
+            ),
             library_names=frozenset(["__call__"]).union(*[names for names, _ in read]) - bookkeeping,
         )
     return facts

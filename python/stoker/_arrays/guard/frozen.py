@@ -99,7 +99,8 @@ def _refusal_for(value: Any) -> Callable[[], NoReturn] | None:
 def _check_line(frame: FrameType) -> None:
     code = frame.f_code
     own_variables = code.co_varnames[code.co_argcount + code.co_kwonlyargcount :]
-    for first, *attributes in _names_by_line(code).get(frame.f_lineno, ()):
+    line = _names_by_line(code).get(frame.f_lineno, [])
+    for first, *attributes in line:
         if _DESCRIPTIONS.intersection(attributes[-1:]):
             continue
         if (
@@ -111,6 +112,12 @@ def _check_line(frame: FrameType) -> None:
         values: list[Any] = [frame.f_locals.get(first, frame.f_globals.get(first))]
         for attribute in attributes:
             values.append(inspect.getattr_static(values[-1], attribute, None))  # runs no property
+        is_kept = attributes or first not in code.co_varnames
+        if ["next"] in line and is_kept and issubclass(type(values[-1]), Iterator) and not is_building(frame):
+            raise FrozenDrawError(
+                f"An iterator is read {place()}, and a compiled step would repeat that item for ever. Pass "
+                "its items with the data, or count in a keras.Variable."
+            )
         if issubclass(type(last := values[-1]), list | tuple) and len(last) <= _FEW:
             values += last
         # A generator in a local variable was met where it came from, or else is made anew from a seed.

@@ -1,8 +1,9 @@
 """Tells a look at a differentiated tensor from training on what another library made of it.
 
 Both begin with the values leaving. The tape notes that, and then each array that seems to be made from them,
-and refuses a gradient whose target depends on one. Data seems so if it is made of floats, is younger than
-the look, and is not round: a mask, a count or a written constant has no gradient to lose.
+and refuses a gradient whose target depends on one. Data seems so if the user's code can have carried the
+values to it, and it is made of floats, is younger than the look, and is not round: a mask, a count or a
+written constant has no gradient to lose.
 """
 
 import itertools
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
+from stoker._arrays.guard.dataflow import Dataflow
 from stoker._arrays.guard.frames import framework_of, place, users_frames, users_line
 
 _SAMPLE = 1024
@@ -36,13 +38,13 @@ class StandIn:
 
 
 def _is_round(values: Any) -> bool:
-    """Whether each has four significant digits at most, or twelve bits, or is whole."""
+    """Whether each has four significant digits at most, or six bits, or is whole."""
     flat = np.asarray(values).ravel()
     sample = np.abs(flat[np.flatnonzero(flat)[:_SAMPLE]]).astype(np.float64)
     sample = sample[np.isfinite(sample) & (sample > 1e-300)]
     digits = sample / 10 ** (np.floor(np.log10(sample)) - 3)
     is_short = np.abs(digits - np.rint(digits)) <= digits * 2.0**-23
-    return bool(np.all(is_short | (np.frexp(sample)[0] * 2**12 % 1 == 0) | (sample % 1 == 0)))
+    return bool(np.all(is_short | (np.frexp(sample)[0] * 2**6 % 1 == 0) | (sample % 1 == 0)))
 
 
 def _fingerprint(value: Any) -> bytes:
@@ -73,12 +75,14 @@ class _Looks:
         self.older = _in_users_hands()
         tensorflow = sys.modules.get("tensorflow.python.framework.ops")
         self.first_tf_id = tensorflow.uid() if tensorflow else 0
+        self.dataflow = Dataflow()
         self.lines: set[str] = set()
         self.numbers: set[float] = set()
         self.has_doubles = False
         self.are_round = True
 
     def add(self, values: np.ndarray) -> None:
+        self.dataflow.note_look()
         self.lines.add(users_line())
         self.has_doubles |= values.dtype == np.float64
         self.are_round = self.are_round and _is_round(values)
@@ -132,6 +136,7 @@ def end_tape() -> None:
     if _thread.looks is not None and not _core.has_departures():
         _stop_marking()
         _thread.looks.older.clear()
+        _thread.looks.dataflow = Dataflow()
 
 
 def note_departure(array: _core.Array) -> np.ndarray:
@@ -159,6 +164,11 @@ def comes_back(value: Any, values: Any = None) -> bool:
         return False
     if isinstance(value, StandIn):
         value = value.tensor
+    if (reaching := looks.dataflow.reaching_here()) == []:
+        return False
     if isinstance(value, float):
-        return looks.gave_number(value)
+        is_computed = any(
+            isinstance(x, float) and (x is value or not _is_round(value)) for x in reaching or ()
+        )
+        return (is_computed and not float(value).is_integer()) or looks.gave_number(value)
     return looks.is_younger(value) and (looks.are_round or not _is_round(value if values is None else values))

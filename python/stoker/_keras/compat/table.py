@@ -145,6 +145,10 @@ ROWS: list[Row] = [
     Wrap("metrics:MeanMetricWrapper.update_state", _WEIGHTED, "patches.labels:with_known_weights",
          why="The same.", uses="get_keras_mask",
          test="test_labels.py::test_a_label_that_does_not_count_may_be_anything"),
+    *(Wrap(f"metrics:{metric}.update_state", _WEIGHTED, "patches.labels:with_known_sample_weights",
+           why="A target of NaN would count, though its weight is zero.",
+           test="test_labels.py::test_a_target_that_does_not_count_may_be_anything")
+      for metric in ("RootMeanSquaredError", "R2Score", "FBetaScore")),
     Wrap("losses.losses:sparse_categorical_crossentropy",
          "(y_true, y_pred, from_logits=False, ignore_class=None, axis=-1, ...)",
          "patches.labels:ignoring_exactly",

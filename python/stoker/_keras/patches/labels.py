@@ -8,7 +8,12 @@ from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import as_float, is_float, widened
-from stoker._keras.ops.nn.void_labels import classes_or_none, labels_where_void, weighted_by
+from stoker._keras.ops.nn.void_labels import (
+    classes_or_none,
+    labels_where_void,
+    targets_where_void,
+    weighted_by,
+)
 
 Function = Callable[..., Any]
 
@@ -30,7 +35,17 @@ def _on_values(wrapper: Function) -> Callable[[Function], Function]:
 def with_known_weights(method: Function) -> Function:
     def weighted(self: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         with weighted_by(sample_weight, get_keras_mask(y_pred)):
-            return method(self, y_true, y_pred, sample_weight)
+            return method(self, targets_where_void(y_true, y_pred), y_pred, sample_weight)
+
+    return weighted
+
+
+def with_known_sample_weights(method: Function) -> Function:
+    """For the metrics that take no notice of a mask."""
+
+    def weighted(self: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        with weighted_by(sample_weight):
+            return method(self, targets_where_void(y_true, y_pred), y_pred, sample_weight)
 
     return weighted
 

@@ -1,10 +1,13 @@
 """Keeps the idle lanes of stateful windows out of losses, metrics and batch statistics."""
 
 import contextlib
+import dis
+import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from stoker._arrays.trees import flatten
 from stoker._core import Array, ops
 from stoker._keras.compat.differences import ACTIVITY_PENALTY_IS_MEAN
 from stoker._keras.ops.states import carried_states
@@ -89,6 +92,21 @@ def masking_losses(reduce: Callable[..., Any]) -> Callable[..., Any]:
     return reduce_in_use
 
 
+def _require_weights(metric: Any) -> None:
+    code = inspect.unwrap(type(metric).update_state).__code__
+    read = {
+        name
+        for step in dis.get_instructions(code)
+        if "LOAD" in step.opname
+        for name in flatten(step.argval)[0]
+    }
+    if "sample_weight" in code.co_varnames and "sample_weight" not in (*read, *code.co_cellvars):
+        raise ValueError(
+            f"The metric {metric.name!r} ignores sample_weight, so it would count the idle lanes of stateful "
+            "Windows. Multiply its values by sample_weight, which is 0 for those."
+        )
+
+
 def weighting_metrics(update_state: Callable[..., None]) -> Callable[..., None]:
     """Keras gives sample weights only to `weighted_metrics`."""
     from keras.src import metrics
@@ -99,6 +117,7 @@ def weighting_metrics(update_state: Callable[..., None]) -> Callable[..., None]:
             return update_state(group, y_true, y_pred, _users(sample_weight))
         weights = lanes.astype("float32")
         for metric in group.metrics:
+            _require_weights(metric)
             # Each family of metrics wants its weights in a shape of its own.
             if isinstance(metric, metrics.Mean | metrics.Sum):
                 own = weights.reshape(-1, 1)
@@ -106,7 +125,14 @@ def weighting_metrics(update_state: Callable[..., None]) -> Callable[..., None]:
                 own = ops.broadcast_to(weights, y_pred.shape)
             else:
                 own = ops.broadcast_to(weights[..., 0], y_pred.shape[:-1])
-            metric.update_state(y_true, y_pred, sample_weight=own)
+            try:
+                metric.update_state(y_true, y_pred, sample_weight=own)
+            except ValueError as error:
+                error.add_note(
+                    f"The metric {metric.name!r} was given weights that leave out the idle lanes of stateful "
+                    "Windows. It must give a value for each window: reduce with axis=-1."
+                )
+                raise
         return None
 
     return update_in_use

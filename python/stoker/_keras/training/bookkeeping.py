@@ -7,7 +7,7 @@ _OF_A_RUN = """
 """
 _OF_A_CALL = """
     _called _per_thread _losses _loss_ids _losses_override _dropout_mask _recurrent_dropout_mask _parent_path
-    _loan _lock supports_jit
+    _loan _lock _evaluating supports_jit
 """
 # These stay as they were made, or only repeat what other attributes hold.
 _FIXED = """

@@ -1,7 +1,8 @@
 """Builds a model, its loss, its metrics and its optimizer before their step is traced."""
 
+import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from keras.src import backend
@@ -9,6 +10,8 @@ from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sample_weight
 
 from stoker import _core
+from stoker._arrays.assumptions import Assumptions, PythonStateError
+from stoker._arrays.assumptions.source_code import is_users_class
 from stoker._arrays.trees import flatten
 from stoker._keras.training.steps import Mode
 
@@ -32,7 +35,20 @@ def build(model: Any, mode: Mode, example: Callable[[], Any]) -> None:
         if all(part.built for part in parts if part is not None):
             model._symbolic_build()  # the optimizer, at most
         else:
-            _build_from(model, example())
+            with _leaving_python_state(model):
+                _build_from(model, example())
+
+
+@contextlib.contextmanager
+def _leaving_python_state(model: Any) -> Iterator[None]:
+    """Keras calls a built model to learn its shapes. That is no step, to a layer that counts its calls."""
+    layers = model._flatten_layers()
+    is_watched = all(layer.built for layer in layers) and any(is_users_class(type(layer)) for layer in layers)
+    assumptions = Assumptions([model], {}) if is_watched else None
+    yield
+    if assumptions:
+        with contextlib.suppress(PythonStateError):
+            assumptions.after_trace()
 
 
 def _build_from(model: Any, batch: Any) -> None:

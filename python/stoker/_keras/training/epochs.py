@@ -96,7 +96,7 @@ def _has_users_hook(callbacks: Any, names: Sequence[str]) -> bool:
 
 def runs_users_code(callbacks: Any) -> bool:
     """Whether any callback may have changed the data."""
-    return _has_users_hook(callbacks, _HOOKS)
+    return _has_users_hook(callbacks, [*_HOOKS, "schedule"])  # LearningRateScheduler's
 
 
 def _needs_no_batches(callback: Any, name: str) -> bool:

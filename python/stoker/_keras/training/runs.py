@@ -115,15 +115,14 @@ def _train(loop: Loop, callbacks: Any, epochs: range, validate: Callable[[int], 
 
 
 @contextlib.contextmanager
-def _beside_training(loop: Loop) -> Iterator[None]:
+def keeping_training_states(model: Any, is_stateful: bool = False) -> Iterator[None]:
     """With stateful windows, what runs during fit leaves the training lanes' states as they were."""
     training = training_source.get()
-    is_stateful = training is not None and (training.is_stateful or loop.source.is_stateful)
-    saved = [(state, state.value) for state in carried_states(loop.model)] if is_stateful else []
+    is_stateful = training is not None and (training.is_stateful or is_stateful)
+    saved = [(state, state.value) for state in carried_states(model)] if is_stateful else []
     try:
         yield
     finally:
-        loop.source.close()
         for state, value in saved:
             state.assign(value)
 
@@ -136,7 +135,7 @@ def evaluate(loop: Loop, callbacks: Any = None, verbose: Any = 0) -> dict[str, A
     model.stop_evaluating = False
     callbacks.on_test_begin()
     model.reset_metrics()
-    with _beside_training(loop):
+    with keeping_training_states(model, loop.source.is_stateful), contextlib.closing(loop.source):
         last = run_epoch(loop, callbacks, lambda: model.stop_evaluating)
     if loop.source.steps_taken == 0:
         raise ValueError(NO_BATCHES)
@@ -152,7 +151,7 @@ def predict(loop: Loop, callbacks: Any, verbose: Any) -> Any:
     model.stop_predicting = False
     callbacks.on_predict_begin()
     loop.keep_outputs()
-    with _beside_training(loop):
+    with keeping_training_states(model, loop.source.is_stateful), contextlib.closing(loop.source):
         run_epoch(loop, callbacks, lambda: model.stop_predicting)
     callbacks.on_predict_end()
     return loop.joined_outputs()

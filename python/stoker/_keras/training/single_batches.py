@@ -1,5 +1,6 @@
 """The three *_on_batch methods. A call like an earlier one goes straight to that one's program."""
 
+import contextlib
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -11,6 +12,7 @@ from stoker._arrays import spans
 from stoker._arrays.trees import Structure, flatten, key_orders_in
 from stoker._keras.feeding.array_data import ArrayData, to_array_data
 from stoker._keras.feeding.arrays import DEFAULT_BATCH_SIZE
+from stoker._keras.training import runs
 from stoker._keras.training.building import build
 from stoker._keras.training.steps import Mode, StepFunction
 
@@ -54,14 +56,17 @@ def _rearranging(outputs: Structure, values: list[Any], present: Presenter) -> C
 
 def run(model: Any, method: str, mode: Mode, data: tuple[Any, ...], as_dict: bool = False) -> Any:
     """`data` is x, y, sample_weight and class_weight."""
-    if (facts := spans.facts) is None:
+    facts = spans.facts
+    if facts is None and runs.training_source.get() is None:
         return _run(model, mode, data, as_dict)
-    facts.begin_single_call(method)
-    try:
-        with spans.span(spans.SINGLE_BATCH):
-            return _run(model, mode, data, as_dict)
-    finally:
-        facts.end_single_call()
+    with contextlib.ExitStack() as scope:
+        if facts is not None:
+            facts.begin_single_call(method)
+            scope.callback(facts.end_single_call)
+            scope.enter_context(spans.span(spans.SINGLE_BATCH))
+        if mode != "train":
+            scope.enter_context(runs.keeping_training_states(model))
+        return _run(model, mode, data, as_dict)
 
 
 def _run(model: Any, mode: Mode, given: tuple[Any, ...], as_dict: bool) -> Any:

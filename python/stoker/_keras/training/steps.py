@@ -17,7 +17,8 @@ from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sampl
 from stoker import _core
 from stoker._arrays import compiled as compiled_functions
 from stoker._arrays import guard, origins, spans
-from stoker._arrays.assumptions import Assumptions
+from stoker._arrays.assumptions import Assumptions, PythonStateError
+from stoker._arrays.guard.frozen import FrozenDrawError
 from stoker._arrays.programs import Compiled, Programs
 from stoker._arrays.tape import gradient_listener
 from stoker._arrays.trees import Structure, flatten_arrays
@@ -42,10 +43,6 @@ _UNUSED: dict[Mode, tuple[str, ...]] = {
     "test": ("optimizer",),
     "predict": ("optimizer", "loss", "_compile_loss", "_compile_metrics", "_loss_tracker", "compiled"),
 }
-
-
-class _PythonStateError(_core.TraceError):
-    """The step keeps a number of its own in Python, and acts on it."""
 
 
 def who_looked(error: BaseException) -> str | None:
@@ -83,11 +80,7 @@ class Step:
         finally:
             assigned_variables.reset(token)
             self._model._clear_losses()  # traced arrays, which must not outlive the trace
-            counters = self.owner.assumptions.after_trace()
-        if counters:
-            for counter in counters:
-                counter.undo()
-            raise _PythonStateError(counters[0].name)
+            self.owner.assumptions.after_trace()
         if (seeds := _global_seeds()) is not None and id(seeds.state) in self.assigned:
             self.owner.draws_global_seeds = True
         return result
@@ -99,6 +92,8 @@ class Step:
         try:
             return self._programs.get(structure, specs)
         except _core.TraceError as error:
+            if isinstance(error, PythonStateError):
+                self.owner.note_python_state()
             self.is_eager = True
             if not self._model._has_warned_of_eager_steps:
                 self._model._has_warned_of_eager_steps = True
@@ -106,12 +101,8 @@ class Step:
             return None
 
     def _why_eager(self, error: _core.TraceError) -> str:
-        if isinstance(error, _PythonStateError):
-            return (
-                f"The step changes the Python value {error.args[0]!r} and acts on it, so each step runs "
-                "through Python, which is much slower. To keep the step compiled, make it a keras.Variable, "
-                "and branch with keras.ops.cond."
-            )
+        if isinstance(error, PythonStateError | FrozenDrawError):
+            return f"{error} Until then each step runs through Python, which is much slower."
         culprit = who_looked(error) or _suspected_layers(self._model)
         return (
             f"{culprit} needs a tensor's value, so each step runs through Python, which is much slower, and "
@@ -145,7 +136,7 @@ class Step:
 class StepFunction:
     """What Keras calls a model's `train_function`: the step for loops, and for single batches."""
 
-    def __init__(self, model: Any, mode: Mode) -> None:
+    def __init__(self, model: Any, mode: Mode, earlier: "StepFunction | None" = None) -> None:
         self._step = functools.partial(getattr, model, f"{mode}_step")
         function = self._function = self._step()
 
@@ -179,6 +170,8 @@ class StepFunction:
         self.replicas = distribution_lib.replicas_for(distribution_lib.current(), mode == "predict")
         self.assumptions = Assumptions([model, function], model._written_by_traces, _UNUSED[mode])
         self.draws_global_seeds = False
+        self._has_python_state = False
+        self._is_second_try = earlier is not None and earlier._has_python_state
         self._is_told_to_be_eager = bool(model.run_eagerly)
         self.in_loop = Step(self, in_lanes)
         self.alone = self.in_loop if mode == "predict" else Step(self, from_fresh_metrics)
@@ -188,11 +181,19 @@ class StepFunction:
     def context(self) -> Hashable:
         return _global_seeds() if self.draws_global_seeds else None
 
+    def note_python_state(self) -> None:
+        """It may be a flag that is set once. So its change leads to one more try, and no further."""
+        self._has_python_state = True
+        for step in (self.in_loop, self.alone, self.with_gradients):
+            step.is_eager = True
+
     def changes(self) -> list[str]:
         """The names of what a trace has built in, and the user has changed since."""
         if _settings() != self._settings:
             return ["Keras' settings"]
-        if self._is_told_to_be_eager and self.model.run_eagerly and self._function == self._step():
+        stays_eager = self._has_python_state and self._is_second_try
+        stays_eager |= self._is_told_to_be_eager and bool(self.model.run_eagerly)
+        if stays_eager and self._function == self._step():
             return []
         return [change.name for change in self.assumptions.changes()]
 

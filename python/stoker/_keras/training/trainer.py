@@ -1,5 +1,6 @@
 """Keras' methods for training. Each joins the user's data, as a source of batches, to the model's step."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,7 @@ class StokerTrainer(BaseTrainer):
         self._has_warned_of_eager_steps = False
         self._seed_call_heeded = seeding.latest
         self._times_changed = 0
+        self._evaluating = threading.RLock()  # threads share the metrics' variables
         object.__setattr__(self, "_written_by_traces", {})  # not tracked, since it may hold layers
 
     # The steps, which a subclass may override.
@@ -111,7 +113,7 @@ class StokerTrainer(BaseTrainer):
                 return _own_function(current, mode)
             self._times_changed += 1
             warn_of_many_traces(self._times_changed, changes[0])
-        setattr(self, f"{mode}_function", function := StepFunction(self, mode))
+        setattr(self, f"{mode}_function", function := StepFunction(self, mode, current))
         return function
 
     def _function(self, mode: Mode) -> StepFunction:
@@ -201,7 +203,8 @@ class StokerTrainer(BaseTrainer):
     ) -> Any:
         self._assert_compile_called("evaluate")
         source = to_source(self, (x, y, sample_weight), Options(batch_size, steps))
-        logs = runs.evaluate(Loop(self, "test", source), callbacks, verbose)
+        with self._evaluating:
+            logs = runs.evaluate(Loop(self, "test", source), callbacks, verbose)
         return logs if return_dict else self._flatten_metrics_in_order(logs)
 
     @filter_traceback
@@ -268,7 +271,8 @@ class StokerTrainer(BaseTrainer):
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         self._assert_compile_called("test_on_batch")
-        return single_batches.run(self, "test_on_batch", "test", (x, y, sample_weight, None), return_dict)
+        with self._evaluating:
+            return single_batches.run(self, "test_on_batch", "test", (x, y, sample_weight, None), return_dict)
 
     @filter_traceback
     def predict_on_batch(self, x: Any) -> Any:

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 from keras.src import tree
 
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import is_float, widened
 
+_SAFE_TO_SQUARE = 1e15
 _weights: ContextVar[tuple[Any, ...]] = ContextVar("weights", default=())
 
 
@@ -57,6 +59,18 @@ def labels_where_void(labels: Array, classes: int) -> Array:
     if is_float(labels):
         is_class &= values == ops.trunc(values)
     return ops.where(void & ~is_class, 0, labels)
+
+
+def targets_where_void(targets: Any, predictions: Any) -> Any:
+    """With 0 for those that are void and would give a loss that is not finite: zero times that is NaN."""
+    if not _weights.get() or not all(isinstance(x, Array | np.ndarray) for x in (targets, predictions)):
+        return targets
+    if targets.dtype.kind != "f" or targets.size != predictions.size:  # classes have rules of their own
+        return targets
+    if (void := _find_void(targets.shape)) is None:
+        return targets
+    values = Array(targets, targets.dtype)
+    return ops.where(void & ~(abs(widened(values)) < _SAFE_TO_SQUARE), 0, values)
 
 
 def classes_or_none(labels: Array, classes: int, metric: str) -> Array:
