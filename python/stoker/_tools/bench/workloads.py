@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stoker._tools import fashion_mnist
+from stoker._tools.bench.everyday_workloads import EVERYDAY
 from stoker._tools.bench.other_workloads import conv1d, depthwise, recommender, residual, wide
 from stoker._tools.bench.workload import OneAtATime, Workload
 
@@ -111,6 +112,7 @@ WORKLOADS: dict[str, Callable[..., Workload]] = {
     for group in (
         (mlp, tabular, windows, cnn, transformer, adversarial),
         (lstm, gru, wide, residual, depthwise, conv1d, recommender),
+        EVERYDAY,
     )
     for w in group
 }

@@ -1,10 +1,10 @@
 """Time the reference workloads, beside the other Keras backends that are installed."""
 
 import argparse
+import contextlib
 import importlib.metadata
 import importlib.util
 import os
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 import stoker
 from stoker._arrays.units import columns, duration
 from stoker._tools.bench import chart
-from stoker._tools.bench.measure import Measurement, measure
+from stoker._tools.bench.contestant import Contestant
 from stoker._tools.bench.workloads import WORKLOADS
 
 _PEERS = ("jax", "tensorflow", "torch")
@@ -24,8 +24,6 @@ _SHORT_STEP_SECONDS = 1e-3
 # A peer is measured again only if it came this near to the best.
 _CONTENDING = 1.5
 
-Runs = dict[str, list[Measurement]]
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -33,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--device", help="for Stoker; the peers choose their own")
     parser.add_argument(
-        "--rounds", type=int, default=3, help="turns for each backend; the best counts (default: 3)"
+        "--rounds", type=int, default=7, help="turns for each backend; the median counts (default: 7)"
     )
     parser.add_argument("--peers", nargs="*", choices=_PEERS, help="default: all that are installed")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the chart there")
@@ -49,54 +47,56 @@ def _tunings(peer: str, has_short_steps: bool) -> list[dict[str, Any]]:
     return [{}]
 
 
-def _best(measurements: list[Measurement], field: str = "step_seconds") -> float:
-    values = [value for m in measurements if (value := getattr(m, field)) is not None]
-    return float(min(values, default=float("nan")))
-
-
-def _tune(name: str, peer: str, has_short_steps: bool) -> list[tuple[Measurement, dict[str, Any]]]:
-    tried: list[tuple[Measurement, dict[str, Any]]] = []
-    patience = None
-    for tuning in _tunings(peer, has_short_steps):
-        start = time.perf_counter()
+def _tuned(name: str, peer: str, has_short_steps: bool, alive: contextlib.ExitStack) -> Contestant:
+    first, *others = _tunings(peer, has_short_steps)
+    start = time.perf_counter()
+    tried = [alive.enter_context(contextlib.closing(Contestant(name, peer, first)))]
+    patience = 2 * (time.perf_counter() - start)
+    for tuning in others:
         try:
-            tried.append((measure(name, peer, tuning, patience), tuning))
-        except subprocess.TimeoutExpired:
-            print(f"Gave up {peer} with {tuning}: it took twice as long as without.", flush=True)
-        patience = patience or 2 * (time.perf_counter() - start)
-    return tried
+            tried.append(alive.enter_context(contextlib.closing(Contestant(name, peer, tuning, patience))))
+        except ChildProcessError:
+            print(f"Gave up {peer} with {tuning}: it failed, or took twice as long as without.", flush=True)
+    best, *rest = sorted(tried, key=Contestant.median)
+    for contestant in rest:
+        contestant.close()
+    return best
 
 
-def _compare(name: str, peers: list[str], rounds: int) -> tuple[Runs, dict[str, dict[str, Any]]]:
-    runs, options = {"stoker": [measure(name, "stoker", {})]}, dict[str, dict[str, Any]](stoker={})
-    for peer in peers:
-        tried = _tune(name, peer, _best(runs["stoker"]) < _SHORT_STEP_SECONDS)
-        runs[peer] = [measurement for measurement, _ in tried]
-        options[peer] = min(tried, key=lambda pair: pair[0].step_seconds)[1]
-    leading = min((_best(runs[peer]) for peer in peers), default=0)
-    contenders = ["stoker", *(peer for peer in peers if _best(runs[peer]) < _CONTENDING * leading)]
-    # In turns, so that a slow spell of the machine falls on all alike.
-    for backend in contenders * (rounds - 1):
-        runs[backend].append(measure(name, backend, options[backend]))
-    return runs, options
+def _compare(name: str, peers: list[str], rounds: int) -> list[Contestant]:
+    """Stoker comes first."""
+    with contextlib.ExitStack() as alive:
+        ours = alive.enter_context(contextlib.closing(Contestant(name, "stoker", {})))
+        theirs = [_tuned(name, peer, ours.median() < _SHORT_STEP_SECONDS, alive) for peer in peers]
+        leading = min(map(Contestant.median, theirs), default=0)
+        contenders = [ours, *(peer for peer in theirs if peer.median() < _CONTENDING * leading)]
+        # In turns, so that a slow spell of the machine falls on all alike.
+        for contestant in contenders:
+            contestant.figures["step"].clear()
+        for contestant in contenders * rounds:
+            contestant.measure("train")
+        for contestant in [ours, *theirs] * min(rounds, 3):
+            contestant.measure("predict")
+        ours.measure("count")
+        return [ours, *theirs]
 
 
-def _print_table(name: str, runs: Runs, options: dict[str, dict[str, Any]]) -> None:
+def _print_table(name: str, contestants: list[Contestant]) -> None:
     rows = [(name, "Step", "x Stoker", "Predict", "One row", "First step", "fit adds", "Loss", "")]
-    for backend, taken in runs.items():
-        share = max(m.share_of_peak or 0 for m in taken)
-        tuning = ", ".join(f"{key}={value}" for key, value in options[backend].items())
-        predict, one_row, first = (
-            duration(_best(taken, f"{field}_seconds")) for field in ("predict", "one_row", "first_step")
-        )
-        step, ratio = duration(_best(taken)), f"{_best(taken) / _best(runs['stoker']):.2f}"
-        memory, loss = f"{_best(taken, 'added_mebibytes'):.1f} MiB", f"{_best(taken, 'loss'):.3f}"
-        remark = f"{share:.0%} of the measured peak" if share else tuning
-        rows.append((backend, step, ratio, predict, one_row, first, memory, loss, remark))
+    for one in contestants:
+        step, *times = (duration(one.median(f)) for f in ("step", "predict", "one_row", "first_step"))
+        ratio, memory = one.median() / contestants[0].median(), one.median("added_mebibytes")
+        loss = "" if one.has_learned is None else f"{one.median('loss'):.3f}"
+        remark = ", ".join(f"{key}={value}" for key, value in one.options.items())
+        if "step_at_peak" in one.figures:
+            remark = f"{one.median('step_at_peak') / one.median():.0%} of the measured peak"
+        rows.append((one.backend, step, f"{ratio:.2f}", *times, f"{memory:.1f} MiB", loss, remark))
     print("", *columns(rows, "<>>>>>>><"), sep="\n", flush=True)
 
 
 def _check(options: argparse.Namespace) -> None:
+    if options.rounds < 1:
+        raise ValueError(f"--rounds is {options.rounds}, but must be at least 1.")
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         raise ValueError(f"there is no workload {unknown[0]!r}. Choose from: {', '.join(WORKLOADS)}.")
     if missing := [peer for peer in options.peers or () if not importlib.util.find_spec(peer)]:
@@ -118,20 +118,20 @@ def run(options: argparse.Namespace) -> int:
     for name in options.workloads or WORKLOADS:
         rivals = [peer for peer in peers if (name, peer) not in _UNWRITTEN]
         try:
-            runs, tunings = _compare(name, rivals, options.rounds)
+            contestants = _compare(name, rivals, options.rounds)
         except ChildProcessError as error:
             remedy = "If a peer is at fault, name the others with --peers."
             print(f"stoker: {error}\n{name} is left out. {remedy}", file=sys.stderr, flush=True)
             status = 1
             continue
-        _print_table(name, runs, tunings)
-        if failures := [backend for backend, taken in runs.items() if not all(m.has_learned for m in taken)]:
+        _print_table(name, contestants)
+        if failures := [one.backend for one in contestants if one.has_learned is False]:
             words = f"{name} did not learn on {', '.join(failures)}, so its times mean nothing."
             print(f"stoker: {words}", file=sys.stderr)
             status = 1
         elif rivals:
-            seconds, peer = min((_best(runs[peer]), peer) for peer in rivals)
-            bars.append(chart.Bar(name, seconds / _best(runs["stoker"]), peer))
+            best = min(contestants[1:], key=Contestant.median)
+            bars.append(chart.Bar(name, best.median() / contestants[0].median(), best.backend))
     title = "Training steps a second, against the best tuned Keras backend"
     if not bars:
         remedy = "" if peers else " Install jax, tensorflow or torch."
