@@ -41,6 +41,18 @@ install_stoker() {
   "$venv/bin/pip" install -q --force-reinstall --no-deps build/wheel/*.whl
 }
 
+# Each in a folder of its own, to be put first on PYTHONPATH. They need nothing that the newest does not.
+install_older_keras() {
+  local requirement folder
+  for requirement in $(<scripts/requirements-older-keras.txt); do
+    folder=build/keras/${requirement#keras==}
+    [ -d "$folder" ] || "$venv/bin/pip" install -q --no-deps --no-compile --target "$folder" "$requirement"
+  done
+}
+
+# Keras 3.16 ships no tests.
+keras_suite() { PYTHONPATH=$PWD/build/keras/3.15.1 "$peers/bin/python" tests/keras_suite/run.py "$@"; }
+
 # A second environment, so that the first proves that Stoker needs neither TensorFlow nor PyTorch.
 install_beside_other_frameworks() {
   "$venv/bin/pip" install -q uv

@@ -32,6 +32,12 @@ def environment_with(requirement, folder):
     return folder / "venv"
 
 
+def keras_in(venv):
+    return run(
+        venv / "bin/python", "-c", "import keras; print(keras.__version__)", KERAS_BACKEND="stoker"
+    ).strip()
+
+
 def last_accuracy(output):
     return float(re.findall(r"[Tt]est accuracy:? ([\d.]+)", output)[-1])
 
@@ -45,13 +51,31 @@ def check_demo(venv, folder):
 
 
 @pytest.fixture(scope="module")
-def from_wheel(tmp_path_factory):
-    (wheel,) = (ROOT / "build/wheel").glob("*.whl")
+def wheel():
+    (path,) = (ROOT / "build/wheel").glob("*.whl")
+    return path
+
+
+@pytest.fixture(scope="module")
+def from_wheel(wheel, tmp_path_factory):
     return environment_with(wheel, tmp_path_factory.mktemp("wheel"))
 
 
 def test_the_wheel_runs_the_demo(from_wheel, tmp_path):
     check_demo(from_wheel, tmp_path)
+
+
+def test_a_fresh_install_gets_the_newest_keras(from_wheel):
+    newest = run(from_wheel / "bin/pip", "index", "versions", "keras").splitlines()[0]
+    assert newest == f"keras ({keras_in(from_wheel)})"
+
+
+def test_installing_leaves_an_older_keras_as_it_is(wheel, tmp_path):
+    venv = environment_with("keras==3.13.2", tmp_path)
+    before = set(run(venv / "bin/pip", "freeze").splitlines())
+    run(venv / "bin/pip", "install", wheel)
+    assert before < set(run(venv / "bin/pip", "freeze").splitlines())
+    assert keras_in(venv) == "3.13.2"
 
 
 def test_the_wheel_is_whole(from_wheel):
@@ -95,6 +119,47 @@ def test_pip_installs_from_a_git_url(tmp_path):
     ):
         run("git", *command, cwd=clone)
     check_demo(environment_with(f"git+{clone.as_uri()}", tmp_path), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("version", ["3.12", "3.13"])
+def test_a_newer_python_builds_it_and_passes_a_slice(version, tmp_path):
+    uv, venv = [sys.executable, "-m", "uv"], tmp_path / "venv"
+    run(*uv, "venv", "--python", version, venv)  # which fetches that Python if the machine lacks it
+    run(
+        *uv,
+        "build",
+        "--wheel",
+        "--python",
+        venv,
+        "--out-dir",
+        tmp_path,
+        f"-Cbuild-dir=build/py{version}",
+        ROOT,
+    )
+    tools = [
+        "jax",
+        "pandas",
+        "pytest",
+        "pytest-timeout",
+        "scipy",
+        "-c",
+        ROOT / "scripts/requirements-test.txt",
+    ]
+    run(*uv, "pip", "install", "--python", venv, *tmp_path.glob("*.whl"), *tools)
+    # Parity, and what reads bytecode, frames or the state of threads and imports.
+    names = (
+        "parity",
+        "activation",
+        "compat",
+        "changed_models",
+        "guard",
+        "processes",
+        "threads",
+        "transforms",
+    )
+    print(run(venv / "bin/pytest", "-q", *(f"tests/python/test_{name}.py" for name in names), cwd=ROOT))
 
 
 def test_the_cmake_package_builds_the_cpp_example(tmp_path):

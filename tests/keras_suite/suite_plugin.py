@@ -5,6 +5,7 @@ import json
 import sys
 import types
 import zlib
+from pathlib import Path
 
 import torch  # noqa: F401  (first: it crashes if TensorFlow has loaded its own LLVM before)
 
@@ -27,6 +28,7 @@ sys.modules["conftest"].skip_if_backend = skip_if_backend
 def pytest_addoption(parser):
     parser.addoption("--outcomes", help="a file that gets a line of JSON for each test")
     parser.addoption("--every", type=int, default=1, help="keep about one test in so many")
+    parser.addoption("--leave-out", type=Path, help="a file with a JSON list of tests not to run")
 
 
 def pytest_configure(config):
@@ -38,6 +40,9 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % config.getoption("every") == 0]
+    if path := config.getoption("leave_out"):
+        done = set(json.loads(path.read_text()))
+        items[:] = [item for item in items if item.nodeid not in done]
     for item in items:
         if "multi_device" in item.keywords:
             item.add_marker(pytest.mark.skip(reason="needs several devices"))

@@ -1,10 +1,13 @@
 """The table of changes to Keras. tests/versions proves that each row is needed."""
 
+import functools
 import inspect
+import operator
 import os
 import re
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import keras
@@ -17,6 +20,7 @@ from stoker._keras.compat import table, versions
 from stoker._keras.compat.rows import Check, Rename, Wrap
 
 PACKAGE = Path(sk.__file__).parent
+ROWS = [row for row in table.ROWS if row.is_for(versions.installed())]
 TRAIN = """
 import keras, numpy as np
 from stoker._arrays.assumptions import source_code
@@ -83,7 +87,57 @@ def test_a_keras_that_has_changed_is_refused(run_on_future_keras, file, old, new
 )
 def test_each_kind_of_mismatch_is_named(target, expects, more, finding):
     with pytest.raises(ImportError, match=rf"{target.replace(':', '.')} in Keras .*: {re.escape(finding)}"):
-        Check(target, expects, why="", **more).apply()
+        Check(target, expects, why="", test="", **more).apply()
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.target)
+def test_each_row_refuses_another_target_by_name(row, monkeypatch):
+    if isinstance(row, Rename):
+        apply = functools.partial(row.applied_to, compile("", "", "exec"))
+    else:
+        monkeypatch.setattr(*row.find()[:2], lambda something, different: None)
+        apply = row.apply
+    with pytest.raises(ImportError, match=rf"^keras\.src\.{row.target.replace(':', '.')} in Keras"):
+        apply()
+
+
+@pytest.mark.parametrize(
+    ("target", "old", "new"),
+    [
+        ("layers:SimpleRNNCell.call", "self.bias", "self.offset"),
+        ("layers:GRUCell.call", "self.bias", "self.offset"),
+        ("layers:LSTMCell.call", "self.bias", "self.offset"),
+        ("layers:LSTMCell._compute_carry_and_output", "self.activation", "self.squash"),
+        ("layers:LSTMCell._compute_carry_and_output_fused", "self.activation", "self.squash"),
+        ("layers:Layer.add_loss", "._losses", "._penalties"),
+        ("layers:LSTMCell.get_dropout_mask", "_dropout_mask", "_kept"),
+        ("layers:LSTMCell.get_recurrent_dropout_mask", "_dropout_mask", "_kept"),
+        ("backend.common.variables:Variable.trainable", "._trainable", "._learns"),
+        ("backend.common.name_scope:current_path", "name_scope_stack", "scopes"),
+        ("backend.common.stateless_scope:get_stateless_scope", "stateless_scope", "scope"),
+        ("distribution.distribution_lib:distribution", "GLOBAL_ATTRIBUTE_NAME", "'strategy'"),
+        ("random.seed_generator:global_seed_generator", "global_seed_generator", "generator"),
+    ],
+)
+def test_a_change_to_what_stoker_relies_on_is_noticed(target, old, new, monkeypatch):
+    owner, name, function = Check(target, "", why="", test="").find()
+    source = textwrap.dedent(inspect.getsource(getattr(function, "fget", function)))
+    source = source[source.index("def ") :]
+    assert old in source
+    exec(source.replace(old, new), {}, changed := {})
+    monkeypatch.setattr(owner, name, *changed.values())
+    with pytest.raises(ImportError, match=target.replace(":", ".")):
+        [row.apply() for row in ROWS if type(row) is Check]
+
+
+def test_the_backend_has_every_function_that_this_keras_needs():
+    """Keras 3.16 has fallbacks for some of them, and older versions have not."""
+    source = "".join(file.read_text() for file in Path(keras.__path__[0], "src/ops").glob("*.py"))
+    needed = set(re.findall(r"\bbackend\.((?:ops\.)?(?:core|image|linalg|math|nn|numpy))\.(\w+)\(", source))
+    needed -= set(re.findall(r'hasattr\(\s*backend\.([\w.]+),\s*"(\w+)"', source))
+    assert len(needed) > 250
+    modules = {module: operator.attrgetter(module)(keras.src.backend) for module, _ in needed}
+    assert [name for module, name in needed if not hasattr(modules[module], name)] == []
 
 
 def test_a_rename_keeps_to_its_target_and_needs_all_its_names():
@@ -100,7 +154,7 @@ def _is_stokers(value):
 
 
 def test_stoker_puts_no_function_into_keras_that_the_table_lacks():
-    rows = [row for row in table.ROWS if isinstance(row, Wrap) and row.is_for(versions.installed())]
+    rows = [row for row in ROWS if isinstance(row, Wrap)]
     listed = [row.find()[2] for row in rows] + list(vars(keras.src.backend).values())
     modules = {name: module for name, module in sys.modules.items() if name.startswith("keras.src.")}
     owners = modules | {
@@ -121,9 +175,8 @@ def test_stoker_puts_no_function_into_keras_that_the_table_lacks():
     assert [name for name, value in found.items() if not any(value is other for other in listed)] == []
 
 
-def test_each_change_names_a_test_that_exists():
+def test_each_row_names_a_test_that_exists():
     for row in table.ROWS:
-        if isinstance(row, Rename | Wrap):
-            file, name = row.test.split("::")
-            (path,) = Path(__file__).parents[1].glob(f"*/{file}")
-            assert f"def {name}(" in path.read_text()
+        file, name = row.test.split("::")
+        (path,) = Path(__file__).parents[1].glob(f"*/{file}")
+        assert f"def {name}(" in path.read_text()

@@ -48,6 +48,7 @@ class Row:
     target: str  # "module:attribute", below keras.src
     _: KW_ONLY
     why: str
+    test: str  # "file::function", which fails without this row
     since: Version = versions.OLDEST
     before: Version = (sys.maxsize,)
 
@@ -71,8 +72,6 @@ class Rename(Row):
     """Swaps names and strings in the compiled code of a function, a class, or a module's top level."""
 
     names: dict[str, str]
-    _: KW_ONLY
-    test: str
 
     def applied_to(self, module_code: CodeType) -> CodeType:
         found = set().union(*(_words(code) for code in _nested(module_code) if self._covers(code)))
@@ -146,7 +145,6 @@ class Wrap(Check):
 
     by: str  # "module:function", below stoker._keras
     _: KW_ONLY
-    test: str
     is_early: bool = False  # as it is defined, and not when all of Keras has loaded
 
     def replacement(self, found: Any) -> Any:

@@ -1,6 +1,6 @@
 """Every change that Stoker makes to Keras, and what it relies on there that could change unnoticed.
 
-Rows are applied in this order. `test` fails without its row, which `scripts/test slow` proves.
+Rows are applied in this order. `test` fails without its row, which `scripts/test patches` proves.
 """
 
 from stoker._keras.compat.rows import Check, Rename, Row, Wrap
@@ -9,6 +9,7 @@ _FLAT = "stoker._keras.compat.flat_backend"
 _OPENVINO = "keras.src.backend.openvino"
 _NO_PLUGINS = "It tests the backend's name against a fixed list, so OpenVINO's branch becomes Stoker's."
 _LOADS = "test_activation.py::test_the_variable_in_the_shell"
+_NOTICED = "test_compat.py::test_a_change_to_what_stoker_relies_on_is_noticed"
 _WEIGHTED = "(self, y_true, y_pred, sample_weight=None)"
 _LOOP = "(self, sequences, initial_state, mask, training=False)"
 _STANDS_IN = "The fused recurrence stands in for it."
@@ -237,20 +238,22 @@ ROWS: list[Row] = [
            why="It turns supports_masking off, so later layers and the loss would take padding for data.",
            since=(3, 16), test="test_recurrent.py::test_a_mask_passes_through")
       for layer in ("RNN", "Bidirectional", "TimeDistributed")),
-    Check("layers:SimpleRNNCell.call", "(self, sequence, states, training)", why=_STANDS_IN,
+    Check("layers:SimpleRNNCell.call", "(self, sequence, states, training)", why=_STANDS_IN, test=_NOTICED,
           reads_only="""activation bias get_dropout_mask get_recurrent_dropout_mask kernel
                         recurrent_kernel"""),
-    Check("layers:GRUCell.call", "(self, inputs, states, training)", why=_STANDS_IN,
+    Check("layers:GRUCell.call", "(self, inputs, states, training)", why=_STANDS_IN, test=_NOTICED,
           reads_only="""activation bias dropout get_dropout_mask get_recurrent_dropout_mask implementation
                         kernel recurrent_activation recurrent_dropout recurrent_kernel reset_after units
                         use_bias"""),
-    Check("layers:LSTMCell.call", "(self, inputs, states, training)", why=_STANDS_IN,
+    Check("layers:LSTMCell.call", "(self, inputs, states, training)", why=_STANDS_IN, test=_NOTICED,
           reads_only="""_compute_carry_and_output _compute_carry_and_output_fused activation bias dropout
                         get_dropout_mask get_recurrent_dropout_mask implementation kernel recurrent_dropout
                         recurrent_kernel use_bias"""),
-    Check("layers:LSTMCell._compute_carry_and_output", "(self, x, h_tm1, c_tm1)", why=_STANDS_IN,
+    Check("layers:LSTMCell._compute_carry_and_output", "(self, x, h_tm1, c_tm1)",
+          why=_STANDS_IN, test=_NOTICED,
           reads_only="activation recurrent_activation recurrent_kernel units"),
-    Check("layers:LSTMCell._compute_carry_and_output_fused", "(self, z, c_tm1)", why=_STANDS_IN,
+    Check("layers:LSTMCell._compute_carry_and_output_fused", "(self, z, c_tm1)",
+          why=_STANDS_IN, test=_NOTICED,
           reads_only="activation recurrent_activation"),
 
     # Training
@@ -273,17 +276,20 @@ ROWS: list[Row] = [
 
     # Private state that the adapter shares with Keras. Under another name it would be missed in silence.
     Check("layers:Layer.add_loss", "(self, loss)", uses="_losses _loss_ids",
-          why="The layers' base class keeps these for each thread."),
-    Check("layers:LSTMCell.get_dropout_mask", "(self, step_input)", uses="_dropout_mask", why="The same."),
+          why="The layers' base class keeps these for each thread.", test=_NOTICED),
+    Check("layers:LSTMCell.get_dropout_mask", "(self, step_input)", uses="_dropout_mask",
+          why="The same.", test=_NOTICED),
     Check("layers:LSTMCell.get_recurrent_dropout_mask", "(self, step_input)", uses="_recurrent_dropout_mask",
-          why="The same."),
+          why="The same.", test=_NOTICED),
     Check("backend.common.variables:Variable.trainable", "(self)", uses="_trainable",
-          why="Setting it tells a compiled step that it is out of date."),
+          why="Setting it tells a compiled step that it is out of date.", test=_NOTICED),
     Check("backend.common.name_scope:current_path", "()", uses="name_scope_stack",
-          why="The adapter reads this entry of Keras' global state."),
+          why="The adapter reads this entry of Keras' global state.", test=_NOTICED),
     Check("backend.common.stateless_scope:get_stateless_scope", "()", uses="stateless_scope",
-          why="The same."),
-    Check("distribution.distribution_lib:distribution", "()", uses="distribution", why="The same."),
-    Check("random.seed_generator:global_seed_generator", "()", uses="global_seed_generator", why="The same."),
+          why="The same.", test=_NOTICED),
+    Check("distribution.distribution_lib:distribution", "()", uses="distribution",
+          why="The same.", test=_NOTICED),
+    Check("random.seed_generator:global_seed_generator", "()", uses="global_seed_generator",
+          why="The same.", test=_NOTICED),
 ]
 # fmt: on
