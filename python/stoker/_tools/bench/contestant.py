@@ -13,7 +13,9 @@ from typing import Any
 class Contestant:
     """Raises ChildProcessError if its process fails, or takes over `patience` seconds to start."""
 
-    def __init__(self, workload: str, backend: str, options: dict[str, Any], patience: float | None = None):
+    def __init__(
+        self, workload: str, backend: str, options: dict[str, Any], patience: float | None = None
+    ) -> None:
         self.workload, self.backend, self.options = workload, backend, options
         self.figures: dict[str, list[float]] = {}
         self.has_learned: bool | None = None  # unknown until it has trained for long enough

@@ -1,5 +1,6 @@
 """A contestant's process. Each line of input names a measurement, and each line of output is its JSON."""
 
+import functools
 import json
 import os
 import re
@@ -69,7 +70,8 @@ class Worker:
 
     def predict(self) -> dict[str, float]:
         some = self._workload.first(200)
-        actions = {"predict": some.predict, "one_row": lambda: some.model.predict(some.x[:1], verbose=0)}
+        one_row = functools.partial(some.model.predict, some.x[:1], verbose=0)
+        actions: dict[str, Callable[[], object]] = {"predict": some.predict, "one_row": one_row}
         for action in () if self._has_predicted else actions.values():
             action()
         self._has_predicted = True

@@ -82,7 +82,9 @@ def _compare(name: str, peers: list[str], rounds: int) -> list[Contestant]:
 
 
 def _print_table(name: str, contestants: list[Contestant]) -> None:
-    rows = [(name, "Step", "x Stoker", "Predict", "One row", "First step", "fit adds", "Loss", "")]
+    rows: list[tuple[str, ...]] = [
+        (name, "Step", "x Stoker", "Predict", "One row", "First step", "fit adds", "Loss", "")
+    ]
     for one in contestants:
         step, *times = (duration(one.median(f)) for f in ("step", "predict", "one_row", "first_step"))
         ratio, memory = one.median() / contestants[0].median(), one.median("added_mebibytes")
