@@ -148,6 +148,13 @@ def test_a_rename_keeps_to_its_target_and_needs_all_its_names():
         Rename("m:f", {"a": "b", "c": "d"}, why="", test="").applied_to(code)
 
 
+def test_keras_sees_its_own_parameters_in_a_wrapped_method():
+    embedding, normalization = keras.layers.Embedding(2, 2), keras.layers.Normalization()
+    assert list(inspect.signature(embedding.call).parameters) == ["inputs"]
+    assert list(inspect.signature(normalization.build).parameters) == ["input_shape"]
+    assert inspect.getfullargspec(keras.layers.Bidirectional.__init__).args[:2] == ["self", "layer"]
+
+
 def _is_stokers(value):
     value = value.fget if isinstance(value, property) else value
     return inspect.isfunction(value) and value.__code__.co_filename.startswith(f"{PACKAGE}/")

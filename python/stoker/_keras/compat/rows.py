@@ -155,7 +155,10 @@ class Wrap(Check):
         made = make(found)
         if isinstance(found, FunctionType) and made is not found:
             functools.update_wrapper(made, found)
-            made.__signature__ = inspect.signature(found)  # Keras asks getfullargspec, which does not unwrap
+            # Keras reads a constructor with getfullargspec, which does not unwrap. It wraps other methods
+            # once they are bound, and there a signature would bring `self` back.
+            if found.__name__ == "__init__":
+                made.__signature__ = inspect.signature(found)
             if path := getattr(found, "_api_export_path", None):  # so that it is saved under Keras' name
                 importlib.import_module("keras.src.api_export").keras_export(path)(made)
         return made
