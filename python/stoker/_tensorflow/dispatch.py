@@ -64,6 +64,12 @@ def _is(value: Any, default: Any) -> bool:
     return not value if default is inspect.Parameter.empty else bool(value == default)
 
 
+def _is_keras_own_use(caller: dict[str, Any]) -> bool:
+    """Those are for lookups, text and data sets. Elsewhere Keras calls what the user has given it."""
+    module = caller.get("__name__", "")
+    return "tf" in caller and module.startswith("keras.src.") and module != "keras.src.legacy.backend"
+
+
 def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
     def on_stoker(args: Any, kwargs: Any) -> Any:
         try:
@@ -76,15 +82,17 @@ def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
     @functools.wraps(original)
     def dispatch(*args: Any, **kwargs: Any) -> Any:
         given = (args, kwargs) if kwargs else args
-        # Keras' own uses are for lookups, text and data sets.
-        if not context.executing_eagerly() or sys._getframe(1).f_globals.get("__name__", "").startswith(
-            "keras.src."
-        ):
+        if not context.executing_eagerly() or _is_keras_own_use(sys._getframe(1).f_globals):
             return original(*args, **kwargs)
         if context.is_symbolic(given):
             return symbolic.call(row.name, args, kwargs)
-        if context.holds(given, context.OWN_TYPES):
-            return original(*args, **kwargs) if context.is_beyond_arrays(given) else on_stoker(args, kwargs)
+        if context.holds(given, context.OWN_TYPES) and not context.is_beyond_arrays(given):
+            try:
+                return on_stoker(args, kwargs)
+            except (ForeignCallError, NotAnArrayError):
+                if context.is_in_step() or context.thread.tapes:
+                    raise
+            return original(*args, **kwargs)  # nothing follows the values here
         is_ours = context.is_in_step() if is_in_steps else context.is_recording()
         if not is_ours or context.is_beyond_arrays(given) or context.runs_once():
             return original(*args, **kwargs)
