@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 import torch
 from keras import layers, ops
-from tensorflow.keras import backend as K
 
 import stoker as sk
 
@@ -40,7 +39,10 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
     [
         (lambda: {"dense": {"activation": UNKNOWN}}, r"tf\.bessel_j0 .*/first'"),
         (lambda: {"function": UNKNOWN}, r"tf\.bessel_j0 .*/lambda"),
-        (lambda: {"function": lambda x: tf.linalg.svd(x)[1]}, rf"tf\.svd .*{HERE}.*keras\.ops\.svd"),
+        (
+            lambda: {"function": lambda x: tf.linalg.eig(x)[1]},
+            rf"tf\.(linalg\.)?eig .*{HERE}.*keras\.ops\.eig",
+        ),
         (lambda: {"loss": lambda y, p: UNKNOWN(p - y)}, rf"tf\.bessel_j0 .*{HERE}"),
         (lambda: {"metrics": [lambda y, p: UNKNOWN(p)]}, rf"tf\.bessel_j0 .*{HERE}"),
         (lambda: {"dense": {"kernel_regularizer": lambda w: UNKNOWN(w)}}, rf"tf\.bessel_j0 .*{HERE}"),
@@ -63,10 +65,7 @@ def test_what_cannot_be_followed_is_refused_with_its_place(options, words, run_e
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda: tf.random.uniform([]),
-        lambda: int(tf.random.uniform([], maxval=1000, dtype=tf.int32)),
-        lambda: tf.nn.dropout(tf.ones(4), 0.5) + tf.random.normal([4]),
-        lambda: K.random_normal((4,)),
+        lambda: tf.random.poisson([], 1000.0),
         lambda: TF_GENERATOR.normal([4]),
         lambda: torch.randn(4),
         lambda: torch.empty(4).uniform_(),

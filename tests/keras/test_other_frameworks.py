@@ -122,10 +122,8 @@ def test_tf_nn_functions_as_activations(name, tmp_path):
 @pytest.mark.parametrize(
     "call",
     [
-        tf.square,
-        lambda x: tf.reduce_mean(x, 1),
-        lambda x: tf.concat([x, x], 1),
-        lambda x: tf.matmul(x, tf.eye(6)),
+        tf.math.digamma,
+        lambda x: tf.math.zeta(x, 2.0),
         torch.relu,
         torch.nn.functional.gelu,
         lambda x: torch.cat([x, x]),

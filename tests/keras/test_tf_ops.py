@@ -20,8 +20,8 @@ def as_function(name, case):
     leaves = tf.nest.flatten(nest)
 
     def function(tensors):
-        given = iter(tensors)
-        filled = [next(given) if isinstance(x, np.ndarray) else x for x in leaves]
+        given = list(tensors)
+        filled = [given.pop(0) if isinstance(x, np.ndarray) else x for x in leaves]
         args, kwargs = tf.nest.pack_sequence_as(nest, filled)
         return tf.nest.flatten(find(name)(*args, **kwargs))
 

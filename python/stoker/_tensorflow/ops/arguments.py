@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from stoker._core import Array
 
+TensorLike = Array | Any  # whatever `tensor` takes
+
 
 class NotAnArrayError(TypeError):
     """A value, such as a string, that only TensorFlow can hold."""

@@ -6,7 +6,7 @@ from typing import Any
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import chosen
 from stoker._keras.ops.nn import convolution, patches
-from stoker._tensorflow.ops.arguments import floats, integers, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, floats, integers, same_dtype, tensor
 
 _PADDINGS = {"VALID": parts.Padding.VALID, "SAME": parts.Padding.SAME}
 
@@ -18,7 +18,7 @@ class _Layout:
         self.rank, self._is_first = rank, data_format is not None and data_format.startswith("NC")
         self._spatial = slice(2, None) if self._is_first else slice(1, -1)
 
-    def steps(self, value: Any) -> list[int]:
+    def steps(self, value: TensorLike) -> list[int]:
         numbers = [1] if value is None else integers(value)
         if len(numbers) != self.rank + 2:
             return numbers * self.rank if len(numbers) == 1 else numbers
@@ -48,7 +48,9 @@ class _Layout:
         return ops.moveaxis(y.reshape(*batch, *y.shape[1:]), -1, channels)
 
 
-def conv(x: Any, kernel: Any, strides: Any, padding: Any, data_format: Any, dilations: Any) -> Array:
+def conv(
+    x: TensorLike, kernel: TensorLike, strides: Any, padding: Any, data_format: Any, dilations: Any
+) -> Array:
     x, kernel = same_dtype(x, kernel)
     layout = _Layout(kernel.ndim - 2, data_format)
 
@@ -59,7 +61,9 @@ def conv(x: Any, kernel: Any, strides: Any, padding: Any, data_format: Any, dila
     return layout.apply(convolved, x)
 
 
-def depthwise(x: Any, kernel: Any, strides: Any, padding: Any, data_format: Any, dilations: Any) -> Array:
+def depthwise(
+    x: TensorLike, kernel: TensorLike, strides: Any, padding: Any, data_format: Any, dilations: Any
+) -> Array:
     x, kernel = same_dtype(x, kernel)
     layout = _Layout(2, data_format)
 
@@ -72,7 +76,7 @@ def depthwise(x: Any, kernel: Any, strides: Any, padding: Any, data_format: Any,
 
 
 def separable(
-    x: Any, first: Any, second: Any, strides: Any, padding: Any, data_format: Any, dilations: Any
+    x: TensorLike, first: Any, second: Any, strides: Any, padding: Any, data_format: Any, dilations: Any
 ) -> Array:
     return conv(
         depthwise(x, first, strides, padding, data_format, dilations), second, 1, "VALID", data_format, 1
@@ -80,7 +84,13 @@ def separable(
 
 
 def conv_transpose(
-    x: Any, kernel: Any, shape: Any, strides: Any, padding: Any, data_format: Any, dilations: Any
+    x: TensorLike,
+    kernel: TensorLike,
+    shape: Any,
+    strides: Any,
+    padding: Any,
+    data_format: Any,
+    dilations: Any,
 ) -> Array:
     x, kernel = same_dtype(x, kernel)
     layout = _Layout(kernel.ndim - 2, data_format)
@@ -102,7 +112,7 @@ def conv_transpose(
 
 
 def pooling(averages: bool) -> Callable[..., Array]:
-    def pool(x: Any, size: Any, strides: Any, padding: Any, data_format: Any) -> Array:
+    def pool(x: TensorLike, size: Any, strides: Any, padding: Any, data_format: Any) -> Array:
         x = floats(x) if averages else tensor(x)
         layout = _Layout(x.ndim - 2, data_format)
 
@@ -115,17 +125,17 @@ def pooling(averages: bool) -> Callable[..., Array]:
     return pool
 
 
-def pool(x: Any, size: Any, kind: str, strides: Any, padding: Any, data_format: Any) -> Array:
+def pool(x: TensorLike, size: Any, kind: str, strides: Any, padding: Any, data_format: Any) -> Array:
     return pooling(chosen("pooling_type", kind, {"AVG": True, "MAX": False}))(
         x, size, strides, padding, data_format
     )
 
 
-def depth_to_space(x: Any, size: int, data_format: str) -> Array:
+def depth_to_space(x: TensorLike, size: int, data_format: str) -> Array:
     return _Layout(2, data_format).apply(lambda x: patches.depth_to_space(x, size), tensor(x))
 
 
-def space_to_depth(x: Any, size: int, data_format: str) -> Array:
+def space_to_depth(x: TensorLike, size: int, data_format: str) -> Array:
     return _Layout(2, data_format).apply(lambda x: patches.space_to_depth(x, size), tensor(x))
 
 

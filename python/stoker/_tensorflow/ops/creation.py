@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from stoker._core import Array, ops
-from stoker._tensorflow.ops.arguments import dtype_name, has_dtype, integers, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, dtype_name, has_dtype, integers, same_dtype, tensor
 
 _RANGE_DTYPES = ("int32", "int64", "float16", "bfloat16", "float32", "float64")
 
 
-def convert_to_tensor(value: Any, dtype: Any, hint: Any = None) -> Array:
+def convert_to_tensor(value: TensorLike, dtype: Any, hint: Any = None) -> Array:
     if dtype is None and hint is not None:
         try:
             return tensor(value, hint)
@@ -23,14 +23,14 @@ def convert_to_tensor(value: Any, dtype: Any, hint: Any = None) -> Array:
     return x
 
 
-def constant(value: Any, dtype: Any, shape: Any) -> Array:
+def constant(value: TensorLike, dtype: Any, shape: Any) -> Array:
     x = convert_to_tensor(value, dtype)
     if shape is None:
         return x
     return fill(shape, x.reshape(())) if x.size == 1 else x.reshape(integers(shape))
 
 
-def fill(shape: Any, value: Any) -> Array:
+def fill(shape: Any, value: TensorLike) -> Array:
     return ops.broadcast_to(tensor(value), integers(shape))
 
 
@@ -49,7 +49,7 @@ def eye(rows: Any, columns: Any, batch_shape: Any, dtype: Any) -> Array:
     )
 
 
-def arange(start: Any, limit: Any, delta: Any, dtype: Any) -> Array:
+def arange(start: Any, limit: TensorLike, delta: Any, dtype: Any) -> Array:
     ends = [
         tensor(x, None if has_dtype(x) else dtype) for x in ((0, start) if limit is None else (start, limit))
     ]
@@ -87,7 +87,7 @@ def meshgrid(vectors: Any, options: dict[str, Any]) -> list[Array]:
     ]
 
 
-def one_hot(indices: Any, depth: Any, on: Any, off: Any, axis: Any, dtype: Any) -> Array:
+def one_hot(indices: TensorLike, depth: Any, on: Any, off: Any, axis: Any, dtype: Any) -> Array:
     indices, depth, axis = tensor(indices), int(depth), -1 if axis is None else int(axis)
     if indices.dtype.kind not in "iu":
         raise TypeError(f"one_hot: the indices are {indices.dtype.name}, but must be integers. Use tf.cast.")
@@ -98,7 +98,7 @@ def one_hot(indices: Any, depth: Any, on: Any, off: Any, axis: Any, dtype: Any) 
     return ops.where(ops.one_hot(indices, depth, axis, "bool"), *values)
 
 
-def sequence_mask(lengths: Any, width: Any, dtype: Any) -> Array:
+def sequence_mask(lengths: TensorLike, width: Any, dtype: Any) -> Array:
     lengths = tensor(lengths)
     width = max(int(lengths.max()), 0) if width is None else int(width)
     return (ops.arange(width) < lengths[..., None].astype("int32")).astype(dtype_name(dtype))

@@ -9,6 +9,7 @@ import tensorflow as tf
 from stoker import _core
 from stoker._core import Array, ops, parts
 from stoker._tensorflow.ops.arguments import (
+    TensorLike,
     booleans,
     dtype_name,
     floats,
@@ -38,12 +39,12 @@ def logical(function: Binary) -> Binary:
     return lambda x, y: function(booleans(x), booleans(y))
 
 
-def cast(x: Any, dtype: Any) -> Array:
+def cast(x: TensorLike, dtype: Any) -> Array:
     x, name = tensor(x), dtype_name(dtype)
     return (ops.real(x) if x.dtype.kind == "c" and "complex" not in name else x).astype(name)
 
 
-def saturate_cast(x: Any, dtype: Any) -> Array:
+def saturate_cast(x: TensorLike, dtype: Any) -> Array:
     x, limits = tensor(x), tf.as_dtype(dtype)
     own, wanted = tf.as_dtype(x.dtype), dtype_name(dtype)
     if float(own.min) < float(limits.min):
@@ -53,43 +54,43 @@ def saturate_cast(x: Any, dtype: Any) -> Array:
     return ops.where(x > Array(limits.max, x.dtype), Array(limits.max, wanted), x.astype(wanted))
 
 
-def to_complex(real: Any, imaginary: Any) -> Array:
+def to_complex(real: TensorLike, imaginary: TensorLike) -> Array:
     real, imaginary = same_dtype(real, imaginary)
     shape = (real + imaginary).shape
     return parts.make_complex(ops.broadcast_to(real, shape), ops.broadcast_to(imaginary, shape))
 
 
-def bitcast(x: Any, dtype: Any) -> Array:
+def bitcast(x: TensorLike, dtype: Any) -> Array:
     x, size = tensor(x), tf.as_dtype(dtype).size
     viewed = parts.view(x[..., None] if size < x.dtype.itemsize else x, dtype_name(dtype))
     return ops.squeeze(viewed, -1) if size > x.dtype.itemsize else viewed
 
 
-def absolute(x: Any) -> Array:
+def absolute(x: TensorLike) -> Array:
     x = tensor(x)
     return ops.hypot(ops.real(x), ops.imag(x)) if x.dtype.kind == "c" else ops.abs(x)
 
 
-def nearest_integer(x: Any) -> Array:
+def nearest_integer(x: TensorLike) -> Array:
     return ops.rint(x) if is_inexact(x := tensor(x)) else x
 
 
-def maximum(x: Any, y: Any) -> Array:
+def maximum(x: TensorLike, y: TensorLike) -> Array:
     """At a tie the whole gradient goes to `x`. The engine's would share it."""
     x, y = same_dtype(x, y)
     return ops.where((x >= y) | ops.isnan(x), x, y)
 
 
-def minimum(x: Any, y: Any) -> Array:
+def minimum(x: TensorLike, y: TensorLike) -> Array:
     x, y = same_dtype(x, y)
     return ops.where((x <= y) | ops.isnan(x), x, y)
 
 
-def clip_by_value(x: Any, low: Any, high: Any) -> Array:
+def clip_by_value(x: TensorLike, low: Any, high: Any) -> Array:
     return maximum(minimum(tensor(x), high), low)
 
 
-def divide(x: Any, y: Any) -> Array:
+def divide(x: TensorLike, y: TensorLike) -> Array:
     if not has_dtype(x) and not has_dtype(y):
         x = tensor(x, "float32" if isinstance(y, float) else None)
     x, y = same_dtype(x, y)
@@ -99,12 +100,12 @@ def divide(x: Any, y: Any) -> Array:
     return x.astype(dtype) / y.astype(dtype)
 
 
-def truncated_quotient(x: Any, y: Any) -> Array:
+def truncated_quotient(x: TensorLike, y: TensorLike) -> Array:
     x, y = same_dtype(x, y)
     return ops.trunc(x / y) if is_inexact(x) else (x - ops.fmod(x, y)) // y
 
 
-def power(x: Any, y: Any) -> Array:
+def power(x: TensorLike, y: TensorLike) -> Array:
     x, y = same_dtype(x, y)
     if not (y.is_traced or _core.is_differentiated(y)):
         return ops.power(x, y)
@@ -116,7 +117,7 @@ def power(x: Any, y: Any) -> Array:
 def zero_at_zero(function: Binary) -> Binary:
     """Gives 0 where the first operand is 0, whatever the second."""
 
-    def guarded(x: Any, y: Any) -> Array:
+    def guarded(x: TensorLike, y: TensorLike) -> Array:
         x, y = same_dtype(x, y)
         is_lost = (x == 0) & ~ops.isfinite(function(ops.stop_gradient(x), ops.stop_gradient(y)))
         return ops.where(is_lost, 0, function(x, ops.where(is_lost, 1, y)))
@@ -131,12 +132,12 @@ def add_n(inputs: Any) -> Array:
     return functools.reduce(ops.add, terms)
 
 
-def polyval(coefficients: Any, x: Any) -> Array:
+def polyval(coefficients: Any, x: TensorLike) -> Array:
     x, *terms = same_dtype(x, *coefficients)
     return functools.reduce(lambda total, term: total * x + term, terms or [ops.zeros(x.shape, x.dtype)])
 
 
-def where(condition: Any, x: Any, y: Any) -> Array:
+def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> Array:
     if x is None and y is None:
         return ops.stack(ops.nonzero(tensor(condition)), 1).astype("int64")
     if x is None or y is None:

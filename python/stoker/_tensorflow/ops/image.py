@@ -9,13 +9,13 @@ import tensorflow as tf
 from stoker._arrays import guard
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import chosen
-from stoker._tensorflow.ops.arguments import integers, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, integers, tensor
 from stoker._tensorflow.ops.indexing import block, gather
 
 _resize = tf.image.resize
 
 
-def images(value: Any) -> Array:
+def images(value: TensorLike) -> Array:
     if (x := tensor(value)).ndim not in (3, 4):
         raise ValueError(f"An image has 3 axes and a batch has 4, but the shape is {x.shape}.")
     return x
@@ -30,7 +30,9 @@ def _weights(extent: int, wanted: int, method: str, antialias: bool) -> Any:
         ).numpy()[:, 0]
 
 
-def resize(value: Any, size: Any, method: str, keeps_ratio: bool = False, antialias: bool = False) -> Array:
+def resize(
+    value: TensorLike, size: Any, method: str, keeps_ratio: bool = False, antialias: bool = False
+) -> Array:
     x, size = images(value), integers(size)
     if len(size) != 2:
         raise ValueError(f"resize: the size must be a height and a width, but is {size}.")
@@ -51,13 +53,13 @@ def resize(value: Any, size: Any, method: str, keeps_ratio: bool = False, antial
     return x
 
 
-def crop_to_bounding_box(value: Any, top: Any, left: Any, height: Any, width: Any) -> Array:
+def crop_to_bounding_box(value: TensorLike, top: Any, left: Any, height: Any, width: Any) -> Array:
     x = images(value)
     batch = x.ndim - 3
     return block(x, [0] * batch + [top, left, 0], [-1] * batch + [height, width, -1])
 
 
-def pad_to_bounding_box(value: Any, top: Any, left: Any, height: Any, width: Any) -> Array:
+def pad_to_bounding_box(value: TensorLike, top: Any, left: Any, height: Any, width: Any) -> Array:
     """It is a crop of the image with all its spare room on both sides, so the offsets may be traced."""
     x = images(value)
     rows, columns = int(height) - x.shape[-3], int(width) - x.shape[-2]
@@ -69,7 +71,7 @@ def pad_to_bounding_box(value: Any, top: Any, left: Any, height: Any, width: Any
     return crop_to_bounding_box(padded, rows - tensor(top), columns - tensor(left), height, width)
 
 
-def central_crop(value: Any, fraction: Any) -> Array:
+def central_crop(value: TensorLike, fraction: Any) -> Array:
     x = images(value)
     if not 0 < (fraction := float(fraction)) <= 1:
         raise ValueError(f"central_crop: the fraction is {fraction}, but must be in (0, 1].")
@@ -77,14 +79,14 @@ def central_crop(value: Any, fraction: Any) -> Array:
     return x[..., top : x.shape[-3] - top, left : x.shape[-2] - left, :]
 
 
-def resize_with_crop_or_pad(value: Any, height: Any, width: Any) -> Array:
+def resize_with_crop_or_pad(value: TensorLike, height: Any, width: Any) -> Array:
     x, height, width = images(value), int(height), int(width)
     rows, columns = height - x.shape[-3], width - x.shape[-2]
     x = x[..., max(-rows // 2, 0) :, max(-columns // 2, 0) :, :][..., :height, :width, :]
     return pad_to_bounding_box(x, max(rows // 2, 0), max(columns // 2, 0), height, width)
 
 
-def resize_with_pad(value: Any, height: Any, width: Any, method: str, antialias: bool) -> Array:
+def resize_with_pad(value: TensorLike, height: Any, width: Any, method: str, antialias: bool) -> Array:
     x, wanted = images(value), np.array([int(height), int(width)], "float32")
     space = np.array(x.shape[-3:-1], "float32")
     size = space / (space / wanted).max()
@@ -94,7 +96,7 @@ def resize_with_pad(value: Any, height: Any, width: Any, method: str, antialias:
     )
 
 
-def rot90(value: Any, k: Any) -> Array:
+def rot90(value: TensorLike, k: Any) -> Array:
     x, k = images(value), tensor(k) % 4
     turns = [x]
     for _ in range(3):
@@ -102,7 +104,9 @@ def rot90(value: Any, k: Any) -> Array:
     return ops.stack(turns)[k] if k.is_traced and x.shape[-3] == x.shape[-2] else turns[int(k)]
 
 
-def crop_and_resize(value: Any, boxes: Any, indices: Any, size: Any, method: str, outside: float) -> Array:
+def crop_and_resize(
+    value: TensorLike, boxes: Any, indices: TensorLike, size: Any, method: str, outside: float
+) -> Array:
     x, boxes = gather(tensor(value).astype("float32"), indices), tensor(boxes, "float32")
     interpolates = chosen("method", method, {"bilinear": True, "nearest": False})
     is_inside = Array(True)

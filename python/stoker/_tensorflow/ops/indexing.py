@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stoker._core import Array, ops, parts
-from stoker._tensorflow.ops.arguments import along, integers, normalized_axis, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, along, integers, normalized_axis, same_dtype, tensor
 
 
 def _checked(indices: Array, extent: int, function: str) -> Array:
@@ -28,7 +28,9 @@ def _batch_places(shape: Any, rank: int) -> list[Array]:
     return [ops.arange(n).reshape(n, *[1] * (rank - 1 - i)) for i, n in enumerate(shape)]
 
 
-def gather(x: Any, indices: Any, validates: Any = None, axis: Any = None, batch: int = 0) -> Array:
+def gather(
+    x: TensorLike, indices: TensorLike, validates: Any = None, axis: Any = None, batch: int = 0
+) -> Array:
     x, indices = tensor(x), tensor(indices, None if tensor(indices).size else "int32")
     axis = normalized_axis(batch if axis is None else axis, x.ndim)
     batch += indices.ndim if batch < 0 else 0
@@ -43,14 +45,14 @@ def gather(x: Any, indices: Any, validates: Any = None, axis: Any = None, batch:
     return ops.moveaxis(found, range(batch, indices.ndim), range(axis, axis + indices.ndim - batch))
 
 
-def gather_nd(x: Any, indices: Any, batch: int) -> Array:
+def gather_nd(x: TensorLike, indices: TensorLike, batch: int) -> Array:
     x, indices = tensor(x), tensor(indices)
     places = _batch_places(x.shape[:batch], indices.ndim - 1)
     return x[(*places, *_coordinates(indices, x.shape[batch:], "gather_nd"))]
 
 
 def scatter(how: str | None) -> Callable[[Any, Any, Any], Array]:
-    def update(x: Any, indices: Any, updates: Any) -> Array:
+    def update(x: TensorLike, indices: TensorLike, updates: TensorLike) -> Array:
         x, updates = same_dtype(x, updates)
         return ops.scatter_update(
             x, ops.stack(_coordinates(tensor(indices), x.shape, "scatter"), -1), updates, how
@@ -59,11 +61,11 @@ def scatter(how: str | None) -> Callable[[Any, Any, Any], Array]:
     return update
 
 
-def scatter_nd(indices: Any, updates: Any, shape: Any) -> Array:
+def scatter_nd(indices: TensorLike, updates: TensorLike, shape: Any) -> Array:
     return scatter("add")(ops.zeros(integers(shape), tensor(updates).dtype), indices, updates)
 
 
-def boolean_mask(x: Any, mask: Any, axis: Any) -> Array:
+def boolean_mask(x: TensorLike, mask: TensorLike, axis: Any) -> Array:
     x, mask = tensor(x), tensor(mask)
     axis = normalized_axis(0 if axis is None else axis, x.ndim)
     if not mask.ndim or x.shape[axis : axis + mask.ndim] != mask.shape:
@@ -72,12 +74,12 @@ def boolean_mask(x: Any, mask: Any, axis: Any) -> Array:
     return ops.take(rows, ops.nonzero(mask.flatten())[0], axis)
 
 
-def dynamic_partition(x: Any, partitions: Any, count: int) -> list[Array]:
+def dynamic_partition(x: TensorLike, partitions: Any, count: int) -> list[Array]:
     partitions = _checked(tensor(partitions), count, "dynamic_partition")
     return [boolean_mask(x, partitions == i, 0) for i in range(count)]
 
 
-def block(x: Any, begin: Any, size: Any) -> Array:
+def block(x: TensorLike, begin: Any, size: Any) -> Array:
     """tf.slice. Only the size has to be known in a trace."""
     x, size = tensor(x), integers(size)
     corner = list(begin) if isinstance(begin, list | tuple) else ops.unstack(tensor(begin))
@@ -94,7 +96,7 @@ def block(x: Any, begin: Any, size: Any) -> Array:
 
 
 def strided_slice(
-    x: Any,
+    x: TensorLike,
     begin: Any,
     end: Any,
     strides: Any,

@@ -6,11 +6,11 @@ from typing import Any
 from stoker._core import Array, ops
 from stoker._keras.ops import linalg
 from stoker._keras.ops.norms import root
-from stoker._tensorflow.ops.arguments import axes, floats, integers, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, axes, floats, integers, same_dtype, tensor
 from stoker._tensorflow.ops.elementwise import absolute, maximum, minimum
 
 
-def matrix_transpose(x: Any, conjugate: bool = False) -> Array:
+def matrix_transpose(x: TensorLike, conjugate: bool = False) -> Array:
     return ops.swapaxes(ops.conjugate(tensor(x)) if conjugate else tensor(x), -1, -2)
 
 
@@ -19,8 +19,8 @@ def _turned(x: Array, transposes: bool, is_adjoint: bool) -> Array:
 
 
 def matmul(
-    a: Any,
-    b: Any,
+    a: TensorLike,
+    b: TensorLike,
     transpose_a: bool,
     transpose_b: bool,
     adjoint_a: bool,
@@ -34,17 +34,18 @@ def matmul(
     return _turned(a, transpose_a, adjoint_a) @ _turned(b, transpose_b, adjoint_b)
 
 
-def matvec(a: Any, b: Any, transposes: bool, is_adjoint: bool) -> Array:
+def matvec(a: TensorLike, b: TensorLike, transposes: bool, is_adjoint: bool) -> Array:
     a, b = same_dtype(a, b)
     return (_turned(a, transposes, is_adjoint) @ b[..., None])[..., 0]
 
 
-def tensordot(a: Any, b: Any, over: Any) -> Array:
+def tensordot(a: TensorLike, b: TensorLike, over: Any) -> Array:
     is_count = not isinstance(over, list | tuple) and tensor(over).ndim == 0
-    return ops.tensordot(*same_dtype(a, b), int(over) if is_count else [integers(side) for side in over])
+    a, b = same_dtype(a, b)
+    return ops.tensordot(a, b, int(over) if is_count else [integers(side) for side in over])
 
 
-def norm(x: Any, order: Any, axis: Any, keepdims: Any) -> Array:
+def norm(x: TensorLike, order: Any, axis: Any, keepdims: Any) -> Array:
     x, over = floats(x), axes(axis)
     is_matrix = over is not None and len(over) == 2
     if order == "euclidean" or (order == "fro" if is_matrix else order == 2):
@@ -55,20 +56,20 @@ def norm(x: Any, order: Any, axis: Any, keepdims: Any) -> Array:
         raise ValueError(f"norm: ord is {order!r}, but must be 'euclidean' or a positive number.")
     if order == math.inf:
         return ops.max(absolute(x), over, bool(keepdims))
-    return ops.sum(absolute(x) ** order, over, bool(keepdims)) ** (1 / order)
+    return ops.sum(absolute(x) ** order, over, bool(keepdims)) ** (1 / float(order))
 
 
-def normalize(x: Any, order: Any, axis: Any) -> tuple[Array, Array]:
+def normalize(x: TensorLike, order: Any, axis: Any) -> tuple[Array, Array]:
     size = norm(x, order, axis, True)
     return tensor(x) / size, size
 
 
-def l2_normalize(x: Any, axis: Any, epsilon: Any, dim: Any = None) -> Array:
+def l2_normalize(x: TensorLike, axis: Any, epsilon: Any, dim: Any = None) -> Array:
     x = floats(x)
     return x * ops.rsqrt(maximum(ops.sum(ops.square(x), axes(axis if dim is None else dim), True), epsilon))
 
 
-def clip_by_norm(x: Any, limit: Any, over: Any) -> Array:
+def clip_by_norm(x: TensorLike, limit: TensorLike, over: Any) -> Array:
     x, limit = same_dtype(x, limit)
     return x * limit / maximum(root(ops.sum(ops.square(x), axes(over), True)), limit)
 
@@ -77,7 +78,7 @@ def global_norm(tensors: Any) -> Array:
     return ops.sqrt(sum(ops.sum(ops.square(tensor(x))) for x in tensors if x is not None))
 
 
-def clip_by_global_norm(tensors: Any, limit: Any, size: Any) -> tuple[list[Array | None], Array]:
+def clip_by_global_norm(tensors: Any, limit: TensorLike, size: Any) -> tuple[list[Array | None], Array]:
     size, limit = same_dtype(global_norm(tensors) if size is None else size, limit)
     scale = limit * minimum(1 / size, 1 / limit) + (size - size)  # NaN if the norm is not finite
     return [x if x is None else tensor(x) * scale.astype(tensor(x).dtype) for x in tensors], size
@@ -88,7 +89,7 @@ def _offsets(rows: int, columns: int) -> Array:
     return ops.arange(columns) - ops.arange(rows)[:, None]
 
 
-def band_part(x: Any, below: Any, above: Any) -> Array:
+def band_part(x: TensorLike, below: Any, above: Any) -> Array:
     x, below, above = tensor(x), tensor(below), tensor(above)
     offsets = _offsets(*x.shape[-2:])
     is_kept = ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above))
@@ -101,7 +102,7 @@ def _one_diagonal(k: Any) -> int:
     return offsets[0]
 
 
-def set_diag(x: Any, diagonal: Any, k: Any) -> Array:
+def set_diag(x: TensorLike, diagonal: TensorLike, k: Any) -> Array:
     (x, diagonal), k = same_dtype(x, diagonal), _one_diagonal(k)
     rows, columns = x.shape[-2:]
     before = max(k, 0)
@@ -109,7 +110,7 @@ def set_diag(x: Any, diagonal: Any, k: Any) -> Array:
     return ops.where(_offsets(rows, columns) == k, ops.pad(diagonal, widths)[..., None, :], x)
 
 
-def diag(diagonal: Any, k: Any, rows: Any, columns: Any, padding: Any) -> Array:
+def diag(diagonal: TensorLike, k: Any, rows: Any, columns: Any, padding: Any) -> Array:
     diagonal, k, rows, columns = tensor(diagonal), _one_diagonal(k), int(rows), int(columns)
     length = diagonal.shape[-1]
     if rows < 0 and columns < 0:
@@ -120,54 +121,54 @@ def diag(diagonal: Any, k: Any, rows: Any, columns: Any, padding: Any) -> Array:
     )
 
 
-def diag_part(x: Any, k: Any = 0) -> Array:
+def diag_part(x: TensorLike, k: Any = 0) -> Array:
     return ops.diagonal(tensor(x), _one_diagonal(k), -2, -1)
 
 
-def tensor_diag(diagonal: Any) -> Array:
+def tensor_diag(diagonal: TensorLike) -> Array:
     x = tensor(diagonal)
     return diag(x.flatten(), 0, -1, -1, 0).reshape(*x.shape, *x.shape)
 
 
-def tensor_diag_part(x: Any) -> Array:
+def tensor_diag_part(x: TensorLike) -> Array:
     x = tensor(x)
     half = x.shape[: x.ndim // 2]
     return diag_part(x.reshape(math.prod(half), math.prod(half))).reshape(half)
 
 
-def inv(x: Any, is_adjoint: bool) -> Array:
+def inv(x: TensorLike, is_adjoint: bool) -> Array:
     return linalg.inv(_turned(floats(x), False, is_adjoint))
 
 
-def solve(a: Any, b: Any, is_adjoint: bool) -> Array:
+def solve(a: TensorLike, b: TensorLike, is_adjoint: bool) -> Array:
     a, b = same_dtype(a, b)
     return linalg.solve(_turned(a, False, is_adjoint), b)
 
 
-def triangular_solve(a: Any, b: Any, is_lower: bool, is_adjoint: bool) -> Array:
+def triangular_solve(a: TensorLike, b: TensorLike, is_lower: bool, is_adjoint: bool) -> Array:
     return solve((ops.tril if is_lower else ops.triu)(tensor(a)), b, is_adjoint)
 
 
-def cholesky_solve(factor: Any, b: Any) -> Array:
+def cholesky_solve(factor: Any, b: TensorLike) -> Array:
     return triangular_solve(factor, triangular_solve(factor, b, True, False), True, True)
 
 
-def _from_lower_half(value: Any) -> Array:
+def _from_lower_half(value: TensorLike) -> Array:
     """TensorFlow reads only that half of a symmetric matrix."""
     x = floats(value)
     return ops.tril(x) + matrix_transpose(ops.tril(x, -1), True)
 
 
-def cholesky(x: Any) -> Array:
+def cholesky(x: TensorLike) -> Array:
     x = floats(x)  # both halves share its gradient all the same
     return linalg.cholesky(x + ops.stop_gradient(_from_lower_half(x) - x))
 
 
-def eigh(x: Any) -> tuple[Array, Array]:
+def eigh(x: TensorLike) -> tuple[Array, Array]:
     return linalg.eigh(_from_lower_half(x))
 
 
-def svd(x: Any, is_full: bool, has_vectors: bool) -> Any:
+def svd(x: TensorLike, is_full: bool, has_vectors: bool) -> Any:
     if not has_vectors:
         return linalg.svd(floats(x), compute_uv=False)
     u, s, vh = linalg.svd(floats(x), is_full)

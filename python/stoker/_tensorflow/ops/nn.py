@@ -5,30 +5,30 @@ from typing import Any
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import widened
 from stoker._keras.ops.nn import activations
-from stoker._tensorflow.ops.arguments import axes, floats, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, axes, floats, same_dtype, tensor
 from stoker._tensorflow.ops.indexing import gather
 from stoker._tensorflow.ops.linalg import clip_by_norm
 
 _SELU_SCALE = 1.0507009873554805
 
 
-def softmax(x: Any, axis: Any) -> Array:
+def softmax(x: TensorLike, axis: Any) -> Array:
     return activations.softmax(floats(x), -1 if axis is None else int(axis))
 
 
-def leaky_relu(x: Any, alpha: Any) -> Array:
+def leaky_relu(x: TensorLike, alpha: Any) -> Array:
     x = tensor(x)
     x = x.astype("float32") if x.dtype.kind in "iu" else x
     return ops.where(x > 0, x, x * tensor(alpha, x.dtype).astype(x.dtype))
 
 
-def selu(x: Any) -> Array:
+def selu(x: TensorLike) -> Array:
     """At 0 it has the slope of its positive side."""
     x = floats(x)
     return ops.where(x < 0, ops.selu(x), x * _SELU_SCALE)
 
 
-def silu(x: Any, beta: Any) -> Array:
+def silu(x: TensorLike, beta: Any) -> Array:
     x = floats(x)
     return (
         ops.silu(x)
@@ -37,7 +37,7 @@ def silu(x: Any, beta: Any) -> Array:
     )
 
 
-def bias_add(x: Any, bias: Any, data_format: str | None) -> Array:
+def bias_add(x: TensorLike, bias: TensorLike, data_format: str | None) -> Array:
     x, bias = same_dtype(x, bias)
     is_first = data_format is not None and data_format.startswith("NC")
     if bias.shape != (x.shape[1 if is_first else -1],):
@@ -45,12 +45,14 @@ def bias_add(x: Any, bias: Any, data_format: str | None) -> Array:
     return x + (bias.reshape(-1, *[1] * (x.ndim - 2)) if is_first else bias)
 
 
-def moments(x: Any, over: Any, shift: Any, keepdims: Any) -> tuple[Array, Array]:
+def moments(x: TensorLike, over: Any, shift: Any, keepdims: Any) -> tuple[Array, Array]:
     x = floats(x)
     return ops.mean(x, axes(over), bool(keepdims)), ops.var(x, axes(over), bool(keepdims))
 
 
-def batch_normalization(x: Any, mean: Any, variance: Any, offset: Any, scale: Any, epsilon: Any) -> Array:
+def batch_normalization(
+    x: TensorLike, mean: Any, variance: Any, offset: Any, scale: Any, epsilon: Any
+) -> Array:
     x = tensor(x)
     gain = ops.rsqrt(ops.add(*same_dtype(variance, epsilon)))
     gain = gain if scale is None else gain * tensor(scale, gain.dtype)
@@ -59,7 +61,7 @@ def batch_normalization(x: Any, mean: Any, variance: Any, offset: Any, scale: An
     return x * gain.astype(x.dtype) + shift.astype(x.dtype)
 
 
-def local_response_normalization(x: Any, radius: int, bias: float, alpha: float, beta: float) -> Array:
+def local_response_normalization(x: TensorLike, radius: int, bias: float, alpha: float, beta: float) -> Array:
     x = floats(x)
     squares = ops.pad(ops.square(x), [(0, 0)] * 3 + [(radius, radius)])
     return x * (bias + alpha * parts.sliding_windows(squares, -1, 2 * radius + 1, 1).sum(-1)) ** -beta
@@ -74,7 +76,7 @@ def embedding_lookup(table: Any, ids: Any, max_norm: Any) -> Array:
     return rows if max_norm is None else clip_by_norm(rows, max_norm, range(tensor(ids).ndim, rows.ndim))
 
 
-def _of_one_shape(function: str, labels: Any, logits: Any) -> list[Array]:
+def _of_one_shape(function: str, labels: TensorLike, logits: TensorLike) -> list[Array]:
     logits, labels = same_dtype(logits, labels)
     if labels.shape != logits.shape:
         raise ValueError(
@@ -83,17 +85,17 @@ def _of_one_shape(function: str, labels: Any, logits: Any) -> list[Array]:
     return [labels, logits]
 
 
-def sigmoid_cross_entropy(labels: Any, logits: Any) -> Array:
+def sigmoid_cross_entropy(labels: TensorLike, logits: TensorLike) -> Array:
     labels, logits = _of_one_shape("sigmoid_cross_entropy_with_logits", labels, logits)
     return ops.binary_cross_entropy(logits, labels)
 
 
-def weighted_cross_entropy(labels: Any, logits: Any, weight: Any) -> Array:
+def weighted_cross_entropy(labels: TensorLike, logits: TensorLike, weight: Any) -> Array:
     labels, logits = _of_one_shape("weighted_cross_entropy_with_logits", labels, logits)
     return (1 - labels) * logits + (1 + (tensor(weight, logits.dtype) - 1) * labels) * ops.softplus(-logits)
 
 
-def softmax_cross_entropy(labels: Any, logits: Any, axis: Any) -> Array:
+def softmax_cross_entropy(labels: TensorLike, logits: TensorLike, axis: Any) -> Array:
     logits, axis = floats(logits), -1 if axis is None else int(axis)
     wide = widened(logits)
     labels = ops.broadcast_to(tensor(labels).astype(wide.dtype), wide.shape)
@@ -103,7 +105,7 @@ def softmax_cross_entropy(labels: Any, logits: Any, axis: Any) -> Array:
     return (ops.cross_entropy(wide, labels, axis) + missing).astype(logits.dtype)
 
 
-def sparse_softmax_cross_entropy(labels: Any, logits: Any) -> Array:
+def sparse_softmax_cross_entropy(labels: TensorLike, logits: TensorLike) -> Array:
     labels, logits = tensor(labels), floats(logits)
     if labels.dtype.kind not in "iu":
         raise TypeError(f"The labels are {labels.dtype.name}, but must be integers. Use tf.cast.")
@@ -122,7 +124,13 @@ def compute_average_loss(losses: Any, weights: Any, batch_size: Any) -> Array:
 
 
 def ctc_loss(
-    labels: Any, logits: Any, label_lengths: Any, lengths: Any, is_time_major: bool, unique: Any, blank: Any
+    labels: TensorLike,
+    logits: TensorLike,
+    label_lengths: Any,
+    lengths: Any,
+    is_time_major: bool,
+    unique: Any,
+    blank: Any,
 ) -> Array:
     logits = ops.swapaxes(floats(logits), 0, 1) if is_time_major else floats(logits)
     blank = int(blank or 0) % logits.shape[-1]

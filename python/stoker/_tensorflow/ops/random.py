@@ -12,7 +12,7 @@ from keras.src.random import seed_generator
 from stoker._arrays.guard.frames import is_library, module_of, outwards
 from stoker._core import Array, ops, random
 from stoker._keras.ops import random as keras_random
-from stoker._tensorflow.ops.arguments import dtype_name, floats, integers, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, dtype_name, floats, integers, same_dtype, tensor
 from stoker._tensorflow.ops.image import images
 
 _set_seed = tf.random.set_seed
@@ -45,7 +45,7 @@ def set_seed(seed: int | None) -> None:
 
 
 def _spread(draw: Callable[..., Array]) -> Callable[..., Array]:
-    def scaled(shape: Any, mean: Any, deviation: Any, dtype: Any, seed: Any) -> Array:
+    def scaled(shape: Any, mean: TensorLike, deviation: TensorLike, dtype: Any, seed: Any) -> Array:
         x = draw(key(seed), integers(shape), dtype_name(dtype))
         x, mean, deviation = same_dtype(x, mean, deviation)
         return x * deviation + mean
@@ -56,7 +56,7 @@ def _spread(draw: Callable[..., Array]) -> Callable[..., Array]:
 normal, truncated_normal = _spread(random.normal), _spread(random.truncated_normal)
 
 
-def uniform(shape: Any, low: Any, high: Any, dtype: Any, seed: Any) -> Array:
+def uniform(shape: Any, low: TensorLike, high: TensorLike, dtype: Any, seed: Any) -> Array:
     shape, dtype = integers(shape), dtype_name(dtype)
     if "int" not in dtype:
         x, low, high = same_dtype(random.uniform(key(seed), shape, dtype), low, 1 if high is None else high)
@@ -77,15 +77,15 @@ def gamma(shape: Any, alpha: Any, rate: Any, dtype: Any, seed: Any) -> Array:
     )
 
 
-def categorical(logits: Any, count: Any, dtype: Any, seed: Any) -> Array:
+def categorical(logits: TensorLike, count: Any, dtype: Any, seed: Any) -> Array:
     return random.categorical(key(seed), floats(logits), int(count)).astype(dtype_name(dtype or "int64"))
 
 
-def shuffle(x: Any, seed: Any) -> Array:
+def shuffle(x: TensorLike, seed: Any) -> Array:
     return random.shuffle(key(seed), x, 0) if (x := tensor(x)).ndim else x
 
 
-def dropout(x: Any, rate: Any, noise_shape: Any, seed: Any) -> Array:
+def dropout(x: TensorLike, rate: Any, noise_shape: Any, seed: Any) -> Array:
     x = floats(x)
     if isinstance(rate, int | float) and not 0 <= rate < 1:
         raise ValueError(f"dropout: the rate is {rate}, but must be in [0, 1).")
@@ -96,7 +96,7 @@ def dropout(x: Any, rate: Any, noise_shape: Any, seed: Any) -> Array:
     )
 
 
-def crop(x: Any, size: Any, seed: Any) -> Array:
+def crop(x: TensorLike, size: Any, seed: Any) -> Array:
     x, size = tensor(x), integers(size)
     room = [extent - wanted for extent, wanted in zip(x.shape, size, strict=True)]
     if min(room) < 0:
@@ -105,7 +105,7 @@ def crop(x: Any, size: Any, seed: Any) -> Array:
 
 
 def flip(axis: int) -> Callable[[Any, Any], Array]:
-    def flipped(value: Any, seed: Any) -> Array:
+    def flipped(value: TensorLike, seed: Any) -> Array:
         x = images(value)
         return ops.where(uniform((*x.shape[:-3], 1, 1, 1), 0, 1, "float32", seed) < 0.5, ops.flip(x, axis), x)
 

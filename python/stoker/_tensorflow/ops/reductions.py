@@ -11,6 +11,7 @@ from stoker._core import Array, ops, parts
 from stoker._keras.ops import math as keras_math
 from stoker._keras.ops.arguments import chosen
 from stoker._tensorflow.ops.arguments import (
+    TensorLike,
     along,
     axes,
     booleans,
@@ -25,10 +26,10 @@ Reduction = Callable[[Any, Any, Any], Array]
 
 TopK = namedtuple("TopK", "values indices")
 Unique = namedtuple("Unique", "y idx")
-Counted = namedtuple("Counted", "y idx count")  # type: ignore[misc]
+Counted = namedtuple("Counted", "y idx count")
 
 
-def _numbers(value: Any) -> Array:
+def _numbers(value: TensorLike) -> Array:
     if (x := tensor(value)).dtype.name == "bool":
         raise TypeError("The tensor is bool, but must hold numbers. Use tf.cast.")
     return x
@@ -37,7 +38,7 @@ def _numbers(value: Any) -> Array:
 def reduction(function: Reduction, read: Callable[[Any], Array] = _numbers) -> Reduction:
     """Its result has the dtype of its argument."""
 
-    def reduce(x: Any, axis: Any, keepdims: Any) -> Array:
+    def reduce(x: TensorLike, axis: Any, keepdims: Any) -> Array:
         x = read(x)
         return function(x, axes(axis), bool(keepdims)).astype(x.dtype)
 
@@ -71,7 +72,7 @@ reduce_all, reduce_any = reduction(ops.all, booleans), reduction(ops.any, boolea
 reduce_variance, reduce_logsumexp = reduction(ops.var, floats), reduction(ops.logsumexp, floats)
 
 
-def count_nonzero(x: Any, axis: Any, keepdims: Any, dtype: Any) -> Array:
+def count_nonzero(x: TensorLike, axis: Any, keepdims: Any, dtype: Any) -> Array:
     return ops.sum(tensor(x) != 0, axes(axis), bool(keepdims)).astype(dtype_name(dtype))
 
 
@@ -80,7 +81,7 @@ def position(find: Callable[..., Array]) -> Reduction:
 
 
 def running(accumulate: Callable[[Array, int], Array], neutral: int) -> Callable[..., Array]:
-    def run(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Array:
+    def run(x: TensorLike, axis: Any, exclusive: bool, reverse: bool) -> Array:
         x, axis = _numbers(x), int(axis)
         x = ops.flip(x, axis) if reverse else x
         if exclusive:
@@ -92,22 +93,26 @@ def running(accumulate: Callable[[Array, int], Array], neutral: int) -> Callable
     return run
 
 
-def argsort(x: Any, axis: Any, direction: str, stable: bool = True) -> Array:
+def argsort(x: TensorLike, axis: Any, direction: str, stable: bool = True) -> Array:
     is_descending = chosen("direction", direction, {"ASCENDING": False, "DESCENDING": True})
-    order: Array = tensor(x).argsort(int(axis), descending=is_descending)
-    return order
+    x, axis = tensor(x), int(axis)
+    if not is_descending:
+        return ops.argsort(x, axis)
+    return (
+        int(x.shape[axis]) - 1 - ops.flip(ops.argsort(ops.flip(x, axis), axis), axis)
+    )  # equals keep their order
 
 
-def sort(x: Any, axis: Any, direction: str) -> Array:
+def sort(x: TensorLike, axis: Any, direction: str) -> Array:
     return ops.take_along_axis(tensor(x), argsort(x, axis, direction), int(axis))
 
 
-def top_k(x: Any, k: Any, is_sorted: bool, dtype: Any) -> Any:
+def top_k(x: TensorLike, k: Any, is_sorted: bool, dtype: Any) -> Any:
     values, indices = ops.top_k(tensor(x), int(k))
     return TopK(values, indices.astype(dtype_name(dtype)))
 
 
-def in_top_k(targets: Any, predictions: Any, k: Any) -> Array:
+def in_top_k(targets: TensorLike, predictions: TensorLike, k: Any) -> Array:
     scores = floats(predictions)
     return keras_math.in_top_k(tensor(targets), scores, int(k)) & ops.all(ops.isfinite(scores), -1)
 
@@ -121,50 +126,50 @@ def searchsorted(sequence: Any, values: Any, side: str, dtype: Any) -> Array:
     return ops.sum(is_before(sequence[..., None, :], values[..., None]), -1).astype(dtype_name(dtype))
 
 
-def unique_with_counts(x: Any, dtype: Any) -> Any:
+def unique_with_counts(x: TensorLike, dtype: Any) -> Any:
     """In the order in which they first appear."""
     values, first, inverse, counts = parts.unique(tensor(x), None)
     order, dtype = ops.argsort(first), dtype_name(dtype)
     return Counted(values[order], ops.argsort(order)[inverse].astype(dtype), counts[order].astype(dtype))
 
 
-def unique(x: Any, dtype: Any) -> Any:
+def unique(x: TensorLike, dtype: Any) -> Any:
     return Unique(*unique_with_counts(x, dtype)[:2])
 
 
-def _segments(function: Callable[..., Array], data: Any, ids: Any, count: Any) -> Array:
+def _segments(function: Callable[..., Array], data: TensorLike, ids: Any, count: Any) -> Array:
     return function(tensor(data), tensor(ids), int(count))
 
 
-def segment_sum(data: Any, ids: Any, count: Any) -> Array:
+def segment_sum(data: TensorLike, ids: Any, count: Any) -> Array:
     return _segments(keras_math.segment_sum, data, ids, count)
 
 
-def segment_prod(data: Any, ids: Any, count: Any) -> Array:
+def segment_prod(data: TensorLike, ids: Any, count: Any) -> Array:
     return _segments(keras_math.segment_prod, data, ids, count)
 
 
-def _segment_sizes(data: Any, ids: Any, count: Any) -> Array:
+def _segment_sizes(data: TensorLike, ids: Any, count: Any) -> Array:
     data, ids = tensor(data), tensor(ids)
     return segment_sum(ops.ones((*ids.shape, *[1] * (data.ndim - ids.ndim)), data.dtype), ids, count)
 
 
-def segment_mean(data: Any, ids: Any, count: Any) -> Array:
+def segment_mean(data: TensorLike, ids: Any, count: Any) -> Array:
     return segment_sum(data, ids, count) / ops.maximum(_segment_sizes(data, ids, count), 1)
 
 
-def segment_sqrt_n(data: Any, ids: Any, count: Any) -> Array:
+def segment_sqrt_n(data: TensorLike, ids: Any, count: Any) -> Array:
     return segment_sum(data, ids, count) * ops.rsqrt(ops.maximum(_segment_sizes(data, ids, count), 1))
 
 
-def segment_max(data: Any, ids: Any, count: Any) -> Array:
+def segment_max(data: TensorLike, ids: Any, count: Any) -> Array:
     found = _segments(keras_math.segment_max, data, ids, count)
     return ops.where(
         _segment_sizes(data, ids, count) > 0, found, tensor(tf.as_dtype(found.dtype).min, found.dtype)
     )
 
 
-def segment_min(data: Any, ids: Any, count: Any) -> Array:
+def segment_min(data: TensorLike, ids: Any, count: Any) -> Array:
     found = _segments(keras_math.segment_min, data, ids, count)
     return ops.where(
         _segment_sizes(data, ids, count) > 0, found, tensor(tf.as_dtype(found.dtype).max, found.dtype)
@@ -172,14 +177,14 @@ def segment_min(data: Any, ids: Any, count: Any) -> Array:
 
 
 def of_sorted_segments(function: Reduction, empty: int = 0) -> Callable[[Any, Any], Array]:
-    def reduce(data: Any, ids: Any) -> Array:
+    def reduce(data: TensorLike, ids: Any) -> Array:
         count = int(reduce_max(ids, None, False)) + 1 if tensor(ids).size else 0
         return ops.where(_segment_sizes(data, ids, count) > 0, function(data, ids, count), empty)
 
     return reduce
 
 
-def bincount(x: Any, weights: Any, least: Any, most: Any, dtype: Any) -> Array:
+def bincount(x: TensorLike, weights: Any, least: Any, most: Any, dtype: Any) -> Array:
     x = tensor(x)
     count = most
     if least is None or most is None or int(least) < int(most):
@@ -188,7 +193,9 @@ def bincount(x: Any, weights: Any, least: Any, most: Any, dtype: Any) -> Array:
     return segment_sum(ops.ones(x.shape, dtype_name(dtype)) if weights is None else weights, x, count)
 
 
-def confusion_matrix(labels: Any, predictions: Any, classes: Any, weights: Any, dtype: Any) -> Array:
+def confusion_matrix(
+    labels: TensorLike, predictions: TensorLike, classes: Any, weights: Any, dtype: Any
+) -> Array:
     pairs = ops.stack([tensor(x).astype("int32").flatten() for x in (labels, predictions)], 1)
     classes, dtype = int(pairs.max()) + 1 if classes is None else int(classes), dtype_name(dtype)
     pairs = parts.checked_choices(pairs, classes, "confusion_matrix: label", "Raise num_classes.")

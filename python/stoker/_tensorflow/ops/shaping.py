@@ -8,22 +8,22 @@ import tensorflow as tf
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import chosen
 from stoker._keras.ops.numpy import shaping
-from stoker._tensorflow.ops.arguments import axes, dtype_name, integers, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, axes, dtype_name, integers, same_dtype, tensor
 
 _BORDERS = {"CONSTANT": None, "REFLECT": parts.Border.MIRROR, "SYMMETRIC": parts.Border.SYMMETRIC}
 
 
-def shape(x: Any, dtype: Any) -> Array:
+def shape(x: TensorLike, dtype: Any) -> Array:
     return Array(tuple(tensor(x).shape), dtype_name(dtype or "int32"))
 
 
-def ensure_shape(x: Any, expected: Any) -> Array:
+def ensure_shape(x: TensorLike, expected: Any) -> Array:
     x = tensor(x)
     tf.TensorShape(tuple(x.shape)).assert_is_compatible_with([n if n is None else int(n) for n in expected])
     return x
 
 
-def transpose(x: Any, order: Any, conjugate: bool) -> Array:
+def transpose(x: TensorLike, order: Any, conjugate: bool) -> Array:
     return ops.transpose(ops.conjugate(tensor(x)) if conjugate else tensor(x), axes(order))
 
 
@@ -38,14 +38,14 @@ def stack(values: Any, axis: Any) -> Array:
     return ops.moveaxis(tensor(values), 0, int(axis))
 
 
-def unstack(x: Any, count: Any, axis: Any) -> list[Array]:
+def unstack(x: TensorLike, count: Any, axis: Any) -> list[Array]:
     pieces = ops.unstack(tensor(x), int(axis))
     if count is not None and count != len(pieces):
         raise ValueError(f"unstack: axis {axis} has {len(pieces)} elements, and not {count}.")
     return pieces
 
 
-def split(x: Any, sizes: Any, axis: Any, count: Any) -> list[Array]:
+def split(x: TensorLike, sizes: Any, axis: Any, count: Any) -> list[Array]:
     x, axis = tensor(x), int(axis)
     if tensor(sizes).ndim == 0:
         return ops.split(x, int(sizes), axis)
@@ -57,22 +57,22 @@ def split(x: Any, sizes: Any, axis: Any, count: Any) -> list[Array]:
     return ops.split(x, list(itertools.accumulate(sizes[:-1])), axis) if len(sizes) > 1 else [x]
 
 
-def tile(x: Any, multiples: Any) -> Array:
+def tile(x: TensorLike, multiples: Any) -> Array:
     x, multiples = tensor(x), integers(multiples)
     if len(multiples) != x.ndim:
         raise ValueError(f"tile: a tensor of shape {x.shape} needs {x.ndim} multiples, but got {multiples}.")
     return ops.tile(x, multiples)
 
 
-def repeat(x: Any, counts: Any, axis: Any) -> Array:
+def repeat(x: TensorLike, counts: Any, axis: Any) -> Array:
     return shaping.repeat(tensor(x), tensor(counts), None if axis is None else int(axis))
 
 
-def roll(x: Any, shift: Any, axis: Any) -> Array:
+def roll(x: TensorLike, shift: Any, axis: Any) -> Array:
     return shaping.roll(tensor(x), tensor(shift), integers(axis))
 
 
-def pad(x: Any, paddings: Any, mode: str = "CONSTANT", value: Any = 0) -> Array:
+def pad(x: TensorLike, paddings: Any, mode: str = "CONSTANT", value: TensorLike = 0) -> Array:
     x, widths = tensor(x), tensor(paddings).tolist()
     if (border := chosen("mode", mode.upper(), _BORDERS)) is None:
         return ops.pad(x, widths, tensor(value, x.dtype))
@@ -82,7 +82,7 @@ def pad(x: Any, paddings: Any, mode: str = "CONSTANT", value: Any = 0) -> Array:
     return parts.extend(x, widths, border)
 
 
-def reverse_sequence(x: Any, lengths: Any, axis: Any, batch_axis: Any) -> Array:
+def reverse_sequence(x: TensorLike, lengths: Any, axis: Any, batch_axis: Any) -> Array:
     order = [batch_axis or 0, axis]
     x, lengths = ops.moveaxis(tensor(x), order, [0, 1]), tensor(lengths)[:, None]
     places = ops.arange(x.shape[1])
