@@ -52,12 +52,13 @@ def pytest_pycollect_makemodule(module_path):
     """trainer_test.py picks its Trainer by the backend's name, as Keras does, and gets the same renaming."""
     name = "keras.src.trainers.trainer_test"
     if ON_STOKER and module_path.name == "trainer_test.py" and name not in sys.modules:
-        from stoker._keras.compat.loading import renamed_code
+        from stoker._keras.compat.table import ROWS
 
         spec = importlib.util.find_spec(name)
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         code = compile(module_path.read_text(encoding="utf-8"), module_path, "exec")
-        exec(renamed_code(code), vars(module))
+        (renaming,) = (row for row in ROWS if row.target == "models.model")
+        exec(renaming.applied_to(code), vars(module))
         # It also looks the name of the CPU up by backend. Stoker spells it as PyTorch does.
         lookup = module.TestPyDataset.__getitem__
         backends = ("tensorflow", "jax", "torch")

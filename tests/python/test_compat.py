@@ -9,6 +9,7 @@ import shutil
 import sys
 import textwrap
 from pathlib import Path
+from types import FunctionType
 
 import keras
 import pytest
@@ -146,6 +147,24 @@ def test_a_rename_keeps_to_its_target_and_needs_all_its_names():
     assert (names["f"](), names["ff"](), names["c"]) == ("b", "a", "a")
     with pytest.raises(ImportError, match=r"keras\.src\.m\.f in Keras .*: it does not use 'c'"):
         Rename("m:f", {"a": "b", "c": "d"}, why="", test="").applied_to(code)
+
+
+def test_each_replacement_takes_its_targets_arguments_by_name():
+    wrappers, wrong = {row.target: row.find()[2] for row in ROWS if isinstance(row, Wrap)}, []
+    for target, function in wrappers.items():
+        while _is_stokers(function) and hasattr(function, "__wrapped__"):
+            given = inspect.signature(function).parameters.values()
+            names = [p.name for p in given if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+            names += ["inputs" for p in given if p.kind == p.VAR_POSITIONAL and "self" in names]
+            bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+            try:
+                inspect.signature(bare).bind(
+                    *[None] * names.count("self"), **{name: None for name in names if name != "self"}
+                )
+            except TypeError as error:
+                wrong.append(f"{target}: {error}")
+            function = function.__wrapped__
+    assert wrong == []
 
 
 def test_keras_sees_its_own_parameters_in_a_wrapped_method():

@@ -141,7 +141,7 @@ def without_cudnn(usual: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def passing_masks_on(create: Callable[..., None]) -> Callable[..., None]:
-    def init(layer: Any, *args: Any, **kwargs: Any) -> None:
+    def init(layer: Any, /, *args: Any, **kwargs: Any) -> None:
         create(layer, *args, **kwargs)
         layer.supports_masking = True
 
