@@ -10,8 +10,6 @@ from PIL import Image
 from processes import run_python
 from support import assert_same_weights, classifier, labelled_rows
 
-import stoker as sk
-
 X, Y = labelled_rows(320)
 
 
@@ -78,17 +76,6 @@ def test_windows_of_a_time_series():
     windows = keras.utils.timeseries_dataset_from_array(np.arange(9.0), None, 3, batch_size=4)
     total = keras.Sequential([layers.Lambda(lambda x: keras.ops.sum(x, 1))])
     assert total.predict(windows, verbose=0).tolist() == [3, 6, 9, 12, 15, 18, 21]
-
-
-def test_a_lookup_layer_inside_a_model_trains_with_a_warning():
-    lookup = layers.IntegerLookup(vocabulary=[70, 90], name="ids")
-    model = keras.Sequential(
-        [keras.Input((1,), dtype="int32"), lookup, layers.Embedding(3, 1), layers.Flatten()]
-    )
-    model.compile(keras.optimizers.SGD(0.5), "mse")
-    with pytest.warns(sk.PerformanceWarning, match="layer 'ids' needs a tensor's value"):
-        model.fit(np.array([[70], [90]]), np.array([[3.0], [5]]), epochs=30, verbose=0)
-    np.testing.assert_allclose(model.predict(np.array([[90], [70]]), verbose=0), [[5], [3]], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,7 @@ def test_each_row_refuses_another_target_by_name(row, monkeypatch):
         ("layers:LSTMCell.call", "self.bias", "self.offset"),
         ("layers:LSTMCell._compute_carry_and_output", "self.activation", "self.squash"),
         ("layers:LSTMCell._compute_carry_and_output_fused", "self.activation", "self.squash"),
+        ("layers.preprocessing.index_lookup:IndexLookup._lookup_dense", "self.invert", "self.inverts"),
         ("layers:Layer.add_loss", "._losses", "._penalties"),
         ("layers:LSTMCell.get_dropout_mask", "_dropout_mask", "_kept"),
         ("layers:LSTMCell.get_recurrent_dropout_mask", "_dropout_mask", "_kept"),

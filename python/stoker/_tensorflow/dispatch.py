@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from stoker._arrays.guard.frames import ForeignCallError, place
-from stoker._tensorflow import context, symbolic
+from stoker._tensorflow import context, symbolic, text
 from stoker._tensorflow.ops.arguments import NotAnArrayError
 from stoker._tensorflow.replacing import Replacer, find
 
@@ -86,6 +86,8 @@ def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
             return original(*args, **kwargs)
         if context.is_symbolic(given):
             return symbolic.call(row.name, args, kwargs)
+        if context.holds(given, text.TRACED_TYPES):
+            return text.call(row.name, original, args, kwargs)
         if context.holds(given, context.OWN_TYPES) and not context.is_beyond_arrays(given):
             try:
                 return on_stoker(args, kwargs)

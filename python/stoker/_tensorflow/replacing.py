@@ -21,11 +21,15 @@ def find(name: str) -> Any:
 class Replacer:
     def __init__(self, undo: contextlib.ExitStack) -> None:
         self.undo = undo
-        self._places: defaultdict[int, list[tuple[Any, str]]] = defaultdict(list)
+
+    @functools.cached_property
+    def _places(self) -> defaultdict[int, list[tuple[Any, str]]]:
+        places = defaultdict(list)
         for name, module in list(sys.modules.items()):
             if name == "tensorflow" or name.startswith(_PUBLIC):
                 for attribute, value in vars(module).items():
-                    self._places[id(value)].append((module, attribute))
+                    places[id(value)].append((module, attribute))
+        return places
 
     def attribute(self, holder: Any, name: str, value: Any) -> None:
         """Of a class or a module. It need not exist yet."""

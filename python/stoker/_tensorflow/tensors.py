@@ -81,8 +81,8 @@ def to_array(tensor: Any) -> Array:
     if not hasattr(tensor, "_numpy"):
         context.thread.has_refused_a_graph = True
         raise NotImplementedError(
-            "A layer or keras.ops was called inside a TensorFlow graph, such as a tf.data function, where "
-            "only Keras' preprocessing layers can run. Call it in the model, or through tf.py_function."
+            "A tensor of a TensorFlow graph was given to the engine, as by a recurrent layer or an "
+            "assignment inside a tf.data function. Do that in the model, or through tf.py_function."
         )
     if context.is_beyond_arrays(tensor):
         raise TypeError(f"A tensor of {tensor.dtype.name} holds no numbers. Give it to a lookup layer first.")

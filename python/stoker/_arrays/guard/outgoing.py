@@ -20,6 +20,7 @@ is_in_eager_step: Callable[[], bool] = bool
 remedy_for: Callable[[str], str] = lambda call: "Use keras.ops, which works on every backend."  # noqa: E731
 
 _CONVERTERS = ("numpy", "stoker", "keras.src.backend.common.variables")
+_DISPATCHER = "stoker._tensorflow.dispatch"  # it stands between a caller and TensorFlow
 # Keras' own uses of TensorFlow, for lookups, text and data sets.
 _KERAS_OWN = tuple(
     f"keras.src.{part}" for part in ("layers.preprocessing", "backend", "utils", "trainers.data")
@@ -46,6 +47,8 @@ def _check_caller(start: FrameType) -> None:
         module = module_of(frame)
         if framework_of(module):
             foreign.append(frame)
+        elif module == _DISPATCHER:
+            continue
         elif not module.startswith(_CONVERTERS) or (foreign and module.startswith("stoker")):
             if module.startswith(_KERAS_OWN):
                 return

@@ -14,6 +14,8 @@ _WEIGHTED = "(self, y_true, y_pred, sample_weight=None)"
 _LOOP = "(self, sequences, initial_state, mask, training=False)"
 _STANDS_IN = "The fused recurrence stands in for it."
 
+_NEEDS_VALUES = "It hands its input's values to TensorFlow, so the step would not compile."
+
 # fmt: off
 ROWS: list[Row] = [
     # Loading the backend
@@ -211,6 +213,42 @@ ROWS: list[Row] = [
          "patches.tensorboard:describing_to_default",
          why="It needs TensorFlow.", uses="graph_keras_model",
          before=(3, 16), test="test_summaries.py::test_keras_own_callback_needs_no_tensorflow"),
+
+    # Text, lookups and hashes
+    Wrap("layers:StringLookup.call", "(self, inputs)", "patches.lookups:strings_ahead",
+         why=_NEEDS_VALUES, test="test_text.py::test_string_lookup"),
+    Wrap("layers:TextVectorization.call", "(self, inputs)", "patches.lookups:vectorizing_ahead",
+         why=_NEEDS_VALUES, uses="_output_mode _output_sequence_length",
+         test="test_text.py::test_text_vectorization"),
+    Wrap("layers:IntegerLookup.call", "(self, inputs)", "patches.lookups:integers_in_the_engine",
+         why=_NEEDS_VALUES, test="test_lookups.py::test_integer_lookup"),
+    Wrap("layers:Hashing.call", "(self, inputs)", "patches.lookups:hashing_without_values",
+         why=_NEEDS_VALUES, uses="_hash_values_to_bins",
+         reads_only="_hash_values_to_bins dtype num_bins output_mode sparse",
+         test="test_lookups.py::test_hashing"),
+    Wrap("layers:HashedCrossing.call", "(self, inputs)", "patches.lookups:crossing_without_values",
+         why=_NEEDS_VALUES, uses="cross_hashed _check_at_least_two_inputs _check_input_shape_and_type",
+         test="test_lookups.py::test_hashed_crossing"),
+    Wrap("layers.preprocessing.feature_space:FeatureSpace.__call__", "(self, data)",
+         "patches.lookups:features_without_values",
+         why=_NEEDS_VALUES, uses="_check_if_built _preprocess_features _cross_features _merge_features",
+         test="test_text.py::test_a_feature_space_that_a_model_calls"),
+    Wrap("layers:TextVectorization._apply_standardize_with_np_arrays", "(self, inputs)",
+         "patches.lookups:taking_tensors_too",
+         why="It makes a NumPy array of a graph's tensor, and takes Python's strings for ASCII.",
+         since=(3, 15), test="test_pipelines.py::test_a_custom_standardize"),
+    Wrap("layers.layer:CallSpec.__init__", "(self, signature, call_context_args, args, kwargs)",
+         "patches.graphs:allowing_mixed_tensors",
+         why="It refuses a nest that holds strings, which are tensors, beside TensorFlow's numbers.",
+         test="test_text.py::test_a_call_and_the_columns_of_a_frame"),
+    Wrap("layers:Layer._maybe_build", "(self, call_spec)", "patches.graphs:building_outside_graphs",
+         why="A layer that is first called in a tf.data function would keep that graph's tensors.",
+         uses="built", test="test_pipelines.py::test_a_layer_that_is_built_in_a_pipeline"),
+    Check("layers.preprocessing.index_lookup:IndexLookup._lookup_dense", "(self, inputs)",
+          why="The engine's lookup stands in for it.",
+          reads_only="""_default_value _key_dtype _mask_key _mask_value _oov_start_index _value_dtype invert
+                        lookup_table mask_token num_oov_indices oov_method salt""",
+          test=_NOTICED),
 
     # Ranks of mpirun
     Wrap("saving.saving_api:save_model", "(model, filepath, ...)", "patches.ranks:saving_once",

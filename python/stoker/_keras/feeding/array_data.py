@@ -18,13 +18,14 @@ from stoker._core import DeviceCopies, Window
 from stoker._keras.feeding.columns import Column, to_column
 from stoker._keras.feeding.float_types import FloatTypes
 from stoker._keras.feeding.sampling import sampled_rows
+from stoker._keras.text.strings import Strings, strings_in
 
 
 def _is_plain(value: Any) -> bool:
     """Whether `value` is a number, or lists with nothing else at the bottom."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
-    return isinstance(value, Number | np.generic | str | list | tuple)
+    return isinstance(value, Number | np.generic | str | bytes | list | tuple)
 
 
 def is_array_data(x: Any) -> bool:
@@ -65,8 +66,10 @@ def _count(model: Any, attribute: str) -> int | None:
 
 
 def weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
-    if not isinstance(y, Column):
-        raise ValueError("class_weight needs a single array of targets. For several, pass sample_weight.")
+    if not isinstance(y, Column) or y.text is not None:
+        raise ValueError(
+            "class_weight needs a single array of numbers as targets. Pass sample_weight instead."
+        )
     labels = y.to_numpy()
     if labels.ndim > 1:
         labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(-1)
@@ -88,6 +91,7 @@ class ArrayData:
     structure: Structure
     first_row: int = 0  # within what the user passed, for messages
     starts: np.ndarray | None = None  # of the windows, if any column has them
+    has_text: bool = False
 
     @property
     def rows(self) -> int:
@@ -147,6 +151,10 @@ class ArrayData:
             values = column[rows].to_numpy().astype(column.dtype)
             wide = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
             digests.append("#" + hashlib.sha256(wide.tobytes()).hexdigest()[:16])
+        for strings in strings_in(self.structure.unflatten(self.columns)) if self.has_text else ():
+            sample = strings.values[sampled_rows(len(strings.values), math.prod(strings.values.shape[1:]))]
+            texts = [x.encode(errors="replace") if isinstance(x, str) else x for x in sample.ravel().tolist()]
+            digests.append("#" + hashlib.sha256(b"\0".join(texts)).hexdigest()[:16])
         return digests
 
 
@@ -189,7 +197,11 @@ def to_array_data(
         raise ValueError(f"The arrays differ in their number of rows: {found}. Give each one row per sample.")
     if not any(lengths):
         raise ValueError("The data has no rows. Give at least one sample.")
-    return ArrayData(columns, names, structure)
+    if has_text := any(column.text is not None for column in stored):
+        structure = flatten(structure.unflatten(c if c.text is None else Strings(c.text, c) for c in stored))[
+            1
+        ]
+    return ArrayData(columns, names, structure, has_text=has_text)
 
 
 def held_out_rows(model: Any, data: tuple[Any, Any, Any], fraction: float) -> Any:

@@ -27,11 +27,11 @@ Compiler = Callable[[Sequence[_core.Spec]], _core.Program]
 
 
 class ArraySource(Source):
-    """`read` gives the user's arrays as they are now."""
+    """`read` gives the user's arrays as they are now, and `data` is what it gave first."""
 
     steps_per_epoch: int
 
-    def __init__(self, read: Callable[[], ArrayData], options: Options) -> None:
+    def __init__(self, data: ArrayData, read: Callable[[], ArrayData], options: Options) -> None:
         self._read, self._options = read, options
         self._seed = options.seed
         self._shuffle = (
@@ -43,7 +43,7 @@ class ArraySource(Source):
         )
         self._order = self.position = self.steps_taken = 0  # the position counts the batches of this order
         self.version = 0  # a native loop serves one
-        self._load(read().on_host())
+        self._load(data.on_host())
 
     def _load(self, data: ArrayData) -> None:
         batch_size, steps = self._options.batch_size, self._options.steps
@@ -56,7 +56,7 @@ class ArraySource(Source):
         steps = limited_steps(steps, self._batches)
         self.steps_per_epoch = steps or self._batches
         self._carries_on = steps is not None  # from where the last epoch stopped
-        self._data, self.structure = data, data.structure
+        self._data, self.structure = data, data.structure  # the structure of a native loop's batches
         self._outdate_loops()
 
     def _outdate_loops(self) -> None:
@@ -70,11 +70,20 @@ class ArraySource(Source):
         if not (is_read_in_place and data.views_same_memory_as(self._data)):
             self._load(data)
 
+    def allows_native_loop(self) -> bool:
+        return True
+
     def native_loop(self, compiler: Compiler) -> _core.StepLoop:
         """Shuffles, gathers and steps, with no Python in between."""
+        return self._loop_over(self._readable(), compiler)
+
+    def _readable(self) -> ArrayData:
         data = self._data
         if self._shuffle is _core.Shuffle.ROWS and data.starts is None and not self.is_watched:
             data = self._rows_together = self._rows_together or data.ready_for_shuffling()
+        return data
+
+    def _loop_over(self, data: ArrayData, compiler: Compiler) -> _core.StepLoop:
         columns = [(column.parts, column.dtype, column.window, column.copies) for column in data.columns]
         return _core.StepLoop(
             columns, self.batch_size, self._shuffle, self._seed, data.first_row, data.starts, compiler
@@ -94,16 +103,18 @@ class ArraySource(Source):
         """At the next batch, for steps that Python drives. On the host, so that no GPU keeps a copy."""
         if self._host_loop is None:
             with device("cpu"):
-                self._host_loop = self.native_loop(lambda specs: _core.Program(lambda batch: [], specs))
+                self._host_loop = self._loop_over(
+                    self._readable(), lambda specs: _core.Program(lambda batch: [], specs)
+                )
         self._host_loop.start_epoch(self._order, self.position)
         return self._host_loop
 
     def typical_specs(self) -> tuple[Structure, list[_core.Spec]]:
         shapes = [((self.batch_size, *column.sample_shape), column.dtype) for column in self._data.columns]
-        return self.structure, [_core.Spec(*shape) for shape in shapes]
+        return self._data.structure, [_core.Spec(*shape) for shape in shapes]
 
     def example(self) -> Any:
-        structure, specs = self.typical_specs()
+        structure, specs = ArraySource.typical_specs(self)
         return structure.unflatten([KerasTensor(spec.shape, spec.dtype) for spec in specs])
 
     def start_epoch(self, order: int = 0) -> None:
@@ -126,7 +137,7 @@ class ArraySource(Source):
         return left > 0 and self.position < self._batches
 
     def peek(self) -> Batch:
-        return [x.to(_core.current_device()) for x in self._gatherer().next_batch()], self.structure
+        return [x.to(_core.current_device()) for x in self._gatherer().next_batch()], self._data.structure
 
     def next_specs(self) -> tuple[Structure, list[_core.Spec]]:
         return self.structure, self._gatherer().next_specs()

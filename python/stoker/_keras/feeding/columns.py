@@ -15,6 +15,7 @@ from stoker._arrays.warnings import PerformanceWarning
 from stoker._core import Array, DeviceCopies, Window, ops
 from stoker._keras.feeding.float_types import bits
 from stoker._keras.feeding.numbers import to_numbers
+from stoker._keras.feeding.strings import to_strings
 
 # Up to this size, an array whose rows are scattered is copied once so that they are not.
 _LARGEST_COPY_BYTES = 32 << 20
@@ -28,6 +29,7 @@ class Column:
     dtype: str
     window: Window | None = None  # of a series, whose rows are not the samples
     copies: DeviceCopies | None = None  # where several loops share it
+    text: np.ndarray | None = None  # the user's strings, whose row numbers are then the one part
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,8 +96,20 @@ def _field(series: Any, name: str) -> np.ndarray:
     return to_numbers(series.to_numpy(), name)[:, None]
 
 
+def _text_in(values: Any, name: str) -> np.ndarray | None:
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(values, pandas.DataFrame | pandas.Series)):
+        return to_strings(values, name)
+    frame = pandas.DataFrame(values)
+    if not any(dtype.kind == "O" for dtype in frame.dtypes):
+        return None
+    return to_strings(frame.to_numpy(object), name)
+
+
 def to_column(values: Any, name: str) -> Column:
     """With the dtype that it is stored in."""
+    if (text := _text_in(values, name)) is not None and text.ndim:
+        return Column([np.arange(len(text), dtype=np.int32)], "int32", text=text)
     pandas = sys.modules.get("pandas")
     parts: list[Any]
     if pandas and isinstance(values, pandas.DataFrame):

@@ -1,22 +1,34 @@
 """The user's data, in any form, as a source of batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDataset
 
 from stoker._keras.feeding import window_sources
-from stoker._keras.feeding.array_data import is_array_data, to_array_data
+from stoker._keras.feeding.array_data import ArrayData, is_array_data, to_array_data
 from stoker._keras.feeding.arrays import ArraySource
 from stoker._keras.feeding.py_datasets import PyDatasetReader
 from stoker._keras.feeding.readers import reader_for
 from stoker._keras.feeding.source import Options, Source
 from stoker._keras.feeding.streams import StreamSource
+from stoker._keras.feeding.strings import encoder_for
+from stoker._keras.feeding.text_arrays import TextSource
+
+
+def _array_source(model: Any, read: Callable[[], ArrayData], options: Options) -> Source:
+    data = read()
+    if data.has_text:
+        return TextSource(data, read, options, encoder_for(model, options.mode))
+    return ArraySource(data, read, options)
 
 
 def to_source(model: Any, data: tuple[Any, Any, Any], options: Options) -> Source:
     x, y, sample_weight = data
     if x is None or is_array_data(x):
-        return ArraySource(lambda: to_array_data(model, x, y, sample_weight, options.class_weight), options)
+        return _array_source(
+            model, lambda: to_array_data(model, x, y, sample_weight, options.class_weight), options
+        )
     if y is not None or sample_weight is not None:
         raise ValueError(
             f"When x is a {type(x).__name__}, it brings its own targets and weights, so `y` and "
@@ -37,6 +49,8 @@ def split_sources(
             f"validation_split needs arrays, but x is a {type(data[0]).__name__}. Pass validation_data."
         )
     return (
-        ArraySource(lambda: to_array_data(model, *data, training.class_weight).split(fraction)[0], training),
-        ArraySource(lambda: to_array_data(model, *data).split(fraction)[1], validation),
+        _array_source(
+            model, lambda: to_array_data(model, *data, training.class_weight).split(fraction)[0], training
+        ),
+        _array_source(model, lambda: to_array_data(model, *data).split(fraction)[1], validation),
     )

@@ -37,7 +37,11 @@ class Options:
     shuffle: Any = False
     class_weight: Any = None
     seed: int = 0
-    is_training: bool = False
+    mode: str = "test"  # of the step that takes the batches
+
+    @property
+    def is_training(self) -> bool:
+        return self.mode == "train"
 
 
 def positive(value: Any, name: str) -> int:

@@ -1,5 +1,6 @@
 """Batches that Python makes: generators, PyDatasets, tf.data and PyTorch's DataLoader."""
 
+import contextlib
 import hashlib
 import time
 import warnings
@@ -23,6 +24,7 @@ from stoker._keras.feeding.source import (
     limited_steps,
     require_same_data,
 )
+from stoker._keras.feeding.strings import encoder_for, with_text_wrapped
 from stoker._keras.ops import distribution_lib
 
 # A shorter step is over before another thread would have woken.
@@ -42,6 +44,8 @@ class StreamSource(Source):
         distribution_lib.shuffle_alike()
         self.given, self._reader, self.is_stateful = given, reader, reader.is_stateful
         self._float_types = FloatTypes(model)
+        self._encode, self._has_text = encoder_for(model, options.mode), False
+        self._encoded: tuple[Batch, Any, Batch] | None = None  # a batch, a step, and what that takes
         self._steps = limited_steps(options.steps, reader.length)
         self._counted: int | None = None  # the batches of the latest whole pass
         self._pass: Iterator[Any] | None = None
@@ -55,6 +59,25 @@ class StreamSource(Source):
         return self._steps or self._reader.length or self._counted
 
     def _to_batch(self, given: Any) -> Batch:
+        if not self._has_text:
+            try:
+                return self._to_arrays(given)
+            except TypeError:
+                if with_text_wrapped(given) is None:
+                    raise
+                self._has_text = True
+        wrapped = with_text_wrapped(given)
+        return self._to_arrays(given if wrapped is None else wrapped)
+
+    def _for_the_step(self, batch: Batch) -> Batch:
+        if not self._has_text:
+            return batch
+        step = self._encode.step()
+        if self._encoded is None or self._encoded[0] is not batch or self._encoded[1] is not step:
+            self._encoded = batch, step, self._encode(*batch)
+        return self._encoded[2]
+
+    def _to_arrays(self, given: Any) -> Batch:
         leaves, structure = flatten(given)
         widest = self._float_types.for_leaves(given, len(leaves))
         return [to_tensor(*pair, "A batch") for pair in zip(leaves, widest, strict=True)], structure
@@ -71,7 +94,7 @@ class StreamSource(Source):
 
     def typical_specs(self) -> tuple[Structure, list[_core.Spec]]:
         at_hand = self._next if isinstance(self._next, tuple) else self._last_taken
-        arrays, structure = at_hand or self._first_batch()
+        arrays, structure = self._for_the_step(at_hand or self._first_batch())
         return structure, _core.specs_of(arrays)
 
     def start_epoch(self, order: int = 0) -> None:
@@ -121,6 +144,12 @@ class StreamSource(Source):
         except Exception as error:  # raised when its batch is due, after this step's callbacks
             self._next = error
 
+    def _fetch_ahead(self) -> None:
+        self._fetch()
+        if isinstance(self._next, tuple):
+            with contextlib.suppress(Exception):  # raised again when the batch is due
+                self._for_the_step(self._next)
+
     def has_more(self) -> bool:
         if self._again:
             return True
@@ -131,12 +160,20 @@ class StreamSource(Source):
         return self._next is not None
 
     def peek(self) -> Batch:
+        return self._for_the_step(self._due())
+
+    def _due(self) -> Batch:
         batch = self._again[0] if self._again else self._next
         assert isinstance(batch, tuple)
         return batch
 
     def take(self) -> Batch:
-        self._last_taken = self.peek()
+        batch = self.peek()
+        self._move_on()
+        return batch
+
+    def _move_on(self) -> None:
+        self._last_taken = self._due()
         if self._again:
             self._again.popleft()
         else:
@@ -144,13 +181,12 @@ class StreamSource(Source):
         if self._since_mark is not None:
             self._since_mark.append(self._last_taken)
         self.steps_taken += 1
-        return self._last_taken
 
     def feed(self, program: _core.Program) -> list[_core.Array]:
         arrays = self.take()[0]
         # A fetch after the last batch calls the data's on_epoch_end, which comes after the last step.
         if self._step_thread and self._next is None and self._fetched != self.steps_per_epoch:
-            return self._step_thread.run(program, arrays, self._fetch)
+            return self._step_thread.run(program, arrays, self._fetch_ahead)
         start = time.perf_counter()
         outputs = program(arrays)
         is_long = time.perf_counter() - start > _SHORTEST_OVERLAPPED_SECONDS
@@ -206,7 +242,7 @@ class StreamSource(Source):
         self._random_at_epoch = place["random_at_epoch"]
         set_random_state(self._random_at_epoch)
         while self.steps_taken < place["taken"] and self.has_more():
-            self.take()
+            self._move_on()
         if self.steps_taken == 0:
             raise ValueError("fit was given data that has no batches")
         if place["has_fetched_ahead"]:

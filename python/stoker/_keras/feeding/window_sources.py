@@ -71,7 +71,7 @@ class WindowSource(ArraySource):
                 windows._series.refresh()
             return _to_array_data(model, windows, options.class_weight)
 
-        super().__init__(read, Options(windows._batch_size, options.steps))
+        super().__init__(read(), read, Options(windows._batch_size, options.steps))
         self._windows, self._is_training, self.is_stateful = (
             windows,
             options.is_training,

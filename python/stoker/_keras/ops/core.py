@@ -1,5 +1,6 @@
 """Variables, conversions and shape inference."""
 
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -9,6 +10,7 @@ from keras.src.backend.common import KerasVariable, standardize_dtype
 from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.common.stateless_scope import StatelessScope
 from keras.src.backend.common.symbolic_scope import SymbolicScope
+from keras.src.utils.module_utils import tensorflow as tf
 
 from stoker import _core
 from stoker._arrays.assumptions import ReportsEdits
@@ -129,11 +131,16 @@ def shape(x: Any) -> tuple[int, ...]:
 def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: int) -> Any:
     """`function(tree)`, with a traced array for each symbolic tensor."""
     leaves, structure = flatten(tree)
-    specs = [
-        _core.Spec([unknown_extent if extent is None else extent for extent in leaf.shape], leaf.dtype)
-        for leaf in leaves
-        if isinstance(leaf, KerasTensor)
+
+    def shape_of(leaf: Any) -> list[int]:
+        return [unknown_extent if extent is None else extent for extent in leaf.shape]
+
+    # Strings are made up, as a number, which most functions of strings can read.
+    leaves = [
+        tf.constant("0", shape=shape_of(x)) if isinstance(x, KerasTensor) and x.dtype == "string" else x
+        for x in leaves
     ]
+    specs = [_core.Spec(shape_of(leaf), leaf.dtype) for leaf in leaves if isinstance(leaf, KerasTensor)]
     results = []
 
     def call(arrays: Any) -> None:
@@ -150,6 +157,10 @@ def _traced_result(function: Callable[[Any], Any], tree: Any, unknown_extent: in
     return results[0]
 
 
+def _is_tensorflows(x: Any) -> bool:
+    return "tensorflow" in sys.modules and isinstance(x, tf.Tensor | tf.RaggedTensor)
+
+
 def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Traces `fn` with two sizes for the unknown dimensions. Those that then differ are unknown too."""
     call = (args, kwargs)
@@ -160,7 +171,7 @@ def compute_output_spec(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> An
     ]
 
     def symbolic(first: Any, second: Any) -> Any:
-        if not isinstance(first, Array | Variable):
+        if not (isinstance(first, Array | Variable) or _is_tensorflows(first)):
             return first
         extents = [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
         return KerasTensor(extents, standardize_dtype(first.dtype))

@@ -9,6 +9,7 @@ from keras.src.backend.common import KerasVariable, standardize_dtype
 from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 from keras.src.models import Sequential
+from keras.src.utils.backend_utils import in_tf_graph
 
 from stoker._core import Array, parts
 
@@ -17,7 +18,11 @@ def as_given(x: Any) -> Array | None:
     """`x` in its own dtype, float64 too. None for what holds no plain numbers."""
     if isinstance(x, Array | KerasVariable):
         return x if isinstance(x, Array) else Array(x)
-    if isinstance(x, KerasTensor) or not (hasattr(x, "__array__") or isinstance(x, int | float)):
+    if (
+        in_tf_graph()
+        or isinstance(x, KerasTensor)
+        or not (hasattr(x, "__array__") or isinstance(x, int | float))
+    ):
         return None
     values = np.asanyarray(x)
     return Array(values, values.dtype.name) if values.dtype.kind in "biuf" else None

@@ -13,6 +13,7 @@ from stoker import _core
 from stoker._arrays.assumptions import Assumptions, PythonStateError
 from stoker._arrays.assumptions.source_code import is_users_class
 from stoker._arrays.trees import flatten
+from stoker._keras.text.strings import WrongKindError
 from stoker._keras.training.steps import Mode
 
 
@@ -65,6 +66,6 @@ def _build_from(model: Any, batch: Any) -> None:
         raise
     except RuntimeError as error:
         # Keras reports these as a failure to build, which hides the remedy.
-        if isinstance(error.__context__, NotImplementedError | _core.TraceError):
+        if isinstance(error.__context__, NotImplementedError | _core.TraceError | WrongKindError):
             raise error.__context__ from None
         raise

@@ -94,11 +94,13 @@ class Loop:
         if step is not self.step or (is_outdated and self._ran_natively):
             self.step, self._is_native = step, False
             if self._ran_natively and self._native and self._kept == []:
-                self._kept.append(self._native.outputs_so_far())
+                self._keep(self._native.outputs_so_far(), self._native.structure)
 
     def _native_loop(self) -> _NativeLoop | None:
         source, step = self.source, self.step
         if not self._is_native or step.is_eager or not isinstance(source, ArraySource):
+            return None
+        if not source.allows_native_loop():
             return None
         if self._native is None or self._native.serves != _conditions(source, step):
             self._native = None  # its copy on a GPU goes first
@@ -132,13 +134,18 @@ class Loop:
                 usual, self.extras = both
                 self._latest = flatten(usual)
             if self._kept is not None:
-                self._kept.append([np.atleast_1d(output.numpy()) for output in self._latest[0]])
+                self._keep([np.atleast_1d(output.numpy()) for output in self._latest[0]], self._latest[1])
             if self._keeps_logs:
                 self._recent.append(self._latest[0])
             done += 1
             if substitute is not None or time.perf_counter() >= deadline:
                 break
         return done
+
+    def _keep(self, outputs: list[np.ndarray], structure: Structure) -> None:
+        assert self._kept is not None
+        leaves, self._kept_structure = flatten(structure.unflatten(outputs))  # which spells out strings
+        self._kept.append(leaves)
 
     def _run_one(self, step: Step) -> Outputs:
         source = self.source
@@ -177,4 +184,6 @@ class Loop:
             return self._native.structure.unflatten(self._native.outputs_so_far())
         if not self._kept:
             raise ValueError(NO_BATCHES)
-        return self._latest[1].unflatten([np.concatenate(parts) for parts in zip(*self._kept, strict=True)])
+        return self._kept_structure.unflatten(
+            [np.concatenate(parts) for parts in zip(*self._kept, strict=True)]
+        )

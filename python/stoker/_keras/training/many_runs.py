@@ -59,7 +59,10 @@ class _Run(NativeCallback):
     def build(self) -> None:
         given = self.arguments
         options = Options(
-            given.get("batch_size"), given.get("steps_per_epoch"), class_weight=given.get("class_weight")
+            given.get("batch_size"),
+            given.get("steps_per_epoch"),
+            class_weight=given.get("class_weight"),
+            mode="train",
         )
         self._specs = self.model._prepare_to_fit(given["x"], options).typical_specs()
 

@@ -12,6 +12,7 @@ from stoker._arrays import spans
 from stoker._arrays.trees import Structure, flatten, key_orders_in
 from stoker._keras.feeding.array_data import ArrayData, to_array_data
 from stoker._keras.feeding.arrays import DEFAULT_BATCH_SIZE
+from stoker._keras.feeding.strings import Encoder
 from stoker._keras.training import runs
 from stoker._keras.training.building import build
 from stoker._keras.training.steps import Mode, StepFunction
@@ -80,15 +81,17 @@ def _run(model: Any, mode: Mode, given: tuple[Any, ...], as_dict: bool) -> Any:
     data = to_array_data(model, *given)
     build(model, mode, lambda: data.structure.unflatten(data.columns))
     function = model._function(mode)
-    arrays = [column.to_array() for column in data.columns]
-    outputs, nesting = function.alone.run(data.structure, arrays)
+    arrays, structure = [column.to_array() for column in data.columns], data.structure
+    if data.has_text:
+        arrays, structure = Encoder(lambda: function.alone)(arrays, structure)
+    outputs, nesting = function.alone.run(structure, arrays)
     if mode == "predict":
         values, finish = [output.numpy() for output in outputs], nesting.unflatten
     else:
         values = _core.to_log_values(outputs)
         order: Presenter = (lambda logs: logs) if as_dict else model._flatten_metrics_in_order
         finish = _rearranging(nesting, values, lambda logs: order(pythonify_logs(logs)))
-    compiled = function.alone.compiled(data.structure, _core.specs_of(arrays))
+    compiled = function.alone.compiled(structure, _core.specs_of(arrays))
     # The shortcut hands the user's arrays to the program as they come, so they must be its inputs.
     if key is not None and compiled and _are_columns(leaves, data):
         if len(function.shortcuts) >= _KEPT_SHORTCUTS:

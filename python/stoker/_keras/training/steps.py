@@ -7,7 +7,7 @@ import sysconfig
 import traceback
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from keras.src import __path__ as _keras_folders
 from keras.src.backend import config
@@ -21,13 +21,15 @@ from stoker._arrays.assumptions import Assumptions, PythonStateError
 from stoker._arrays.guard.frozen import FrozenDrawError
 from stoker._arrays.programs import Compiled, Programs
 from stoker._arrays.tape import gradient_listener
-from stoker._arrays.trees import Structure, flatten_arrays
+from stoker._arrays.trees import Structure, flatten_arrays, key_orders_in
 from stoker._arrays.warnings import PerformanceWarning
 from stoker._keras.feeding.source import Lanes
 from stoker._keras.ops import distribution_lib
 from stoker._keras.ops.control_flow import is_stepping
 from stoker._keras.ops.core import Variable, assigned_variables
 from stoker._keras.patches import lanes
+from stoker._keras.text.recipes import Recipe
+from stoker._keras.text.tracing import knowing_text, rehearsed
 
 Mode = Literal["train", "test", "predict"]
 Outputs = tuple[list[_core.Array], Structure]
@@ -37,12 +39,18 @@ _LIBRARIES = (
     *(os.path.join(sysconfig.get_path("platlib"), name, "") for name in ("numpy", "optree", "tensorflow")),
 )
 
+_KEPT_RECIPES = 32
+
 # What Keras' own steps never read.
 _UNUSED: dict[Mode, tuple[str, ...]] = {
     "train": (),
     "test": ("optimizer",),
     "predict": ("optimizer", "loss", "_compile_loss", "_compile_metrics", "_loss_tracker", "compiled"),
 }
+
+
+class _RehearsedError(Exception):
+    """Ends a trace that is to give no program."""
 
 
 def who_looked(error: BaseException) -> str | None:
@@ -71,6 +79,7 @@ class Step:
         self._programs = Programs(self._traced, owner.replicas, owner.context)
         self.is_eager = bool(self._model.run_eagerly)
         self.assigned: dict[int, Variable] = {}
+        self._recipes: dict[Hashable, Recipe] = {}
 
     def _traced(self, data: Any) -> Any:
         token = assigned_variables.set(self.assigned)
@@ -92,13 +101,38 @@ class Step:
         try:
             return self._programs.get(structure, specs)
         except _core.TraceError as error:
-            if isinstance(error, PythonStateError):
-                self.owner.note_python_state()
-            self.is_eager = True
-            if not self._model._has_warned_of_eager_steps:
-                self._model._has_warned_of_eager_steps = True
-                warnings.warn(self._why_eager(error), PerformanceWarning, stacklevel=2)
+            self._turn_eager(error)
             return None
+
+    def recipe(self, structure: Structure, specs: list[_core.Spec]) -> Recipe:
+        """What the step does to the strings of such a batch. An eager one reads them itself."""
+
+        def rehearse(arrays: Any) -> NoReturn:
+            self._traced(structure.unflatten(arrays))
+            raise _RehearsedError
+
+        key = structure, key_orders_in(structure), _core.specs_key(specs)
+        if not self.is_eager and key not in self._recipes:
+            token = rehearsed.set(recipe := Recipe())
+            try:
+                with contextlib.suppress(_RehearsedError):
+                    _core.Program(rehearse, specs)
+                if len(self._recipes) == _KEPT_RECIPES:
+                    del self._recipes[next(iter(self._recipes))]
+                self._recipes[key] = recipe
+            except _core.TraceError as error:
+                self._turn_eager(error)
+            finally:
+                rehearsed.reset(token)
+        return Recipe() if self.is_eager else self._recipes[key]
+
+    def _turn_eager(self, error: _core.TraceError) -> None:
+        if isinstance(error, PythonStateError):
+            self.owner.note_python_state()
+        self.is_eager = True
+        if not self._model._has_warned_of_eager_steps:
+            self._model._has_warned_of_eager_steps = True
+            warnings.warn(self._why_eager(error), PerformanceWarning, stacklevel=3)
 
     def _why_eager(self, error: _core.TraceError) -> str:
         if isinstance(error, PythonStateError | FrozenDrawError):
@@ -106,8 +140,7 @@ class Step:
         culprit = who_looked(error) or _suspected_layers(self._model)
         return (
             f"{culprit} needs a tensor's value, so each step runs through Python, which is much slower, and "
-            "no gradient flows through that value. To keep the step compiled, use keras.ops.where or cond, "
-            "and apply lookup layers to the data first."
+            "no gradient flows through that value. To keep the step compiled, use keras.ops.where or cond."
         )
 
     def run(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
@@ -138,7 +171,8 @@ class StepFunction:
 
     def __init__(self, model: Any, mode: Mode, earlier: "StepFunction | None" = None) -> None:
         self._step = functools.partial(getattr, model, f"{mode}_step")
-        function = self._function = self._step()
+        self._function = self._step()
+        function = knowing_text(self._function)
 
         def in_lanes(data: Any) -> Any:
             if not isinstance(data, Lanes):
@@ -168,7 +202,7 @@ class StepFunction:
         self.model = model
         self._settings = _settings()
         self.replicas = distribution_lib.replicas_for(distribution_lib.current(), mode == "predict")
-        self.assumptions = Assumptions([model, function], model._written_by_traces, _UNUSED[mode])
+        self.assumptions = Assumptions([model, self._function], model._written_by_traces, _UNUSED[mode])
         self.draws_global_seeds = False
         self._has_python_state = False
         self._is_second_try = earlier is not None and earlier._has_python_state

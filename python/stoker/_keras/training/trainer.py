@@ -150,7 +150,9 @@ class StokerTrainer(BaseTrainer):
 
         seeding.apply_latest(self)
         data = x, y, sample_weight
-        for_training = Options(batch_size, steps_per_epoch, shuffle, class_weight, self._shuffle_seed, True)
+        for_training = Options(
+            batch_size, steps_per_epoch, shuffle, class_weight, self._shuffle_seed, "train"
+        )
         for_validation = Options(validation_batch_size or batch_size, validation_steps)
         validation: Source | None = None
         if validation_split and validation_data is None:
@@ -222,7 +224,7 @@ class StokerTrainer(BaseTrainer):
                 single_batches.run(self, "predict", "predict", (x, None, None, None))
             )
             return structure.unflatten([output if output.ndim else output[np.newaxis] for output in outputs])
-        source = to_source(self, (x, None, None), Options(batch_size, steps))
+        source = to_source(self, (x, None, None), Options(batch_size, steps, mode="predict"))
         return runs.predict(Loop(self, "predict", source), callbacks, verbose)
 
     def _prepare_to_fit(self, x: Any, options: Options) -> Source:
@@ -238,7 +240,7 @@ class StokerTrainer(BaseTrainer):
         self._assert_compile_called("inspect")
         step = self.train_function.in_loop if self.train_function else None
         if x is not None:
-            source = to_source(self, (x, y, None), Options(batch_size))
+            source = to_source(self, (x, y, None), Options(batch_size, mode="train"))
             build(self, "train", source.example)
             step = self._function("train").in_loop
             if compiled := step.compiled(*source.typical_specs()):
