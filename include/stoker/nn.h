@@ -1,4 +1,4 @@
-// Activations and losses. relu, sigmoid, softplus and tanh are in elementwise.h.
+// Activations, losses, normalisation and attention. relu, sigmoid, softplus and tanh are in elementwise.h.
 #pragma once
 
 #include "stoker/array.h"
@@ -36,6 +36,17 @@ Array binary_cross_entropy(const Array& logits, const Array& targets);
 
 /// The nearest point to `x` on the probability simplex (Martins and Astudillo, 2016).
 Array sparsemax(const Array& x, int axis = -1);
+
+struct LayerNormOptions {
+  Axes axes = {-1};
+  /// Each has the extents of `axes`, from the first axis to the last, or else broadcasts to the input.
+  std::optional<Array> scale, offset;
+  double epsilon = 1e-3;  ///< Added to the variance.
+};
+
+/// `x` with a mean of 0 and a variance of 1 over the axes, times the scale, plus the offset. 16-bit floats
+/// are computed in float32.
+Array layer_norm(const Array& x, const LayerNormOptions& options = {});
 
 struct AttentionOptions {
   std::optional<Array> bias;    ///< Added to the scores. It broadcasts to [batch, heads, queries, keys].

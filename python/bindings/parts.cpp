@@ -72,6 +72,10 @@ void bind_networks(nb::module_& m) {
         "x"_a, "size"_a, "strides"_a, "padding"_a, "averages"_a);
   m.def("adaptive_max_pool", lenient(adaptive_max_pool), "x"_a, "space"_a);
   m.def("adaptive_average_pool", lenient(adaptive_average_pool), "x"_a, "space"_a);
+  m.def("layer_norm",
+        lenient(+[](const Array& x, const Axes& axes, const OptionalArray& scale, const OptionalArray& offset,
+                    double epsilon) { return layer_norm(x, {axes, scale, offset, epsilon}); }),
+        "x"_a, "axes"_a, "scale"_a.none(), "offset"_a.none(), "epsilon"_a);
   m.def("attention",
         lenient(+[](const Array& query, const Array& key, const Array& value, const OptionalArray& bias,
                     const OptionalArray& mask, std::optional<double> scale,

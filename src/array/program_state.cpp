@@ -6,6 +6,7 @@
 #include "compile/compile.h"
 #include "compile/costs.h"
 #include "graph/text.h"
+#include "runtime/environment.h"
 #include "runtime/profile.h"
 
 namespace stoker::detail {
@@ -15,13 +16,23 @@ const runtime::Site kCompiling{runtime::Activity::Compile, "compiling"};
 
 }  // namespace
 
+const compiler::DebugOptions& debug_options() {
+  // Never destroyed: other threads may compile while the process exits.
+  static const auto* options = new compiler::DebugOptions{runtime::environment_flag("STOKER_VERIFY"),
+                                                          runtime::environment("STOKER_DUMP").value_or("")};
+  return *options;
+}
+
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
                            const std::vector<int>& updated) {
   const runtime::Span span(kCompiling);
-  return compiler::compile(graph, updated,
-                           {.claims = [&](const ir::Node& node) { return backend.claims(node); },
-                            .narrow_elements = backend.narrow_elements(),
-                            .skips_zeros = backend.skips_zeros()});
+  return compiler::compile(
+      graph, updated,
+      {.claims = [&](const ir::Node& node, const ir::Specs& inputs) { return backend.claims(node, inputs); },
+       .multiplies = [&](DType narrow) { return backend.multiplies(narrow); },
+       .narrow_elements = backend.narrow_elements(),
+       .skips_zeros = backend.skips_zeros(),
+       .debug = debug_options()});
 }
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs) {

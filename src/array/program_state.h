@@ -2,8 +2,12 @@
 #pragma once
 
 #include "array/trace.h"
+#include "compile/monitor.h"
 
 namespace stoker::detail {
+
+/// From STOKER_VERIFY and STOKER_DUMP, as they were when first asked for.
+const compiler::DebugOptions& debug_options();
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
                            const std::vector<int>& updated);

@@ -68,7 +68,9 @@ ReplicatedProgram::ReplicatedProgram(const ArrayFunction& function, std::vector<
   for (int replica = 0; replica < std::ssize(group_->devices()); ++replica) {
     const compiler::Share share{inputs_[0].shape[0] * (has_own_data_ ? group_->size() : 1),
                                 group_->part_of(replica), group_->size()};
+    compiler::PassMonitor monitor(debug_options(), whole_.graph);
     const compiler::Partition partition = compiler::partition(whole_.graph, is_batch_, share);
+    monitor.after("partition", partition.graph);
     if (share.part == 0 && !partition.repeated.empty()) {
       runtime::warn(text(partition.repeated[0],
                          " cannot be shared out by rows, so every device runs it on the whole batch, and the "
@@ -78,6 +80,7 @@ ReplicatedProgram::ReplicatedProgram(const ArrayFunction& function, std::vector<
         compiler::bucket_sums(partition, share.is_idle(),
                               [&](const ArraySpec& bucket) { return group_->make_sum(replica, bucket); }),
         whole_.captures, whole_.written};
+    monitor.after("buckets", own.graph);
     std::vector<ArraySpec> specs;
     for (std::size_t i = 0; i < inputs_.size(); ++i) specs.push_back(own.graph[own.graph.parameters[i]].spec);
     const DeviceScope scope(*group_->devices()[replica]);

@@ -1,9 +1,11 @@
 #include "autodiff/backward.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "autodiff/rules.h"
+#include "graph/composite.h"
 
 namespace stoker::ir {
 namespace {
@@ -55,7 +57,7 @@ class ForwardValues {
         if (twins_[input] != kNoNode && graph_[input].remat_group == group) {
           input = twins_[input];
         } else if (graph_[input].op != Op::Constant && !has_results(graph_[input].op)) {
-          input = add_node(Op::Copy, graph_[input].spec, {{&graph_, input}}, {1}).id;
+          input = add_node(Op::Copy, graph_[input].spec, {{&graph_, input}}, {attr::barrier(true)}).id;
         }
       }
       twins_[id] = graph_.add(std::move(twin));
@@ -66,6 +68,38 @@ class ForwardValues {
   NodeId first_;
   std::vector<NodeId> twins_;
 };
+
+/// Adds to `totals`, which are by node, the gradients of a composite's inputs. `forward` is the composite, or
+/// its recomputation.
+void add_composite_gradients(const Node& node, Value forward, Values seeds, const std::vector<bool>& wanted,
+                             Values& totals) {
+  const auto rule = definition_of(node.op).gradient;
+  Values parts = rule != nullptr ? rule(forward, seeds, wanted) : Values{};
+  Values inputs = inputs_of(forward);
+  parts.resize(inputs.size());
+  // The inputs that the rule has left get nodes of their own, at which the decomposition's gradient stops.
+  std::map<NodeId, Value> left;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!wanted[i]) continue;
+    if (parts[i]) {
+      accumulate(totals[node.inputs[i]], cast(parts[i], inputs[i].dtype()));
+    } else {
+      Value& source = left[node.inputs[i]];
+      inputs[i] = source = source ? source : unary(Op::Copy, inputs[i]);
+    }
+  }
+  if (left.empty()) return;
+
+  // Each source is seeded with its total so far. So the sums have the order, and the bits, that they would
+  // have with the decomposition written in the composite's place.
+  Values outputs = decompose(forward.node(), inputs);
+  Values sources;
+  for (const auto& [id, source] : left)
+    sources.push_back(source), outputs.push_back(source), seeds.push_back(totals[id]);
+  const Values found = backward(outputs, seeds, sources);
+  auto next = found.begin();
+  for (const auto& [id, source] : left) totals[id] = *next++;
+}
 
 }  // namespace
 
@@ -96,7 +130,10 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
     if (node.op == Op::Result) {
       Values& of_parent = result_gradients[node.inputs[0]];
       of_parent.resize(graph[node.inputs[0]].results.size());
-      accumulate(of_parent[node.attributes[0]], gradients[id]);
+      accumulate(of_parent[node.get(attr::index)], gradients[id]);
+    } else if (is_composite(node.op)) {
+      const Values seeded = has_results(node.op) ? result_gradients[id] : Values{gradients[id]};
+      add_composite_gradients(node, forward[id], seeded, wanted, gradients);
     } else if (has_results(node.op)) {
       const Values parts = region_gradients(forward[id], result_gradients[id], wanted);
       for (std::size_t i = 0; i < parts.size(); ++i) {

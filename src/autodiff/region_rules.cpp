@@ -3,8 +3,6 @@
 
 #include "autodiff/backward.h"
 #include "autodiff/rules.h"
-#include "graph/loops.h"
-#include "graph/recurrence.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "stoker/error.h"
@@ -83,26 +81,25 @@ Values cond_gradients(Value node, const Values& result_gradients, const std::vec
 
 /// Runs the scan again, stacking the carried values that enter each iteration.
 Values carried_history(Value scan) {
-  const ScanLayout layout = ScanLayout::of(scan.node());
+  const ScanAttributes loop = ScanAttributes::of(scan.node());
   auto body = std::make_shared<Graph>(*scan.node().regions[0]);
-  body->outputs.resize(layout.carried);
+  body->outputs.resize(loop.carried);
   Node again{.op = Op::Scan, .attributes = scan.node().attributes, .results = scan.node().results};
-  again.results.resize(layout.carried);
-  for (std::int64_t i = 0; i < layout.carried; ++i) {
+  again.results.resize(loop.carried);
+  for (std::int64_t i = 0; i < loop.carried; ++i) {
     body->outputs.push_back(body->parameters[i]);
-    again.results.push_back(
-        {again.results[i].dtype, with_new_axis(again.results[i].shape, 0, layout.length)});
+    again.results.push_back({again.results[i].dtype, with_new_axis(again.results[i].shape, 0, loop.length)});
   }
   again.regions = {std::move(body)};
-  return part(add_with_results(*scan.graph, std::move(again), inputs_of(scan)), layout.carried,
-              2 * layout.carried);
+  return part(add_with_results(*scan.graph, std::move(again), inputs_of(scan)), loop.carried,
+              2 * loop.carried);
 }
 
 /// The carried values that the seeded results vary with. The others, such as a residual that only a condition
 /// reads, get no gradient: even a zero would turn into NaN at a square root of 0.
 Positions carried_that_matter(const Node& scan, const Values& result_gradients) {
   const Graph& body = *scan.regions[0];
-  const std::int64_t carried = ScanLayout::of(scan).carried;
+  const std::int64_t carried = ScanAttributes::of(scan).carried;
   std::vector<bool> matters(body.size());
   const auto is_needed = [&](std::int64_t i) {
     return result_gradients[i] || (i < carried && matters[body.parameters[i]]);
@@ -123,14 +120,14 @@ Positions carried_that_matter(const Node& scan, const Values& result_gradients) 
 
 Values scan_gradients(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
   Graph& graph = *scan.graph;
-  const ScanLayout layout = ScanLayout::of(scan.node());
+  const ScanAttributes loop = ScanAttributes::of(scan.node());
   const Values inputs = inputs_of(scan);
-  const std::int64_t first_fixed = layout.carried + layout.sliced;
+  const std::int64_t first_fixed = loop.carried + loop.sliced;
   const auto is_wanted = [&](auto i) { return wanted[i]; };
   const Positions carried = carried_that_matter(scan.node(), result_gradients);
-  const Positions sliced = positions_where(layout.carried, first_fixed, is_wanted);
+  const Positions sliced = positions_where(loop.carried, first_fixed, is_wanted);
   const Positions fixed = positions_where(first_fixed, std::ssize(inputs), is_wanted);
-  const Positions seeded = positions_where(layout.carried, std::ssize(result_gradients),
+  const Positions seeded = positions_where(loop.carried, std::ssize(result_gradients),
                                            [&](auto i) { return bool(result_gradients[i]); });
 
   // The reverse scan carries the gradients of what was carried, and running sums for what was fixed.
@@ -138,8 +135,8 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
   for (const std::int64_t i : carried)
     start.push_back(result_gradients[i] ? result_gradients[i] : full(graph, inputs[i].spec(), 0));
   for (const std::int64_t i : fixed) start.push_back(full(graph, inputs[i].spec(), 0));
-  const Values stacks = joined(carried_history(scan), part(inputs, layout.carried, first_fixed),
-                               pick(result_gradients, seeded));
+  const Values stacks =
+      joined(carried_history(scan), part(inputs, loop.carried, first_fixed), pick(result_gradients, seeded));
   const Values constants = part(inputs, first_fixed, std::ssize(inputs));
 
   auto body = std::make_shared<Graph>();
@@ -160,8 +157,9 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
   body->outputs = ids_of(outputs);
 
   Node reverse{.op = Op::Scan,
-               .attributes = {std::ssize(start), std::ssize(stacks), layout.length, layout.reverse ? 0 : 1}};
-  if (is_counted(scan.node())) reverse.attributes.push_back(1);
+               .attributes = ScanAttributes{std::ssize(start), std::ssize(stacks), loop.length, !loop.reverse,
+                                            loop.counted}
+                                 .list()};
   for (const Value source : pick(inputs, sources)) reverse.results.push_back(source.spec());
   reverse.regions = {std::move(body)};
   const Values results = add_with_results(graph, std::move(reverse), joined(start, stacks, constants));
@@ -173,7 +171,7 @@ Values scan_gradients(Value scan, const Values& result_gradients, const std::vec
 
 /// Runs the first `count` iterations, of at most `length`, of a counted scan that slices and stacks nothing.
 Values first_iterations(Node scan, std::int64_t length, Values inputs, Value count) {
-  scan.attributes[2] = length;
+  scan.attributes[attr::length] = length;
   inputs.back() = count;
   return add_with_results(*count.graph, std::move(scan), inputs);
 }
@@ -192,14 +190,14 @@ std::int64_t stretch_of(const Node& scan) {
 Values gradients_by_stretch(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
   const Node& node = scan.node();
   const Values inputs = inputs_of(scan);
-  const ScanLayout layout = ScanLayout::of(node);
+  const ScanAttributes loop = ScanAttributes::of(node);
   const std::int64_t stretch = stretch_of(node);
   const Positions carried = carried_that_matter(node, result_gradients);
   const Positions sources =
-      joined(carried, positions_where(layout.carried, std::ssize(inputs), [&](auto i) { return wanted[i]; }));
+      joined(carried, positions_where(loop.carried, std::ssize(inputs), [&](auto i) { return wanted[i]; }));
   Values start;  // the gradients, and then the iteration at which the stretch ends
   for (const std::int64_t i : sources) {
-    const bool is_seeded = i < layout.carried && result_gradients[i];
+    const bool is_seeded = i < loop.carried && result_gradients[i];
     start.push_back(is_seeded ? result_gradients[i] : full(*scan.graph, inputs[i].spec(), 0));
   }
   start.push_back(inputs.back());
@@ -215,7 +213,7 @@ Values gradients_by_stretch(Value scan, const Values& result_gradients, const st
   Values arguments = parameters_like(*body, inputs);
   parameter(*body, stretches.spec());
   const Value begin = maximum(state.back() - steps, 0);
-  std::ranges::copy(first_iterations(node, layout.length, arguments, begin), arguments.begin());
+  std::ranges::copy(first_iterations(node, loop.length, arguments, begin), arguments.begin());
   arguments.back() = state.back() - begin;
   // Nodes of their own, so that the gradient does not go on into the iterations before the stretch.
   for (Value& argument : arguments) argument = unary(Op::Copy, argument);
@@ -226,7 +224,9 @@ Values gradients_by_stretch(Value scan, const Values& result_gradients, const st
   for (std::size_t i = carried.size(); i < outputs.size(); ++i) outputs[i] = state[i] + outputs[i];
   body->outputs = ids_of(joined(outputs, {begin}));
 
-  Node reverse{.op = Op::Scan, .attributes = {std::ssize(start), 0, ceil_div(layout.length, stretch), 0, 1}};
+  const ScanAttributes outer{
+      .carried = std::ssize(start), .length = ceil_div(loop.length, stretch), .counted = true};
+  Node reverse{.op = Op::Scan, .attributes = outer.list()};
   for (const Value value : start) reverse.results.push_back(value.spec());
   reverse.regions = {std::move(body)};
   const Values results =
@@ -239,17 +239,16 @@ Values gradients_by_stretch(Value scan, const Values& result_gradients, const st
 
 Values any_scan_gradients(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
   const Node& node = scan.node();
-  const ScanLayout layout = ScanLayout::of(node);
-  const bool is_long = is_counted(node) && layout.sliced == 0 && layout.carried == std::ssize(node.results) &&
-                       layout.length > stretch_of(node);
+  const ScanAttributes loop = ScanAttributes::of(node);
+  const bool is_long = loop.counted && loop.sliced == 0 && loop.carried == std::ssize(node.results) &&
+                       loop.length > stretch_of(node);
   return (is_long ? gradients_by_stretch : scan_gradients)(scan, result_gradients, wanted);
 }
 
 /// A loop that has run is a scan of that many iterations.
 Values while_gradients(Value loop, const Values& result_gradients, std::vector<bool> wanted) {
   const Node& node = loop.node();
-  const std::optional<std::int64_t> bound = bound_of(node);
-  if (!bound) {
+  if (!node.attributes.contains(attr::max_iterations)) {
     throw NotImplementedError(
         "grad: while_loop has no gradient unless its length has a bound. Give it maximum_iterations as a "
         "Python integer, give fori_loop such bounds, or wrap the result in stop_gradient.");
@@ -257,12 +256,14 @@ Values while_gradients(Value loop, const Values& result_gradients, std::vector<b
   const Value count = add_with_results(*loop.graph, node, inputs_of(loop))[0];  // shared with `loop` later
   auto body = std::make_shared<Graph>(*node.regions[1]);
   parameter(*body, count.spec());
-  const NodeId scan =
-      loop.graph->add({.op = Op::Scan,
-                       .inputs = joined(node.inputs, std::vector{count.id}),
-                       .attributes = {node.attributes[0], 0, std::max<std::int64_t>(*bound, 1), 0, 1},
-                       .results = node.results,
-                       .regions = {std::move(body)}});
+  const ScanAttributes iterations{.carried = node.get(attr::carried),
+                                  .length = std::max<std::int64_t>(node.get(attr::max_iterations), 1),
+                                  .counted = true};
+  const NodeId scan = loop.graph->add({.op = Op::Scan,
+                                       .inputs = joined(node.inputs, std::vector{count.id}),
+                                       .attributes = iterations.list(),
+                                       .results = node.results,
+                                       .regions = {std::move(body)}});
   wanted.push_back(false);
   Values gradients = any_scan_gradients({loop.graph, scan}, result_gradients, wanted);
   gradients.pop_back();
@@ -275,29 +276,15 @@ Values custom_gradients(Value node, Values seeds) {
   for (std::int64_t i = 0; i < first_source; ++i) {
     if (!seeds[i]) seeds[i] = full(*node.graph, inputs[i].spec(), 0);
   }
-  const Values constants = part(inputs, first_source + node.node().attributes[0], std::ssize(inputs));
+  const Values constants = part(inputs, first_source + node.node().get(attr::sources), std::ssize(inputs));
   return joined(Values(first_source),
                 inline_graph(*node.graph, *node.node().regions[0], joined(seeds, constants)));
-}
-
-/// For second derivatives, which the fused kernels do not have.
-Values decomposed_recurrence_gradients(Value node, const Values& result_gradients) {
-  Values inputs = inputs_of(node);
-  for (Value& input : inputs) input = unary(Op::Copy, input);
-  const Positions seeded =
-      positions_where(0, std::ssize(result_gradients), [&](auto i) { return bool(result_gradients[i]); });
-  return backward(pick(decompose_recurrence(node.node(), inputs), seeded), pick(result_gradients, seeded),
-                  inputs);
 }
 
 }  // namespace
 
 Values region_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted) {
   switch (node.node().op) {
-    case Op::Recurrence:
-      if (!result_gradients.back()) return recurrence_gradients(node, result_gradients);
-      [[fallthrough]];
-    case Op::RecurrenceGradient: return decomposed_recurrence_gradients(node, result_gradients);
     case Op::Cond: return cond_gradients(node, result_gradients, wanted);
     case Op::Scan: return any_scan_gradients(node, result_gradients, wanted);
     case Op::Custom: return custom_gradients(node, result_gradients);

@@ -3,11 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "autodiff/backward.h"
-#include "graph/attention.h"
-#include "graph/composites.h"
-#include "graph/convert.h"
-#include "graph/convolution.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "graph/windows.h"
@@ -46,20 +41,20 @@ Value tabled_gradient(Value y, Value g, std::size_t index) {
 #define STOKER_BINARY(Name, name, domain, result, value, da, db) \
   case Op::Name: return index == 0 ? (da) : (db);
 #include "stoker/elementwise.def"
-    default: return none;
+    default: throw NotImplementedError(text("grad: ", name_of(y.node().op), " has no gradient rule"));
   }
 }
 
 Value transpose_gradient(Value y, Value g) {
   Axes inverse(y.rank());
-  for (int axis = 0; axis < y.rank(); ++axis) inverse[y.node().attributes[axis]] = axis;
+  for (int axis = 0; axis < y.rank(); ++axis) inverse[y.node().get(attr::permutation)[axis]] = axis;
   return transpose(g, inverse);
 }
 
 Value slice_gradient(Value y, Value g) {
   const int axis = y.node().axis();
-  const std::int64_t start = y.node().attributes[1];
-  const std::int64_t step = y.node().attributes[2];
+  const std::int64_t start = y.node().get(attr::start);
+  const std::int64_t step = y.node().get(attr::step);
   const Shape& whole = y.input(0).shape();
   const std::int64_t lowest = step > 0 ? start : start + step * (y.shape()[axis] - 1);
   return pad(step > 0 ? g : flip(g, axis), whole, with_extent(Shape(whole.size(), 0), axis, lowest), 0,
@@ -68,13 +63,14 @@ Value slice_gradient(Value y, Value g) {
 
 Value pad_gradient(Value y, Value g, std::size_t index) {
   const Shape& inner = y.input(0).shape();
-  const auto& attributes = y.node().attributes;
+  const Attributes& attributes = y.node().attributes;
   if (index == 1)
     return add_node(Op::Pad, y.spec(), {zeros_like(y.input(0)), constant(*y.graph, y.dtype(), 1)},
                     attributes) *
            g;
   for (std::size_t axis = 0; axis < inner.size(); ++axis)
-    g = slice(g, static_cast<int>(axis), attributes[2 * axis], inner[axis], attributes[2 * axis + 1]);
+    g = slice(g, static_cast<int>(axis), attributes[attr::before][axis], inner[axis],
+              attributes[attr::steps][axis]);
   return g;
 }
 
@@ -94,29 +90,18 @@ Value fold_gradient(Value y, Value g, std::size_t index) {
   if (y.node().combine() == Combine::Sum)
     return broadcast(y.node().inputs.size() == 2 ? g * y.input(1 - index) : g, x.shape());
   Shape taps(x.rank(), 1);
-  for (const int axis : folded_axes(y.node())) taps[axis] = x.shape()[axis];
+  for (const int axis : y.node().get(attr::axes)) taps[axis] = x.shape()[axis];
   const Value winner = add_node(Op::ArgFold, {DType::Int32, y.shape()}, {x}, y.node().attributes);
   return select(equal(winner, iota(*y.graph, {DType::Int32, taps})), g, 0);
 }
 
-/// The three convolutions are the derivatives of one trilinear form, so each other's gradients.
-Value convolution_gradient(Value y, Value g, std::size_t index) {
-  const auto make = [&](Op op, Value a, Value b) {
-    return add_node(op, y.input(index).spec(), {a, b}, y.node().attributes);
-  };
-  const Value other = y.input(1 - index);
-  switch (y.node().op) {
-    case Op::Conv:
-      return index == 0 ? make(Op::ConvInputGradient, g, other) : make(Op::ConvKernelGradient, other, g);
-    case Op::ConvInputGradient: return make(index == 0 ? Op::Conv : Op::ConvKernelGradient, g, other);
-    default: return make(index == 0 ? Op::ConvInputGradient : Op::Conv, other, g);
-  }
-}
-
-Value gradient_of_decomposition(Value y, Value g, std::size_t index) {
-  Values inputs = inputs_of(y);
-  inputs[index] = unary(Op::Copy, inputs[index]);
-  return backward({decompose(y.node(), inputs)}, {g}, {inputs[index]})[0];
+Value matmul_gradient(Value y, Value result_gradient, std::size_t index) {
+  // Only a convolution's decomposition makes these, and a convolution has its own gradient.
+  if (row_axes_of(y.node()) != 1 || y.input(0).rank() != y.rank())
+    throw NotImplementedError("grad: a product whose rows or depth span several axes has no gradient");
+  const auto [g, other] = in_one_dtype(result_gradient, y.input(1 - index));
+  const Value transposed = transpose_matrices(other);
+  return cast(index == 0 ? wide_matmul(g, transposed) : wide_matmul(transposed, g), y.input(index).dtype());
 }
 
 /// The product of the others that meet in one place, with zeros counted rather than divided by.
@@ -200,16 +185,9 @@ Value scatter_gradient(Value y, Value g, std::size_t index) {
   return scatter_product_gradient(y, g, index);
 }
 
-Value cross_entropy_gradient(Value y, Value g) {
-  const Value logits = y.input(0);
-  const Value target = cast(one_hot_mask(y.input(1), logits.shape().back()), logits.dtype());
-  return (softmax(logits) - target) * reshape(g, with_new_axis(g.shape(), g.rank()));
-}
-
 Value before_unbroadcast(Value y, Value g, std::size_t index) {
   const Node& node = y.node();
   const Value x = y.input(0);
-  const Axes last{y.rank() - 1};
   switch (node.op) {
     case Op::Copy:
     case Op::Broadcast: return g;
@@ -219,26 +197,17 @@ Value before_unbroadcast(Value y, Value g, std::size_t index) {
     case Op::Transpose: return transpose_gradient(y, g);
     case Op::Slice: return slice_gradient(y, g);
     case Op::Window:
-      return overlap_add(g, node.axis(), x.shape()[node.axis()], node.attributes[1], node.attributes[2]);
+      return overlap_add(g, node.axis(), x.shape()[node.axis()], node.get(attr::stride),
+                         node.get(attr::dilation));
     case Op::Pad: return pad_gradient(y, g, index);
     case Op::Bitcast: return bitcast_gradient(y, g);
     case Op::Fold: return fold_gradient(y, g, index);
     case Op::Concatenate: return concatenate_gradient(y, g, index);
     case Op::Reduce: return reduce_gradient(y, g);
     case Op::Cumulate: return cumulate_gradient(y, g);
-    case Op::Matmul:
-      return index == 0 ? matmul(g, transpose_matrices(y.input(1))) : matmul(transpose_matrices(x), g);
+    case Op::Matmul: return matmul_gradient(y, g, index);
     case Op::Gather: return scatter(zeros_like(x), y.input(1), g, Combine::Sum);
     case Op::Scatter: return scatter_gradient(y, g, index);
-    case Op::Conv:
-    case Op::ConvInputGradient:
-    case Op::ConvKernelGradient: return convolution_gradient(y, g, index);
-    case Op::Attention:
-      return index < 3 ? attention_gradient(y, g, index) : gradient_of_decomposition(y, g, index);
-    case Op::AttentionGradient: return gradient_of_decomposition(y, g, index);
-    case Op::Softmax: return y * (g - reduce(g * y, last, Combine::Sum));
-    case Op::LogSoftmax: return g - exp(y) * reduce(g, last, Combine::Sum);
-    case Op::SparseCrossEntropy: return cross_entropy_gradient(y, g);
     default: return tabled_gradient(y, g, index);
   }
 }

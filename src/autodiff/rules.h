@@ -1,4 +1,4 @@
-// The gradient of each operation with respect to its inputs.
+// The gradient of each primitive with respect to its inputs.
 #pragma once
 
 #include "graph/value.h"
@@ -8,7 +8,7 @@ namespace stoker::ir {
 /// The gradient for input `index` of `y`, given the gradient `g` of `y`. Empty if there is none.
 Value input_gradient(Value y, Value g, std::size_t index);
 
-/// The same for a node with several results, for all the inputs that are `wanted` at once.
+/// The same for a node with regions or a call, for all the inputs that are `wanted` at once.
 Values region_gradients(Value node, const Values& result_gradients, const std::vector<bool>& wanted);
 
 }  // namespace stoker::ir

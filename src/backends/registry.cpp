@@ -39,12 +39,6 @@ void require_threads(std::string_view name, int threads, int least) {
     throw ValueError(text(name, " is ", threads, ": it must be from ", least, " to ", kMostThreads));
 }
 
-bool tf32_from_environment() {
-  const std::string value = environment("STOKER_TF32").value_or("0");
-  if (value != "0" && value != "1") throw ValueError(text("STOKER_TF32 is '", value, "': set it to 0 or 1"));
-  return value == "1";
-}
-
 void require_simd(const std::string& simd) {
   const std::vector<std::string> choices = simd_targets();
   if (std::ranges::find(choices, simd) != choices.end()) return;
@@ -122,7 +116,7 @@ class Registry {
     configure({.threads = threads_from_environment("STOKER_THREADS", runtime::usable_cores()),
                .simd = environment("STOKER_SIMD").value_or(simd_targets().front()),
                .memory_limit = environment("STOKER_MEMORY_LIMIT").value_or("default"),
-               .tf32 = tf32_from_environment(),
+               .tf32 = runtime::environment_flag("STOKER_TF32"),
                .intra_op_threads = threads_from_environment("STOKER_INTRA_OP_THREADS", 0),
                .inter_op_threads = threads_from_environment("STOKER_INTER_OP_THREADS", 0)});
   }

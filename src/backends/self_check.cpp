@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "compile/compile.h"
-#include "graph/composites.h"
+#include "graph/composites/softmax.h"
 #include "graph/text.h"
 #include "runtime/disk_cache.h"
 

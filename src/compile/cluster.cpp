@@ -11,10 +11,6 @@ using ir::Op;
 constexpr int kUnread = -1;
 constexpr int kReadWidely = -2;
 
-bool needs_kernel(Op op) {
-  return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result;
-}
-
 /// The costly inputs of nodes that have several, each with work of its own behind it.
 std::vector<bool> find_branches(const Layout& layout, std::int64_t narrow_elements) {
   constexpr std::int64_t kCostlyWork = 1 << 15;
@@ -50,6 +46,10 @@ std::vector<bool> find_branches(const Layout& layout, std::int64_t narrow_elemen
 }
 
 }  // namespace
+
+bool needs_kernel(Op op) {
+  return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result;
+}
 
 std::vector<NodeId> Cluster::nodes() const {
   std::vector<NodeId> all = elementwise;

@@ -11,6 +11,8 @@ namespace stoker::compiler {
 /// Bounds the operands and temporaries of one element program.
 inline constexpr std::size_t kMostFusedNodes = 96;
 
+bool needs_kernel(ir::Op op);
+
 struct Cluster {
   ir::NodeId main = ir::kNoNode;        // the one node that is not elementwise, if any
   std::vector<ir::NodeId> elementwise;  // in an order that can run

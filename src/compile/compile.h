@@ -1,6 +1,7 @@
-// Graph to plan: simplify, lay out, cluster, schedule, emit, plan memory. No pass changes rounding.
+// Graph to plan: lower, simplify, lay out, cluster, schedule, emit, plan memory. No pass changes rounding.
 #pragma once
 
+#include "compile/monitor.h"
 #include "compile/plan.h"
 
 namespace stoker::compiler {
@@ -8,13 +9,17 @@ namespace stoker::compiler {
 struct Options {
   /// Off, every node is a kernel with storage of its own: the reference for the passes.
   bool optimize = true;
-  /// Whether the backend has a kernel for this composite. If not, it is decomposed.
-  std::function<bool(const ir::Node&)> claims;
+  /// Whether the backend has a kernel for this composite with these inputs. If not, narrow operands are
+  /// widened and it is asked again. If still not, the composite is decomposed.
+  std::function<bool(const ir::Node&, const ir::Specs& inputs)> claims;
+  /// Whether its Matmul takes operands of this 8-bit or 16-bit dtype. If not, they are widened first.
+  std::function<bool(DType)> multiplies;
   /// Work on fewer elements than this leaves threads over, so its branches are kept apart, to run side by
   /// side.
   std::int64_t narrow_elements = 0;
   /// Whether the backend has the kernels of graph/sparse_convolution.h.
   bool skips_zeros = false;
+  DebugOptions debug;
 };
 
 /// The last `updated.size()` outputs of `graph` overwrite the parameters at those indices.

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/attention.h"
-#include "graph/recurrence.h"
+#include "graph/composite.h"
 #include "graph/shapes.h"
 #include "graph/sparse_convolution.h"
 
@@ -12,58 +11,55 @@ namespace {
 
 using ir::Op;
 
-double count(const View& view) { return static_cast<double>(view.spec.size()); }
+double count(const ArraySpec& spec) { return static_cast<double>(spec.size()); }
 
-double flops_of_node(const ir::Node& node, const std::vector<View>& inputs) {
-  switch (node.op) {
-    case Op::Matmul: return 2 * count(inputs[0]) * static_cast<double>(node.spec.shape.back());
-    case Op::Attention:
-    case Op::AttentionGradient: {
-      const ir::AttentionLayout a(node, inputs[0].spec.shape, inputs[2].spec.shape, inputs.back().spec.shape);
-      const std::int64_t depth =
-          node.op == Op::Attention ? a.width + a.value_width : 3 * a.width + 2 * a.value_width;
-      // A causal kernel never visits the keys that come after a query.
-      const std::int64_t triangle = a.skips_later_keys() ? std::min(a.queries, a.keys) : 0;
-      const std::int64_t pairs = triangle * (triangle + 1) / 2 + (a.queries - triangle) * a.keys;
-      return 2 * static_cast<double>(a.batch * a.heads * depth) * static_cast<double>(pairs);
-    }
-    case Op::Recurrence:
-    case Op::RecurrenceGradient: {
-      const ir::RecurrenceLayout r(node);
-      return 2 * static_cast<double>(r.steps * r.batch) * count(inputs[ir::RecurrenceLayout::kWeights]);
-    }
-    case Op::SparseInputGradient:
-    case Op::SparseKernelGradient: {
-      const std::int64_t weights =
-          node.op == Op::SparseInputGradient ? inputs[1].spec.size() : node.spec.size() / node.spec.shape[0];
-      const std::int64_t patch = weights / inputs[0].spec.shape.back();
-      return 2 * static_cast<double>(ir::SparseLayout::of(node).nonzeros) * static_cast<double>(patch);
-    }
-    case Op::Fold: return count(inputs[0]) * static_cast<double>(inputs.size());
-    case Op::Softmax:
-    case Op::LogSoftmax:
-    case Op::SparseCrossEntropy: return 4 * count(inputs[0]);
-    case Op::Reduce:
-    case Op::ArgReduce:
-    case Op::ArgFold:
-    case Op::Cumulate: return count(inputs[0]);
-    default: return 0;
+double turns_of(const ir::Node& node) {
+  return static_cast<double>(node.op == Op::Scan ? node.get(ir::attr::length) : 1);
+}
+
+double flops_of_graph(const ir::Graph& graph) {
+  double flops = 0;
+  for (const ir::Node& node : graph.nodes) {
+    flops += flops_of(node, graph.input_specs(node));
+    for (const auto& region : node.regions) flops += turns_of(node) * flops_of_graph(*region);
   }
+  return flops;
 }
 
 }  // namespace
 
+double flops_of(const ir::Node& node, const ir::Specs& inputs) {
+  if (ir::is_composite(node.op)) {
+    const auto rule = ir::definition_of(node.op).flops;
+    return rule != nullptr ? rule(node, inputs) : flops_of_graph(ir::decomposition_of(node, inputs));
+  }
+  switch (node.op) {
+    case Op::Matmul: return 2 * count(inputs[0]) * static_cast<double>(node.spec.shape.back());
+    case Op::SparseInputGradient:
+    case Op::SparseKernelGradient: {
+      const std::int64_t weights =
+          node.op == Op::SparseInputGradient ? inputs[1].size() : node.spec.size() / node.spec.shape[0];
+      const std::int64_t patch = weights / inputs[0].shape.back();
+      return 2 * static_cast<double>(ir::SparseAttributes::of(node).nonzeros) * static_cast<double>(patch);
+    }
+    case Op::Fold: return count(inputs[0]) * static_cast<double>(inputs.size());
+    case Op::Reduce:
+    case Op::ArgReduce:
+    case Op::ArgFold:
+    case Op::Cumulate: return count(inputs[0]);
+    default: return ir::is_tabled(node.op) ? count(node.spec) : 0;
+  }
+}
+
 double flops_of(const Kernel& kernel) {
-  double flops = kernel.node ? flops_of_node(*kernel.node, kernel.inputs) : 0;
+  double flops = kernel.node ? flops_of(*kernel.node, kernel.input_specs()) : 0;
   if (kernel.program) {
     const auto computes = [](const Instruction& instruction) { return ir::is_tabled(instruction.op); };
     flops +=
         static_cast<double>(std::ranges::count_if(kernel.program->code, computes) * kernel.program->size);
   }
-  const bool is_scan = kernel.node && kernel.node->op == Op::Scan;
-  const auto turns = static_cast<double>(is_scan ? ir::ScanLayout::of(*kernel.node).length : 1);
   for (const Plan& region : kernel.regions) {
-    for (const Kernel& inner : region.kernels) flops += turns * flops_of(inner);
+    for (const Kernel& inner : region.kernels) flops += turns_of(*kernel.node) * flops_of(inner);
   }
   return flops;
 }

@@ -84,7 +84,7 @@ class Emitter {
     for (std::int64_t i = 0; i < std::ssize(node.results); ++i) {
       const auto& picked = results_[id];
       const auto result =
-          std::ranges::find_if(picked, [&](NodeId r) { return graph_[r].attributes[0] == i; });
+          std::ranges::find_if(picked, [&](NodeId r) { return graph_[r].get(ir::attr::index) == i; });
       const ArraySpec& spec = node.results[i];
       views.push_back(result != picked.end() ? view_of(*result)
                                              : dense_view(add_storage(plan_.arena_binding, spec), spec));
@@ -101,7 +101,7 @@ class Emitter {
   int emit_leaf(ElementProgram& program, NodeId input, const Shape& shape) {
     const Node& root = graph_[layout_.accesses[input].root];
     if (root.op == Op::Constant)
-      return append(program, {Op::Constant, root.spec.dtype, {}, {root.attributes[0], root.attributes[1]}});
+      return append(program, {Op::Constant, root.spec.dtype, {}, root.get(ir::attr::value)});
     View view = view_of(input);
     view.strides = broadcast_strides(view.spec.shape, view.strides, shape);
     view.spec.shape = shape;

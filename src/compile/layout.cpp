@@ -91,16 +91,16 @@ class LayoutBuilder {
     } else if (node.op == Op::Transpose) {
       const Strides before = access.strides;
       for (std::size_t axis = 0; axis < before.size(); ++axis)
-        access.strides[axis] = before[node.attributes[axis]];
+        access.strides[axis] = before[node.get(ir::attr::permutation)[axis]];
     } else if (node.op == Op::Broadcast) {
       access.strides = broadcast_strides(from, access.strides, node.spec.shape);
     } else if (node.op == Op::Window) {
       const std::int64_t stride = access.strides[node.axis()];
-      access.strides[node.axis()] = stride * node.attributes[2];
-      access.strides = with_new_axis(access.strides, node.axis(), stride * node.attributes[1]);
+      access.strides[node.axis()] = stride * node.get(ir::attr::dilation);
+      access.strides = with_new_axis(access.strides, node.axis(), stride * node.get(ir::attr::stride));
     } else {
-      access.offset += node.attributes[1] * access.strides[node.axis()];
-      access.strides[node.axis()] *= node.attributes[2];
+      access.offset += node.get(ir::attr::start) * access.strides[node.axis()];
+      access.strides[node.axis()] *= node.get(ir::attr::step);
     }
     layout_.accesses.push_back(std::move(access));
     return layout_.graph.add(std::move(node));

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "compile/simplify.h"
-#include "graph/convert.h"
+#include "graph/composite.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "graph/windows.h"
@@ -31,14 +31,20 @@ struct Held {
   bool is_whole() const { return !split && !is_term; }
 };
 
-/// With composites kept, and conds and custom gradients out of the way.
+/// With conds and custom gradients out of the way. A composite with no rule of its own is decomposed.
 Graph prepared(const Graph& graph) {
-  return lower(graph, {.claims = [](const Node&) { return true; }});
+  const auto has_rule = [](const Node& node, const ir::Specs&) {
+    return ir::definition_of(node.op).shard != nullptr;
+  };
+  return lower(graph, {.claims = has_rule, .multiplies = [](DType) { return true; }});
 }
 
-bool is_costly(const Node& node) {
-  return node.op == Op::Matmul || (node.op >= Op::Conv && node.op <= Op::AttentionGradient) ||
-         ir::has_results(node.op);
+bool is_costly(const Graph& graph, const Node& node) {
+  if (node.op == Op::Matmul || ir::has_results(node.op)) return true;
+  if (!ir::is_composite(node.op)) return false;
+  const Graph parts = ir::decomposition_of(node, graph.input_specs(node));
+  return std::ranges::any_of(parts.nodes,
+                             [&](const Node& part) { return part.op == Op::Fold || is_costly(parts, part); });
 }
 
 class Partitioner {
@@ -58,7 +64,7 @@ class Partitioner {
         // A single row has no axis that later nodes could be seen to keep.
         if (share_.rows == 1) held_[id] = {whole(id)};
       } else if (node.op == Op::Result) {
-        held_[id] = results_.at(node.inputs[0])[node.attributes[0]];
+        held_[id] = results_.at(node.inputs[0])[node.get(ir::attr::index)];
       } else if (std::vector<Held> found = compute(id); ir::has_results(node.op)) {
         results_[id] = std::move(found);
       } else {
@@ -77,10 +83,9 @@ class Partitioner {
   Graph& graph() { return result_.graph; }
 
   ArraySpec own_spec(ArraySpec spec, const std::optional<Split>& split) const {
-    if (split) spec.shape[split->axis] = in_own_rows(spec.shape[split->axis]);
+    if (split) spec.shape[split->axis] = share_.own_extent(spec.shape[split->axis]);
     return spec;
   }
-  std::int64_t in_own_rows(std::int64_t extent) const { return extent / share_.rows * share_.count(); }
 
   /// The whole array as (before, rows, after).
   Shape around_rows(NodeId id, const Split& split) const {
@@ -89,8 +94,7 @@ class Partitioner {
   }
 
   Value sum_over_replicas(Value term) {
-    const Value wide = ir::cast(term, compute_dtype(term.dtype()));
-    const Value sum = ir::unary(Op::Copy, wide);
+    const Value sum = ir::unary(Op::Copy, ir::widened(term));
     result_.sums.push_back(sum.id);
     return ir::cast(sum, term.dtype());
   }
@@ -158,9 +162,7 @@ class Partitioner {
   }
 
   Values add(Node node, const Values& inputs) {
-    if (ir::has_results(node.op)) return ir::add_with_results(graph(), std::move(node), inputs);
-    node.inputs = ir::ids_of(inputs);
-    return {{&graph(), graph().add(std::move(node))}};
+    return ir::add_with_results(graph(), std::move(node), inputs);
   }
 
   std::vector<Held> compute(NodeId id) {
@@ -180,12 +182,12 @@ class Partitioner {
                             node.spec.shape[0] == share_.rows && node.spec.size() > 0;
       return is_noise ? std::vector<Held>{{carve(id, {}, 0), Split{}}} : compute_whole(id, std::nullopt);
     }
-    if (const auto rule = rule_for(source_, node, given, share_.rows)) return follow(node, *rule);
+    if (const auto rule = rule_for(source_, node, given, share_)) return follow(node, *rule);
     if (node.op == Op::CheckIndex) return {check(node)};
     if (node.op == Op::Reduce && node.spec.size() > 0) return {{combine_over_replicas(node)}};
     if (std::vector<Held> results = node.op == Op::Scan ? scan(node) : std::vector<Held>{}; !results.empty())
       return results;
-    if (is_costly(node)) {
+    if (is_costly(source_, node)) {
       const bool has_layer = node.origin && !node.origin->layer.empty();
       result_.repeated.push_back(
           text(node.call ? node.label : ir::name_of(node.op), has_layer ? " in " + node.origin->layer : ""));
@@ -219,10 +221,9 @@ class Partitioner {
     Values inputs;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
       inputs.push_back(part(node.inputs[i], rule.inputs[i]));
-    for (const int i : rule.attributes_in_rows) node.attributes[i] = in_own_rows(node.attributes[i]);
-    if (!ir::has_results(node.op)) node.spec = own_spec(node.spec, rule.results[0]);
-    for (std::size_t i = 0; i < node.results.size(); ++i)
-      node.results[i] = own_spec(node.results[i], rule.results[i]);
+    if (rule.attributes) node.attributes = *rule.attributes;
+    auto result_split = rule.results.begin();
+    for (ArraySpec& spec : node.result_specs()) spec = own_spec(spec, *result_split++);
     std::vector<Held> results;
     for (const Value value : add(std::move(node), inputs)) {
       const std::optional<Split>& split = rule.results[results.size()];
@@ -254,8 +255,8 @@ class Partitioner {
     const Held& own = held_[node.inputs[0]];
     checks_.push_back(add(node, {whole(node.inputs[0])})[0]);
     const Value indices = ir::cast(own.value, DType::Int32);
-    return {ir::maximum(ir::minimum(indices, static_cast<double>(node.attributes[1] - 1)),
-                        static_cast<double>(node.attributes[0])),
+    return {ir::maximum(ir::minimum(indices, static_cast<double>(node.get(ir::attr::high) - 1)),
+                        static_cast<double>(node.get(ir::attr::low))),
             own.split};
   }
 
@@ -269,19 +270,19 @@ class Partitioner {
 
   /// Empty if the body's rows meet, other than in a running sum.
   std::vector<Held> scan(const Node& node) {
-    const ir::ScanLayout layout = ir::ScanLayout::of(node);
+    const ir::ScanAttributes loop = ir::ScanAttributes::of(node);
     const Graph body = prepared(*node.regions[0]);
     std::vector<Held> forms;
     for (std::int64_t i = 0; i < std::ssize(node.inputs); ++i) {
       std::optional<Split>& split = forms.emplace_back(Held{.split = held_[node.inputs[i]].split}).split;
-      if (split && i >= layout.carried && i < layout.carried + layout.sliced && split->axis-- == 0) return {};
+      if (split && i >= loop.carried && i < loop.carried + loop.sliced && split->axis-- == 0) return {};
     }
     // What is carried may start out whole, as zeros do, and take the form that the body gives it.
     for (;;) {
       Partitioner inner(body, share_, true);
       inner.run(forms);
       bool has_changed = false;
-      for (std::int64_t i = 0; i < layout.carried; ++i) {
+      for (std::int64_t i = 0; i < loop.carried; ++i) {
         if (!forms[i].is_whole() || inner.held_[body.outputs[i]].is_whole()) continue;
         forms[i] = inner.held_[body.outputs[i]];
         has_changed = true;
@@ -291,7 +292,7 @@ class Partitioner {
   }
 
   std::vector<Held> add_scan(Node node, Partitioner& body, const std::vector<Held>& forms) {
-    const auto carried = static_cast<std::size_t>(ir::ScanLayout::of(node).carried);
+    const auto carried = static_cast<std::size_t>(node.get(ir::attr::carried));
     std::vector<Held> results;
     for (const NodeId output : body.source_.outputs) {
       const bool is_carried = results.size() < carried;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/print.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 
@@ -12,10 +13,7 @@ void describe_into(std::string& lines, const Plan& plan, const std::string& inde
   for (const Kernel& kernel : plan.kernels) {
     lines += indent + describe_operations(kernel) + " ->";
     for (const View& view : kernel.writes()) lines += text(" ", view.spec);
-    for (const ir::Origin& origin : kernel.origins) {
-      lines += text(" | ", origin.layer, origin.backward ? " (backward)" : "",
-                    origin.source.empty() ? "" : " ", origin.source);
-    }
+    for (const ir::Origin& origin : kernel.origins) lines += " | " + ir::origin_text(origin);
     lines += '\n';
     for (const Plan& region : kernel.regions) describe_into(lines, region, indent + "  ");
   }
@@ -54,8 +52,14 @@ StridedAxes::StridedAxes(const View& view, const Axes& axes)
 LeftOperand LeftOperand::of(const ir::Node& matmul, const View& view) {
   const int rank = rank_of(view.spec.shape);
   const int first_row = rank_of(matmul.spec.shape) - 2;
-  const int first_depth = first_row + (matmul.attributes.empty() ? 1 : matmul.axis());
+  const int first_depth = first_row + ir::row_axes_of(matmul);
   return {{view, 0, first_row}, {view, first_row, first_depth}, {view, first_depth, rank}};
+}
+
+ir::Specs Kernel::input_specs() const {
+  ir::Specs specs;
+  for (const View& input : inputs) specs.push_back(input.spec);
+  return specs;
 }
 
 std::vector<View> Kernel::reads() const {

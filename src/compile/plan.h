@@ -1,7 +1,6 @@
 // What a backend receives: kernels in the order they run, and where every array lives.
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "graph/graph.h"
@@ -56,7 +55,7 @@ struct Instruction {
   ir::Op op = ir::Op::Constant;
   DType dtype = DType::Float32;
   std::vector<int> operands;
-  std::array<std::int64_t, 2> bits{};
+  ir::ElementBits bits{};
 };
 
 /// Scalar code that runs once for each of `size` positions. Every view has `size` elements, in a
@@ -86,6 +85,7 @@ struct Kernel {
   std::vector<Plan> regions;
   std::vector<ir::Origin> origins;
 
+  ir::Specs input_specs() const;
   std::vector<View> reads() const;
   std::vector<View> writes() const;
   /// Whether all its results are empty.
@@ -98,6 +98,7 @@ struct Plan {
   int parameters = 0;
   int arena_binding = 0;
   std::int64_t arena_bytes = 0;
+  std::string dump_folder;  // unless empty, a backend writes the source that it generates there
 };
 
 std::string describe_operations(const Kernel& kernel);

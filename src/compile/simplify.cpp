@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/composites.h"
-#include "graph/recurrence.h"
+#include "graph/composite.h"
+#include "graph/convert.h"
 #include "graph/sparse_convolution.h"
 
 namespace stoker::compiler {
@@ -42,7 +42,7 @@ Value apply_identities(const Node& node, const Values& inputs) {
   const Value x = inputs[0];
   const auto as_result = [&](Value v) { return ir::broadcast(v, node.spec.shape); };
   switch (node.op) {
-    case Op::Copy: return node.attributes.empty() ? x : Value{};
+    case Op::Copy: return node.attributes.contains(ir::attr::barrier) ? Value{} : x;
     case Op::StopGradient: return x;
     case Op::Reshape: return x.node().op == Op::Reshape ? ir::reshape(x.input(0), node.spec.shape) : Value{};
     case Op::Broadcast: return x.size() == node.spec.size() ? ir::reshape(x, node.spec.shape) : Value{};
@@ -102,6 +102,34 @@ Values select_among_branches(Value cond) {
   return results;
 }
 
+/// Casts underneath transposes and broadcasts, so that a product and its gradients share one wide copy.
+Value widened_under_views(Value x) {
+  const Node& view = x.node();
+  if (view.op != Op::Transpose && view.op != Op::Broadcast) return ir::widened(x);
+  const Value wide = widened_under_views(x.input(0));
+  return ir::add_node(view.op, {wide.dtype(), x.shape()}, {wide}, view.attributes);
+}
+
+bool multiplies(const Options& options, DType dtype) {
+  return !is_narrow_number(dtype) || (options.multiplies && options.multiplies(dtype));
+}
+
+/// What takes the place of a composite's results. Nothing, if the backend takes it as it is.
+Values lower_composite(const Node& node, const Values& inputs, const Options& options) {
+  const auto is_claimed = [&](const Values& operands) {
+    return options.claims && options.claims(node, ir::specs_of(operands));
+  };
+  if (is_claimed(inputs)) return {};
+  const ir::Composite& definition = ir::definition_of(node.op);
+  const Values wide = ir::widened_operands(inputs);
+  if (ir::ids_of(wide) != ir::ids_of(inputs) && is_claimed(wide))
+    return ir::add_composite(node.op, wide, node.attributes);
+  if (const Value sparse = options.skips_zeros ? ir::as_sparse_convolution(node, wide) : Value{})
+    return {sparse};
+  const bool stays_narrow = definition.keeps_narrow_operands && multiplies(options, inputs[0].dtype());
+  return definition.decompose(node, stays_narrow ? inputs : wide);
+}
+
 }  // namespace
 
 std::vector<bool> find_live(const Graph& graph) {
@@ -118,36 +146,39 @@ std::vector<bool> find_live(const Graph& graph) {
 Graph lower(const Graph& graph, const Options& options) {
   bool has_changed = false;
   std::unordered_map<NodeId, Values> replaced;
-  const auto is_claimed = [&](const Node& node) { return options.claims && options.claims(node); };
   const auto lowered = [&](const Node& node, const Values& inputs) -> Value {
-    if (ir::is_composite(node.op) && !is_claimed(node)) {
-      const Value sparse = options.skips_zeros ? ir::as_sparse_convolution(node, inputs) : Value{};
-      return sparse ? sparse : ir::decompose(node, inputs);
+    if (ir::is_composite(node.op) && !ir::has_results(node.op)) {
+      const Values results = lower_composite(node, inputs, options);
+      return results.empty() ? Value{} : results[0];
     }
+    if (node.op == Op::Matmul && !multiplies(options, inputs[0].dtype()))
+      return ir::add_node(node.op, node.spec,
+                          {widened_under_views(inputs[0]), widened_under_views(inputs[1])}, node.attributes);
     if (node.op == Op::Rsqrt) return 1 / ir::sqrt(inputs[0]);  // which fuse, and have SIMD forms
     if (node.op != Op::Result) return {};
     const Value whole = inputs[0];
-    if (whole.node().op == Op::Custom) return whole.input(node.attributes[0]);
-    const bool decomposes = ir::is_recurrence(whole.node().op) && !is_claimed(whole.node());
-    if (!decomposes && !(options.optimize && is_cheap_choice(whole.node()))) return {};
-    if (!replaced.contains(whole.id))
-      replaced[whole.id] = decomposes ? ir::decompose_recurrence(whole.node(), ir::inputs_of(whole))
-                                      : select_among_branches(whole);
-    return replaced[whole.id][node.attributes[0]];
+    const std::int64_t index = node.get(ir::attr::index);
+    if (whole.node().op == Op::Custom) return whole.input(index);
+    const auto [results, is_new] = replaced.try_emplace(whole.id);
+    if (is_new && ir::is_composite(whole.node().op))
+      results->second = lower_composite(whole.node(), ir::inputs_of(whole), options);
+    if (is_new && options.optimize && is_cheap_choice(whole.node()))
+      results->second = select_among_branches(whole);
+    return results->second.empty() ? Value{} : results->second[index];
   };
   Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
     const Value replacement = lowered(node, inputs);
     has_changed |= static_cast<bool>(replacement);
     return replacement || !options.optimize ? replacement : apply_identities(node, inputs);
   });
-  return has_changed ? lower(result, options) : result;
+  if (has_changed) return lower(result, options);
+  return result;
 }
 
-Graph simplify(const Graph& graph, const Options& options) {
-  Graph result = lower(graph, options);
-  if (options.optimize) share_equal_nodes(result);
-  return rewrite(result, [&](const Node& node, const Values& inputs) {
-    return options.optimize && node.op == Op::Copy ? inputs[0] : Value{};
+Graph simplify(Graph graph, bool optimize) {
+  if (optimize) share_equal_nodes(graph);
+  return rewrite(graph, [&](const Node& node, const Values& inputs) {
+    return optimize && node.op == Op::Copy ? inputs[0] : Value{};
   });
 }
 

@@ -4,11 +4,11 @@
 
 namespace stoker::compiler {
 
-/// Decomposes unclaimed composites, applies exact identities, shares equal nodes and drops dead ones.
-ir::Graph simplify(const ir::Graph& graph, const Options& options);
-
-/// Its first stage: replaces what the backend is not to see, until none is left.
+/// Replaces what the backend is not to see, such as unclaimed composites, and applies exact identities.
 ir::Graph lower(const ir::Graph& graph, const Options& options);
+
+/// Shares equal nodes, and drops dead ones.
+ir::Graph simplify(ir::Graph graph, bool optimize);
 
 /// The parameters, and the nodes that an output depends on.
 std::vector<bool> find_live(const ir::Graph& graph);

@@ -2,30 +2,31 @@
 
 #include <algorithm>
 
-#include "graph/recurrence.h"
+#include "graph/composite.h"
 #include "graph/shapes.h"
 #include "graph/value.h"
 
 namespace stoker::compiler {
 namespace {
 
+using ir::kSummed;
+using ir::kWhole;
 using ir::Op;
 using Rule = std::optional<SplitRule>;
 
-constexpr std::nullopt_t kWhole = std::nullopt;
-constexpr std::nullopt_t kSummed = std::nullopt;
-
 class Rules {
  public:
-  Rules(const ir::Graph& graph, const ir::Node& node, const Splits& given, std::int64_t rows)
+  Rules(const ir::Graph& graph, const ir::Node& node, const Splits& given, const Share& share)
       : graph_(graph),
         node_(node),
         given_(given),
-        rows_(rows),
+        share_(share),
         leader_(std::ranges::find_if(given, [](const auto& s) { return s.has_value(); }) - given.begin()),
         split_(*given[leader_]) {}
 
   Rule find() const {
+    if (ir::is_composite(node_.op))
+      return ir::definition_of(node_.op).shard(node_, graph_.input_specs(node_), {leader_, split_});
     if (ir::is_elementwise(node_.op) || node_.op == Op::Broadcast) {
       const Split result = split_.on(split_.axis + rank_of(node_.spec.shape) - rank_of(shape(leader_)));
       SplitRule rule{.results = {result}};
@@ -35,9 +36,10 @@ class Rules {
     }
     switch (node_.op) {
       case Op::Reshape: return giving(reshaped(split_, shape(0), node_.spec.shape));
-      case Op::Transpose:
-        return giving(split_.on(
-            static_cast<int>(std::ranges::find(node_.attributes, split_.axis) - node_.attributes.begin())));
+      case Op::Transpose: {
+        const Axes& order = node_.get(ir::attr::permutation);
+        return giving(split_.on(static_cast<int>(std::ranges::find(order, split_.axis) - order.begin())));
+      }
       case Op::Window:
         return provided(!is_along(), giving(split_.on(split_.axis + (split_.axis > node_.axis() ? 1 : 0))));
       case Op::Slice: return slice();
@@ -50,26 +52,15 @@ class Rules {
       case Op::ArgSort: return provided(!is_along(), alike());
       case Op::Fold:
       case Op::ArgFold:
-        return std::ranges::count(ir::folded_axes(node_), split_.axis) == 0
+        return std::ranges::count(node_.get(ir::attr::axes), split_.axis) == 0
                    ? alike()
                    : provided(node_.combine() == ir::Combine::Sum, summed());
-      case Op::Matmul: return provided(node_.attributes.empty(), matmul());
+      case Op::Matmul: return provided(shape(0).size() == shape(1).size(), matmul());
       case Op::Gather:
         return split_.axis != 1
                    ? alike()
                    : provided(given_[1] && given_[1]->axis == 1, SplitRule{{kWhole, given_[1]}, {given_[1]}});
       case Op::Scatter: return scatter();
-      case Op::Conv:
-      case Op::ConvInputGradient:
-        return provided(leader_ == 0 && split_.axis == 0, SplitRule{{split_, kWhole}, {split_}});
-      case Op::ConvKernelGradient: return provided(split_.axis == 0, summed());
-      case Op::Attention:
-      case Op::AttentionGradient: return attention();
-      case Op::Softmax:
-      case Op::LogSoftmax:
-      case Op::SparseCrossEntropy: return provided(split_.axis < rank_of(shape(0)) - 1, alike());
-      case Op::Recurrence:
-      case Op::RecurrenceGradient: return recurrence();
       default: return std::nullopt;
     }
   }
@@ -85,13 +76,7 @@ class Rules {
 
   /// Every input that has the axis is split on it, and so is the result.
   SplitRule alike() const {
-    SplitRule rule{.results = {split_}};
-    for (std::size_t i = 0; i < given_.size(); ++i) {
-      const bool has_rows =
-          split_.axis < rank_of(shape(i)) && shape(i)[split_.axis] == shape(leader_)[split_.axis];
-      rule.inputs.push_back(has_rows ? std::optional(split_) : kWhole);
-    }
-    return rule;
+    return {ir::split_alike(graph_.input_specs(node_), {leader_, split_}), {split_}};
   }
 
   SplitRule summed() const { return {alike().inputs, {kSummed}}; }
@@ -102,20 +87,19 @@ class Rules {
   }
 
   // An axis may hold several batches end to end, as a GAN's real and made samples are.
-  bool is_whole_batches(std::int64_t extent) const { return extent % (rows_ * split_.after) == 0; }
+  bool is_whole_batches(std::int64_t extent) const { return extent % (share_.rows * split_.after) == 0; }
   Split over(std::int64_t extent) const {
-    return {split_.axis, extent / (rows_ * split_.after), split_.after};
+    return {split_.axis, extent / (share_.rows * split_.after), split_.after};
   }
 
   Rule slice() const {
     if (!is_along()) return alike();
     const std::int64_t extent = node_.spec.shape[split_.axis];
-    // Its three gradients lie end to end, each with a row of its own width.
-    if (graph_[node_.inputs[0]].op == Op::AttentionGradient)
-      return SplitRule{{split_}, {Split{0, split_.before, extent / (split_.before * rows_)}}, {1}};
+    const std::int64_t start = node_.get(ir::attr::start);
     return provided(
-        node_.attributes[2] == 1 && is_whole_batches(node_.attributes[1]) && is_whole_batches(extent),
-        SplitRule{{split_}, {over(extent)}, {1}});
+        node_.get(ir::attr::step) == 1 && is_whole_batches(start) && is_whole_batches(extent),
+        SplitRule{
+            {split_}, {over(extent)}, node_.attributes.with(ir::attr::start(share_.own_extent(start)))});
   }
 
   Rule concatenate() const {
@@ -129,11 +113,13 @@ class Rules {
   }
 
   Rule pad() const {
-    const int start = 2 * split_.axis;
+    const Shape& before = node_.get(ir::attr::before);
+    const std::int64_t start = before[split_.axis];
     const std::int64_t extent = node_.spec.shape[split_.axis];
-    return provided(node_.attributes[start + 1] == 1 && is_whole_batches(node_.attributes[start]) &&
-                        is_whole_batches(extent),
-                    SplitRule{{split_, kWhole}, {over(extent)}, {start}});
+    const Shape own = with_extent(before, split_.axis, share_.own_extent(start));
+    return provided(
+        node_.get(ir::attr::steps)[split_.axis] == 1 && is_whole_batches(start) && is_whole_batches(extent),
+        SplitRule{{split_, kWhole}, {over(extent)}, node_.attributes.with(ir::attr::before(own))});
   }
 
   Rule matmul() const {
@@ -153,32 +139,10 @@ class Rules {
                     SplitRule{{kWhole, split_, split_}, {kSummed}});
   }
 
-  Rule attention() const {
-    if (split_.axis != 0) return std::nullopt;
-    SplitRule rule = alike();
-    if (node_.op == Op::AttentionGradient)
-      rule.results = {Split{0, split_.before, node_.spec.size() / (split_.before * rows_)}};
-    return rule;
-  }
-
-  Rule recurrence() const {
-    const ir::RecurrenceLayout layout(node_);
-    SplitRule rule;
-    for (int i = 0; i < std::ssize(given_); ++i) {
-      const bool is_mask = layout.has_mask && i == layout.mask_place();
-      rule.inputs.push_back(i == ir::RecurrenceLayout::kWeights
-                                ? kWhole
-                                : std::optional(split_.on(is_mask ? 1 : rank_of(shape(i)) - 2)));
-    }
-    for (const ArraySpec& result : node_.results)
-      rule.results.emplace_back(split_.on(rank_of(result.shape) - 2));
-    return provided(rule.inputs[leader_] == split_, rule);
-  }
-
   const ir::Graph& graph_;
   const ir::Node& node_;
   const Splits& given_;
-  std::int64_t rows_;
+  Share share_;
   std::size_t leader_;  // the first input that is split
   Split split_;
 };
@@ -201,10 +165,10 @@ std::optional<Split> of_operand(const Split& split, const Shape& result, const S
 }
 
 std::optional<SplitRule> rule_for(const ir::Graph& graph, const ir::Node& node, const Splits& given,
-                                  std::int64_t rows) {
+                                  const Share& share) {
   const auto is_empty = [&](ir::NodeId id) { return graph[id].spec.size() == 0; };
   if (node.spec.size() == 0 || std::ranges::any_of(node.inputs, is_empty)) return std::nullopt;
-  return Rules(graph, node, given, rows).find();
+  return Rules(graph, node, given, share).find();
 }
 
 }  // namespace stoker::compiler

@@ -17,6 +17,9 @@ constexpr DType compute_dtype(DType dtype) {
   return dtype;
 }
 
+/// Whether it is a number of 8 or 16 bits.
+constexpr bool is_narrow_number(DType dtype) { return dtype != DType::Bool && compute_dtype(dtype) != dtype; }
+
 inline double read_as_double(const void* element, DType dtype) {
   double value = 0;
   converter(dtype, DType::Float64)(&value, element, 0, 1);

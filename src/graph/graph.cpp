@@ -18,11 +18,25 @@ void append_spec(std::string& key, const ArraySpec& spec) {
   append_list(key, spec.shape);
 }
 
+void append_attribute(std::string& key, const Attribute& attribute) {
+  key.append(attribute.name).push_back('=');
+  std::visit(
+      [&](const auto& value) {
+        if constexpr (requires { value.size(); }) {
+          append_list(key, value);
+        } else {
+          append(key, value);
+        }
+      },
+      attribute.value);
+}
+
 void append_node(std::string& key, const Node& node) {
   append(key, node.op);
   append_spec(key, node.spec);
   append_list(key, node.inputs);
-  append_list(key, node.attributes);
+  for (const Attribute& attribute : node.attributes) append_attribute(key, attribute);
+  key.push_back(';');
   append_list(key, node.label);
   if (!has_results(node.op)) return;
   append(key, reinterpret_cast<std::uintptr_t>(node.call.get()));
@@ -40,6 +54,22 @@ NodeId Graph::add(Node node) {
   if (node.op == Op::Parameter) parameters.push_back(size());
   nodes.push_back(std::move(node));
   return size() - 1;
+}
+
+Specs Graph::input_specs(const Node& node) const {
+  Specs specs;
+  for (const NodeId input : node.inputs) specs.push_back(nodes[input].spec);
+  return specs;
+}
+
+ScanAttributes ScanAttributes::of(const Node& node) {
+  return {node.get(attr::carried), node.get(attr::sliced), node.get(attr::length), node.get(attr::reverse),
+          node.get(attr::counted)};
+}
+
+Attributes ScanAttributes::list() const {
+  return {attr::carried(carried), attr::sliced(sliced), attr::length(length), attr::reverse(reverse),
+          attr::counted(counted)};
 }
 
 std::string structural_key(const Node& node) {

@@ -11,13 +11,14 @@
 #include <string>
 #include <vector>
 
-#include "graph/op.h"
-#include "stoker/shape.h"
+#include "graph/attributes.h"
 
 namespace stoker::ir {
 
 using NodeId = std::int32_t;
 inline constexpr NodeId kNoNode = -1;
+
+using Specs = std::vector<ArraySpec>;
 
 /// Where a node came from, in the user's terms.
 struct Origin {
@@ -57,16 +58,24 @@ struct Node {
   Op op = Op::Parameter;
   ArraySpec spec;
   std::vector<NodeId> inputs;
-  std::vector<std::int64_t> attributes;
-  std::vector<ArraySpec> results;  // in place of `spec`, where has_results(op)
+  Attributes attributes;
+  Specs results;  // in place of `spec`, where has_results(op)
   std::vector<std::shared_ptr<const Graph>> regions;
   std::shared_ptr<const OpaqueCall> call;
   std::string label;  // what a CheckIndex checks, or an Opaque's name
   std::shared_ptr<const Origin> origin;
   std::uint64_t remat_group = 0;  // unless 0, the backward pass computes these nodes again
 
-  int axis() const { return static_cast<int>(attributes.front()); }
-  Combine combine() const { return static_cast<Combine>(attributes.back()); }
+  template <class T>
+  const T& get(Key<T> key) const {
+    return attributes[key];
+  }
+  int axis() const { return get(attr::axis); }
+  Combine combine() const { return get(attr::combine); }
+
+  /// `results` or `spec`, whichever it has.
+  std::span<ArraySpec> result_specs() { return has_results(op) ? std::span(results) : std::span(&spec, 1); }
+  std::span<const ArraySpec> result_specs() const { return const_cast<Node*>(this)->result_specs(); }
 };
 
 struct Graph {
@@ -78,20 +87,24 @@ struct Graph {
   NodeId add(Node node);
   NodeId size() const { return static_cast<NodeId>(nodes.size()); }
   const Node& operator[](NodeId id) const { return nodes[id]; }
+  Specs input_specs(const Node& node) const;
 };
 
-/// The attributes of a Scan, by name.
-struct ScanLayout {
-  std::int64_t carried, sliced, length;
-  bool reverse;
+struct ScanAttributes {
+  std::int64_t carried = 0, sliced = 0, length = 0;
+  bool reverse = false;
+  /// Whether the last input, an int32, says how many slices are taken. The rest of what is stacked is then
+  /// undefined.
+  bool counted = false;
 
-  static ScanLayout of(const Node& node) {
-    return {node.attributes[0], node.attributes[1], node.attributes[2], node.attributes[3] != 0};
-  }
+  static ScanAttributes of(const Node& node);
+  Attributes list() const;
 };
 
-/// The axes that a Fold or an ArgFold reduces.
-inline Axes folded_axes(const Node& node) { return {node.attributes.begin(), node.attributes.end() - 1}; }
+/// How many axes of a Matmul's left operand make up its rows.
+inline int row_axes_of(const Node& matmul) {
+  return matmul.attributes.contains(attr::row_axes) ? matmul.get(attr::row_axes) : 1;
+}
 
 /// Bytes that are equal for two nodes exactly when they compute the same from the same inputs.
 std::string structural_key(const Node& node);

@@ -21,9 +21,9 @@ constexpr std::array kOtherNames = {
     "parameter", "constant",
     "concatenate", "pad", "bitcast", "reduce", "arg_reduce", "fold", "arg_fold", "cumulate", "argsort", "matmul",
     "gather", "scatter", "check_index", "sparse_input_gradient", "sparse_kernel_gradient",
-    "conv", "conv_input_gradient", "conv_kernel_gradient", "attention", "attention_gradient",
-    "softmax", "log_softmax", "sparse_cross_entropy",
-    "recurrence", "recurrence_gradient", "cond", "while", "scan", "custom", "opaque", "result",
+#define STOKER_COMPOSITE(Name, name, ...) #name,
+#include "graph/composites/list.def"
+    "cond", "while", "scan", "custom", "opaque", "result",
 };
 // clang-format on
 static_assert(kRows.size() + kOtherNames.size() == static_cast<std::size_t>(Op::Result) + 1);

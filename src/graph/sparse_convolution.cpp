@@ -4,11 +4,14 @@
 #include <array>
 #include <limits>
 
-#include "graph/convolution.h"
+#include "graph/composites/convolution.h"
 #include "graph/shapes.h"
 
 namespace stoker::ir {
 namespace {
+
+constexpr Key<std::int64_t> kNonzeros{"nonzeros"};
+constexpr Key<Strides> kPositionStrides{"position_strides"}, kTapStrides{"tap_strides"};
 
 /// The share of a value's elements that are not zero.
 struct Density {
@@ -85,21 +88,19 @@ std::int64_t count_parts(std::int64_t places, std::int64_t filters) {
 
 }  // namespace
 
-SparseLayout SparseLayout::of(const Node& node) {
-  const auto positions = node.attributes.begin() + 1;
-  const auto taps = positions + std::ssize(node.attributes) / 2;
-  return {node.attributes[0], {positions, taps}, {taps, node.attributes.end()}};
+SparseAttributes SparseAttributes::of(const Node& node) {
+  return {node.get(kNonzeros), node.get(kPositionStrides), node.get(kTapStrides)};
 }
 
-std::vector<std::int64_t> SparseLayout::attributes() const {
-  return joined(joined({nonzeros}, position_strides), tap_strides);
+Attributes SparseAttributes::list() const {
+  return {kNonzeros(nonzeros), kPositionStrides(position_strides), kTapStrides(tap_strides)};
 }
 
 Value as_sparse_convolution(const Node& node, const Values& inputs) {
   constexpr double kDensest = 0.3;
   const bool to_input = node.op == Op::ConvInputGradient;
   if ((!to_input && node.op != Op::ConvKernelGradient) || node.spec.dtype != DType::Float32) return {};
-  const auto [sweeps, groups] = ConvLayout::of(node);
+  const auto [sweeps, groups, output_size] = ConvAttributes::of(node);
   const int rank = static_cast<int>(sweeps.size());
   const Value g = inputs[to_input ? 0 : 1];
   const Shape image = to_input ? node.spec.shape : inputs[0].shape();
@@ -114,23 +115,23 @@ Value as_sparse_convolution(const Node& node, const Values& inputs) {
   if (std::max(element_count(padded), element_count(kernel)) > std::numeric_limits<std::int32_t>::max())
     return {};
   const Strides strides = row_major_strides(padded);
-  SparseLayout layout{static_cast<std::int64_t>(density * static_cast<double>(g.size()))};
+  SparseAttributes sparse{static_cast<std::int64_t>(density * static_cast<double>(g.size()))};
   for (int i = 0; i < rank; ++i) {
-    layout.position_strides.push_back(sweeps[i].stride * strides[i + 1]);
-    layout.tap_strides.push_back(sweeps[i].dilation * strides[i + 1]);
+    sparse.position_strides.push_back(sweeps[i].stride * strides[i + 1]);
+    sparse.tap_strides.push_back(sweeps[i].dilation * strides[i + 1]);
   }
 
   const Shape by_filter = with_new_axis(without_axis(kernel, rank + 1), 0, filters);
   if (to_input) {
     const Value weights = transpose(inputs[1], joined({rank + 1}, every_nth_axis(0, 1, rank + 1)));
     for (std::int64_t& start : before) start = -start;
-    return pad(add_node(Op::SparseInputGradient, {g.dtype(), padded}, {g, weights}, layout.attributes()),
-               image, before);
+    return pad(add_node(Op::SparseInputGradient, {g.dtype(), padded}, {g, weights}, sparse.list()), image,
+               before);
   }
   const Value parts =
       add_node(Op::SparseKernelGradient,
                {g.dtype(), with_new_axis(by_filter, 0, count_parts(g.size() / filters, filters))},
-               {g, pad(inputs[0], padded, before)}, layout.attributes());
+               {g, pad(inputs[0], padded, before)}, sparse.list());
   return transpose(reshape(reduce(parts, {0}, Combine::Sum), by_filter),
                    joined(every_nth_axis(1, 1, rank + 1), {0}));
 }

@@ -6,13 +6,13 @@
 
 namespace stoker::ir {
 
-/// The attributes of SparseInputGradient and SparseKernelGradient, by name.
-struct SparseLayout {
+/// The attributes of SparseInputGradient and SparseKernelGradient.
+struct SparseAttributes {
   std::int64_t nonzeros;                  // expected in g
   Strides position_strides, tap_strides;  // in the padded image, for each spatial axis
 
-  static SparseLayout of(const Node& node);
-  std::vector<std::int64_t> attributes() const;
+  static SparseAttributes of(const Node& node);
+  Attributes list() const;
 };
 
 /// `node` in its sparse form, if it is such a gradient and would gain by it.

@@ -1,7 +1,6 @@
 #include "graph/value.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <numeric>
 
@@ -25,10 +24,6 @@ Shape joint_shape(Op op, const Values& operands) {
   return shape;
 }
 
-Value widened(Value x) { return cast(x, compute_dtype(x.dtype())); }
-
-std::int64_t attribute(Combine combine) { return static_cast<std::int64_t>(combine); }
-
 }  // namespace
 
 Value Term::like(Value other) const { return value ? value : constant(*other.graph, other.dtype(), number); }
@@ -39,13 +34,19 @@ std::vector<NodeId> ids_of(const Values& values) {
   return ids;
 }
 
+Specs specs_of(const Values& values) {
+  Specs specs;
+  for (const Value value : values) specs.push_back(value.spec());
+  return specs;
+}
+
 Values inputs_of(Value x) {
   Values inputs;
   for (const NodeId input : x.node().inputs) inputs.push_back({x.graph, input});
   return inputs;
 }
 
-Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int64_t> attributes) {
+Value add_node(Op op, ArraySpec spec, const Values& inputs, Attributes attributes) {
   Graph* graph = inputs.front().graph;
   return {graph, graph->add({.op = op,
                              .spec = std::move(spec),
@@ -56,9 +57,10 @@ Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int
 Values add_with_results(Graph& graph, Node node, const Values& inputs) {
   node.inputs = ids_of(inputs);
   const Value whole{&graph, graph.add(std::move(node))};
+  if (!has_results(whole.node().op)) return {whole};
   Values results;
   for (const ArraySpec& spec : whole.node().results) {
-    results.push_back(add_node(Op::Result, spec, {whole}, {std::ssize(results)}));
+    results.push_back(add_node(Op::Result, spec, {whole}, {attr::index(std::ssize(results))}));
   }
   return results;
 }
@@ -81,13 +83,14 @@ Value parameter(Graph& graph, ArraySpec spec) {
 }
 
 Value constant_from_bits(Graph& graph, ArraySpec spec, const void* element) {
-  std::vector<std::int64_t> bits(2);
+  ElementBits bits{};
   std::memcpy(bits.data(), element, size_of(spec.dtype));
-  return {&graph, graph.add({.op = Op::Constant, .spec = std::move(spec), .attributes = std::move(bits)})};
+  return {&graph,
+          graph.add({.op = Op::Constant, .spec = std::move(spec), .attributes = {attr::value(bits)}})};
 }
 
 Value constant(Graph& graph, DType dtype, double number) {
-  std::array<std::int64_t, 2> bits{};
+  ElementBits bits{};
   converter(DType::Float64, dtype)(bits.data(), &number, 0, 1);
   return constant_from_bits(graph, {dtype, {}}, bits.data());
 }
@@ -103,7 +106,7 @@ Value iota(Graph& graph, ArraySpec spec) {
 std::optional<double> uniform_value(Value x) {
   while (is_view(x.node().op)) x = x.input(0);
   if (x.node().op != Op::Constant || is_complex(x.dtype())) return std::nullopt;
-  return read_as_double(x.node().attributes.data(), x.dtype());
+  return read_as_double(x.node().get(attr::value).data(), x.dtype());
 }
 
 Value unary(Op op, Value x) { return add_node(op, x.spec(), {x}); }
@@ -117,6 +120,8 @@ Value binary(Op op, Term a, Term b) {
 Value cast(Value x, DType dtype) {
   return x.dtype() == dtype ? x : add_node(Op::Cast, {dtype, x.shape()}, {x});
 }
+
+Value widened(Value x) { return cast(x, compute_dtype(x.dtype())); }
 
 Value select(Value condition, Term if_true, Term if_false) {
   const Values operands{condition, if_true.like(if_false.value), if_false.like(if_true.value)};
@@ -136,7 +141,7 @@ Value transpose(Value x, const Axes& order) {
   if (std::ranges::is_sorted(order)) return x;
   Shape shape;
   for (const int axis : order) shape.push_back(x.shape()[axis]);
-  return add_node(Op::Transpose, {x.dtype(), shape}, {x}, {order.begin(), order.end()});
+  return add_node(Op::Transpose, {x.dtype(), shape}, {x}, {attr::permutation(order)});
 }
 
 Value transpose_matrices(Value x) {
@@ -153,7 +158,7 @@ Value broadcast(Value x, const Shape& shape) {
 Value slice(Value x, int axis, std::int64_t start, std::int64_t count, std::int64_t step) {
   if (count == x.shape()[axis] && step == 1) return x;
   return add_node(Op::Slice, {x.dtype(), with_extent(x.shape(), axis, count)}, {x},
-                  {axis, count > 0 ? start : 0, count > 1 ? step : 1});
+                  {attr::axis(axis), attr::start(count > 0 ? start : 0), attr::step(count > 1 ? step : 1)});
 }
 
 Value flip(Value x, int axis) { return slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1); }
@@ -165,7 +170,7 @@ Value concatenate(const Values& parts, int axis) {
   std::int64_t extent = 0;
   for (const Value part : parts) extent += part.shape()[axis];
   return add_node(Op::Concatenate, {parts[0].dtype(), with_extent(parts[0].shape(), axis, extent)}, parts,
-                  {axis});
+                  {attr::axis(axis)});
 }
 
 Value gather(Value x, Value indices) {
@@ -174,12 +179,13 @@ Value gather(Value x, Value indices) {
 
 Value scatter(Value x, Value indices, Value updates, Combine combine) {
   const Value wide = widened(x);
-  return cast(add_node(Op::Scatter, wide.spec(), {wide, indices, widened(updates)}, {attribute(combine)}),
+  return cast(add_node(Op::Scatter, wide.spec(), {wide, indices, widened(updates)}, {attr::combine(combine)}),
               x.dtype());
 }
 
 Value check_index(Value x, std::int64_t low, std::int64_t high, std::string what) {
-  const Value checked = add_node(Op::CheckIndex, {DType::Int32, x.shape()}, {widened(x)}, {low, high});
+  const Value checked =
+      add_node(Op::CheckIndex, {DType::Int32, x.shape()}, {widened(x)}, {attr::low(low), attr::high(high)});
   x.graph->nodes.back().label = std::move(what);
   return checked;
 }
@@ -199,7 +205,7 @@ Value reduce(Value x, const Axes& axes, Combine combine) {
     if (split.extent == 1) continue;
     const Value grouped = reshape(result, {split.outer, split.extent, split.inner});
     result = reshape(add_node(Op::Reduce, {result.dtype(), {split.outer, 1, split.inner}}, {grouped},
-                              {1, attribute(combine)}),
+                              {attr::axis(1), attr::combine(combine)}),
                      shape);
   }
   return cast(result, x.dtype());
@@ -207,27 +213,17 @@ Value reduce(Value x, const Axes& axes, Combine combine) {
 
 Value arg_reduce(Value x, int axis, Combine combine) {
   return add_node(Op::ArgReduce, {DType::Int32, with_extent(x.shape(), axis, 1)}, {widened(x)},
-                  {axis, attribute(combine)});
+                  {attr::axis(axis), attr::combine(combine)});
 }
 
 Value cumulate(Value x, int axis, Combine combine) {
   const Value wide = widened(x);
-  return cast(add_node(Op::Cumulate, wide.spec(), {wide}, {axis, attribute(combine)}), x.dtype());
+  return cast(add_node(Op::Cumulate, wide.spec(), {wide}, {attr::axis(axis), attr::combine(combine)}),
+              x.dtype());
 }
 
 Value argsort(Value x, int axis) {
-  return add_node(Op::ArgSort, {DType::Int32, x.shape()}, {widened(x)}, {axis});
-}
-
-Value matmul(Value a, Value b) {
-  const Shape shape = with_extent(a.shape(), a.rank() - 1, b.shape().back());
-  return cast(add_node(Op::Matmul, {compute_dtype(a.dtype()), shape}, {widened(a), widened(b)}), a.dtype());
-}
-
-Value matmul(Value a, int row_axes, int depth_axes, Value b) {
-  const auto rows_end = a.shape().end() - depth_axes;
-  const Shape shape = with_extent(b.shape(), b.rank() - 2, element_count({rows_end - row_axes, rows_end}));
-  return add_node(Op::Matmul, {a.dtype(), shape}, {a, b}, {row_axes, depth_axes});
+  return add_node(Op::ArgSort, {DType::Int32, x.shape()}, {widened(x)}, {attr::axis(axis)});
 }
 
 Value sum_to(Value x, const Shape& shape) {
@@ -238,6 +234,22 @@ Value sum_to(Value x, const Shape& shape) {
     if (axis < added || shape[axis - added] == 1) axes.push_back(axis);
   }
   return reshape(reduce(x, axes, Combine::Sum), shape);
+}
+
+Value wide_matmul(Value a, Value b, int row_axes) {
+  if (a.dtype() == DType::Bool) return wide_matmul(widened(a), widened(b), row_axes);
+  const auto first_row = a.shape().begin() + b.rank() - 2;
+  const Shape shape = with_extent(b.shape(), b.rank() - 2, element_count({first_row, first_row + row_axes}));
+  return add_node(Op::Matmul, {compute_dtype(a.dtype()), shape}, {a, b},
+                  row_axes == 1 ? Attributes{} : Attributes{attr::row_axes(row_axes)});
+}
+
+Value matmul(Value a, Value b) { return cast(wide_matmul(a, b), a.dtype()); }
+
+std::pair<Value, Value> in_one_dtype(Value g, Value x) {
+  const bool was_widened =
+      g.dtype() != x.dtype() && g.node().op == Op::Cast && g.input(0).dtype() == x.dtype();
+  return was_widened ? std::pair(g.input(0), x) : std::pair(g, cast(x, g.dtype()));
 }
 
 }  // namespace stoker::ir

@@ -36,10 +36,11 @@ struct Term {
 };
 
 std::vector<NodeId> ids_of(const Values& values);
+Specs specs_of(const Values& values);
 Values inputs_of(Value x);
-Value add_node(Op op, ArraySpec spec, const Values& inputs, std::vector<std::int64_t> attributes = {});
+Value add_node(Op op, ArraySpec spec, const Values& inputs, Attributes attributes = {});
 
-/// Adds a node with several results, and returns them.
+/// Adds a node, and returns its results: one or several.
 Values add_with_results(Graph& graph, Node node, const Values& inputs);
 
 /// Copies `source` into `graph`, with `arguments` for its parameters, and returns its outputs.
@@ -59,6 +60,8 @@ std::optional<double> uniform_value(Value x);
 Value unary(Op op, Value x);
 Value binary(Op op, Term a, Term b);
 Value cast(Value x, DType dtype);
+/// In the dtype that does its arithmetic.
+Value widened(Value x);
 Value select(Value condition, Term if_true, Term if_false);
 Value threefry(Value key0, Value key1, Value counter);
 
@@ -95,11 +98,20 @@ Value reduce(Value x, const Axes& axes, Combine combine);
 Value arg_reduce(Value x, int axis, Combine combine);
 Value cumulate(Value x, int axis, Combine combine);
 Value argsort(Value x, int axis);
-Value matmul(Value a, Value b);
-/// The same, where the last axes of `a` make up its rows and then its columns. It is read in place.
-Value matmul(Value a, int row_axes, int depth_axes, Value b);
 
 /// Undoes a broadcast from `shape` by summing.
 Value sum_to(Value x, const Shape& shape);
+
+// Products. Narrow operands stay as they are, for the backends that have instructions for them.
+
+/// The result has the dtype of the accumulator: float32 for bfloat16, and int32 for int8. `row_axes` axes of
+/// `a` make up its rows, and all that follow make up its columns. It is read in place.
+Value wide_matmul(Value a, Value b, int row_axes = 1);
+/// Rounded to the operands' dtype.
+Value matmul(Value a, Value b);
+
+/// A product's gradient `g` and its operand `x` in one dtype: that of `x` if `g` was widened from it, and
+/// otherwise that of `g`.
+std::pair<Value, Value> in_one_dtype(Value g, Value x);
 
 }  // namespace stoker::ir

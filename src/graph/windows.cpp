@@ -8,23 +8,25 @@ namespace stoker::ir {
 
 Value pad(Value x, const Shape& shape, const Shape& before, Term fill, Shape steps) {
   steps.resize(shape.size(), 1);
-  std::vector<std::int64_t> attributes;
+  Shape starts;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const std::int64_t dropped = std::max<std::int64_t>(-before[axis], 0);
     const std::int64_t start = before[axis] + dropped;
     const std::int64_t kept = std::min(x.shape()[axis] - dropped, shape[axis] - start);
     x = slice(x, axis, dropped, std::max<std::int64_t>(kept, 0));
-    attributes.insert(attributes.end(), {start, steps[axis]});
+    starts.push_back(start);
   }
   if (x.shape() == shape) return x;
   if (x.size() == 0) return broadcast(fill.like(x), shape);
-  return add_node(Op::Pad, {x.dtype(), shape}, {x, fill.like(x)}, std::move(attributes));
+  return add_node(Op::Pad, {x.dtype(), shape}, {x, fill.like(x)},
+                  {attr::before(starts), attr::steps(std::move(steps))});
 }
 
 Value window(Value x, int axis, std::int64_t positions, std::int64_t taps, std::int64_t stride,
              std::int64_t dilation) {
   const Shape shape = with_new_axis(with_extent(x.shape(), axis, taps), axis, positions);
-  return add_node(Op::Window, {x.dtype(), shape}, {x}, {axis, stride, dilation});
+  return add_node(Op::Window, {x.dtype(), shape}, {x},
+                  {attr::axis(axis), attr::stride(stride), attr::dilation(dilation)});
 }
 
 Value overlap_add(Value windows, int axis, std::int64_t extent, std::int64_t stride, std::int64_t dilation) {
@@ -89,9 +91,8 @@ Value fold(const Values& factors, const Axes& axes, Combine combine) {
   for (const Value factor : factors) operands.push_back(broadcast(factor, whole));
   Shape shape = whole;
   for (const int axis : axes) shape[axis] = 1;
-  std::vector<std::int64_t> attributes(axes.begin(), axes.end());
-  attributes.push_back(static_cast<std::int64_t>(combine));
-  return add_node(Op::Fold, {factors[0].dtype(), shape}, operands, std::move(attributes));
+  return add_node(Op::Fold, {factors[0].dtype(), shape}, operands,
+                  {attr::axes(axes), attr::combine(combine)});
 }
 
 }  // namespace stoker::ir

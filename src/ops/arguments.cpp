@@ -59,6 +59,11 @@ Array count_along(int axis, int rank, std::int64_t extent, DType dtype) {
   return astype(positions(with_extent(Shape(rank, 1), axis, extent)), dtype);
 }
 
+DType operand_dtype(const Array& a, const Array& b, DType result) {
+  return a.dtype() == result && b.dtype() == result && is_narrow_number(result) ? result
+                                                                                : compute_dtype(result);
+}
+
 Array widened(const Array& x) { return astype(x, compute_dtype(inexact_dtype(x.dtype()))); }
 
 std::int64_t known_extent(std::string_view op, const Array& count, std::string_view remedy) {

@@ -39,6 +39,10 @@ Array count_along(int axis, int rank, std::int64_t extent, DType dtype = DType::
 /// In the dtype that does the arithmetic of its floats: at least float32.
 Array widened(const Array& x);
 
+/// The dtype in which a product that gives `result` takes `a` and `b`: their own if that is `result`, and
+/// otherwise the accumulator's.
+DType operand_dtype(const Array& a, const Array& b, DType result);
+
 /// The value of `count`, which decides a shape. Throws TraceError, with `remedy`, if it is traced.
 std::int64_t known_extent(std::string_view op, const Array& count, std::string_view remedy);
 

@@ -1,6 +1,8 @@
-#include <algorithm>
 #include <cmath>
 
+#include "graph/composite.h"
+#include "graph/composites/attention.h"
+#include "graph/convert.h"
 #include "ops/arguments.h"
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
@@ -39,22 +41,19 @@ Array attention(const Array& query, const Array& key, const Array& value, const 
   const Shape result = with_extent(query.shape(), 3, value.shape()[3]);
   if (query.size() == 0 || value.size() == 0) return zeros(result, dtype);
 
-  const auto wide = [&](const Array& x) { return detail::widened(astype(x, dtype)); };
-  const std::int64_t group = query.shape()[2] / key.shape()[2];
-  const Array scaled =
-      wide(query) * options.scale.value_or(1 / std::sqrt(static_cast<double>(query.shape()[3])));
-  Arrays inputs{scaled, repeat(wide(key), group, 2), repeat(wide(value), group, 2)};
+  const DType wide = compute_dtype(dtype);
+  Arrays inputs{astype(query, dtype), astype(key, dtype), astype(value, dtype)};
   if (options.bias || options.mask) {
     const Shape scores{result[0], result[2], result[1], key.shape()[1]};
-    const Array bias = options.bias
-                           ? aligned_with_scores("bias", astype(*options.bias, scaled.dtype()), scores)
-                           : zeros({}, scaled.dtype());
+    const Array bias =
+        options.bias ? aligned_with_scores("bias", astype(*options.bias, wide), scores) : zeros({}, wide);
     inputs.push_back(options.mask ? where(aligned_with_scores("mask", *options.mask, scores), bias, -INFINITY)
                                   : bias);
   }
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.shape()[3])));
   const auto build = [&](ir::Graph&, const ir::Values& values) {
-    return ir::Values{ir::add_node(ir::Op::Attention, {scaled.dtype(), result}, values,
-                                   {options.is_causal ? 1 : 0, std::max(query.shape()[3], result[3])})};
+    return ir::add_composite(ir::Op::Attention, values,
+                             {ir::attr::scale(scale), ir::attr::causal(options.is_causal)});
   };
   return astype(detail::apply_graph(build, inputs)[0], dtype);
 }

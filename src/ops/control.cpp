@@ -24,7 +24,7 @@ using detail::record_region;
 using detail::Recording;
 using detail::specs_of;
 using Condition = std::function<Array(const Arrays&)>;
-using Specs = std::vector<ArraySpec>;
+using ir::Specs;
 
 Array one_element(std::string_view op, const Array& x, DType dtype) {
   if (x.size() != 1)
@@ -69,8 +69,10 @@ Arrays record_while(const Condition& condition, const ArrayFunction& body, const
     throw ValueError("while_loop: the condition assigns a variable. Move the assignment into the body.");
 
   const Closure closure(regions);
-  ir::Node node{.op = ir::Op::While, .attributes = {std::ssize(state) + closure.written()}, .results = specs};
-  if (bound) node.attributes.push_back(*bound);
+  ir::Node node{.op = ir::Op::While,
+                .attributes = {ir::attr::carried(std::ssize(state) + closure.written())},
+                .results = specs};
+  if (bound) node.attributes = node.attributes.with(ir::attr::max_iterations(*bound));
   node.regions = {closure.convert(regions[0], state.size(), std::nullopt),
                   closure.convert(regions[1], state.size(), state.size())};
   return closure.apply(std::move(node), closure.inputs(state), state.size());
@@ -146,9 +148,10 @@ ScanResult scan(const std::function<ScanResult(const Arrays&, const Arrays&)>& b
   std::vector<Recording> regions;
   regions.push_back(record_region(flat_body, arguments));
   const Closure closure(regions);
-  ir::Node node{.op = ir::Op::Scan,
-                .attributes = {carried + closure.written(), std::ssize(xs), *length, reverse ? 1 : 0},
-                .results = output_specs(regions[0])};
+  ir::Node node{
+      .op = ir::Op::Scan,
+      .attributes = ir::ScanAttributes{carried + closure.written(), std::ssize(xs), *length, reverse}.list(),
+      .results = output_specs(regions[0])};
   for (std::size_t i = carry.size(); i < node.results.size(); ++i)
     node.results[i].shape = with_new_axis(node.results[i].shape, 0, *length);
   node.regions = {closure.convert(regions[0], carry.size(), carry.size())};
@@ -170,7 +173,7 @@ Arrays vectorized_map(const ArrayFunction& function, const Arrays& xs) {
   const Closure closure(regions);
   const auto body = closure.convert(regions[0], xs.size(), 0);
   const auto build = [&](ir::Graph& graph, const ir::Values& inputs) {
-    std::vector<ir::Mapped> arguments;
+    ir::MappedValues arguments;
     for (const ir::Value input : inputs) arguments.push_back({input, arguments.size() < xs.size()});
     ir::Values outputs;
     for (const ir::Mapped& output : ir::vectorize(graph, *body, arguments, xs[0].shape()[0])) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/convert.h"
-#include "graph/convolution.h"
+#include "graph/composite.h"
+#include "graph/composites/convolution.h"
 #include "ops/arguments.h"
 #include "ops/gather.h"
 #include "stoker/elementwise.h"
@@ -39,10 +39,6 @@ Shape taps_of(std::string_view op, const Array& x, const Array& kernel) {
   return {kernel.shape().begin(), kernel.shape().end() - 2};
 }
 
-Shape image_shape(const Array& x, const Shape& space, std::int64_t channels) {
-  return joined(joined({x.shape()[0]}, space), {channels});
-}
-
 struct Placement {
   Shape positions;
   ir::Sweeps sweeps;
@@ -72,14 +68,13 @@ Placement place_windows(std::string_view op, const Array& x, const Shape& taps,
   return placement;
 }
 
-Array convolve(ir::Op op, const Array& x, const Array& kernel, const Shape& shape,
-               const ir::ConvLayout& layout) {
+Array convolve(ir::Op op, const Array& x, const Array& kernel, const ir::ConvAttributes& attributes) {
   const DType dtype = result_type(x, kernel);
-  const DType wide = compute_dtype(dtype);
+  const DType operands = detail::operand_dtype(x, kernel, dtype);
   return apply(
       [&](Value a, Value b) {
         return ir::cast(
-            ir::add_node(op, {wide, shape}, {ir::cast(a, wide), ir::cast(b, wide)}, layout.attributes()),
+            ir::add_composite(op, {ir::cast(a, operands), ir::cast(b, operands)}, attributes.list())[0],
             dtype);
       },
       x, kernel);
@@ -97,7 +92,7 @@ Array pool(std::string_view op, const Array& x, const Shape& size, const WindowO
   };
   return apply(
       [&](Value v) {
-        const Value wide = ir::cast(v, compute_dtype(v.dtype()));
+        const Value wide = ir::widened(v);
         if (combine == ir::Combine::Max) return ir::cast(folded(wide), v.dtype());
         if (options.padding == Padding::Valid)
           return ir::cast(folded(wide) / static_cast<double>(element_count(taps)), v.dtype());
@@ -148,8 +143,7 @@ Array conv(const Array& x, const Array& kernel, const WindowOptions& options) {
                           "filters by the number of groups that this gives."));
   }
   const Placement placement = place_windows("conv", x, taps, options);
-  return convolve(ir::Op::Conv, x, kernel, image_shape(x, placement.positions, filters),
-                  {placement.sweeps, channels / per_group});
+  return convolve(ir::Op::Conv, x, kernel, {placement.sweeps, channels / per_group, placement.positions});
 }
 
 Array conv_transpose(const Array& x, const Array& kernel, const Shape& space, const Shape& before,
@@ -163,12 +157,11 @@ Array conv_transpose(const Array& x, const Array& kernel, const Shape& space, co
     throw ValueError(text(kOp, ": needs ", rank,
                           " extents and as many widths of padding, none negative, but received ", space,
                           " and ", before));
-  ir::ConvLayout layout;
+  ir::ConvAttributes attributes{.output_size = space};
   for (int i = 0; i < rank; ++i)
-    layout.sweeps.push_back({for_each_axis(kOp, "strides", strides, rank)[i],
-                             for_each_axis(kOp, "dilations", dilations, rank)[i], before[i]});
-  return convolve(ir::Op::ConvInputGradient, x, kernel, image_shape(x, space, kernel.shape().end()[-2]),
-                  layout);
+    attributes.sweeps.push_back({for_each_axis(kOp, "strides", strides, rank)[i],
+                                 for_each_axis(kOp, "dilations", dilations, rank)[i], before[i]});
+  return convolve(ir::Op::ConvInputGradient, x, kernel, attributes);
 }
 
 Array max_pool(const Array& x, const Shape& size, const WindowOptions& options) {

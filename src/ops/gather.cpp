@@ -79,8 +79,8 @@ Array detail::checked_indices(std::string_view op, const Array& indices, std::in
   return apply(
       [&](Value given) {
         const ir::Node& node = given.node();
-        const bool is_checked =
-            node.op == ir::Op::CheckIndex && node.attributes[0] >= -extent && node.attributes[1] <= extent;
+        const bool is_checked = node.op == ir::Op::CheckIndex && node.get(ir::attr::low) >= -extent &&
+                                node.get(ir::attr::high) <= extent;
         const Value checked =
             is_checked ? given : ir::check_index(given, -extent, extent, text(op, ": index"));
         return ir::select(ir::less(checked, 0), checked + static_cast<double>(extent), checked);

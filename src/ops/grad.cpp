@@ -101,7 +101,7 @@ Arrays with_gradient(const Arrays& outputs, const Arrays& sources, const ArrayFu
   Arrays inputs;
   for (const Array& output : outputs) inputs.push_back(stop_gradient(output));
   const ir::Node node{.op = ir::Op::Custom,
-                      .attributes = {std::ssize(sources)},
+                      .attributes = {ir::attr::sources(std::ssize(sources))},
                       .results = detail::specs_of(outputs),
                       .regions = {closure.convert(regions[0], outputs.size(), std::nullopt)}};
   return closure.apply(node, closure.inputs(joined(inputs, sources)), 0);

@@ -53,7 +53,7 @@ ir::Value check_whole(ir::Value x, WholeRange range, std::string_view what, std:
   // The stricter of two checks in a row does for both.
   const ir::Node& earlier = x.node();
   if (earlier.op == ir::Op::CheckIndex &&
-      WholeRange{earlier.attributes[0], earlier.attributes[1]}.contains(range))
+      WholeRange{earlier.get(ir::attr::low), earlier.get(ir::attr::high)}.contains(range))
     x = x.input(0);
   return ir::check_index(x, range.low, range.high, std::move(label));
 }
@@ -69,11 +69,9 @@ ir::Value is_within(ir::Value x, WholeRange range) {
                                                                    : ir::less_equal(x, bound(own.high - 1)));
 }
 
-ir::Value in_compute_dtype(ir::Value x) { return ir::cast(x, compute_dtype(x.dtype())); }
-
 /// A check gives only int32, so for a wider dtype it sees zeros, but for the values that do not fit.
 ir::Value exact_wide_cast(ir::Value x, DType dtype, std::string label) {
-  const ir::Value wide = in_compute_dtype(x);
+  const ir::Value wide = ir::widened(x);
   ir::Value fits = is_within(wide, exact_range(dtype).within(exact_range(x.dtype())));
   if (is_float(x.dtype())) fits = ir::bitwise_and(fits, ir::equal(ir::trunc(wide), wide));
   const ir::Value zeros = ir::check_index(ir::select(fits, 0, wide), 0, 1, std::move(label));
@@ -93,7 +91,7 @@ Array choices_or_none(const Array& x, std::int64_t count, std::string_view what)
   require_indexable(what, count);
   return apply(
       [&](ir::Value v) {
-        const ir::Value is_choice = is_within(in_compute_dtype(v), {0, count});
+        const ir::Value is_choice = is_within(ir::widened(v), {0, count});
         const ir::Value choices = is_float(v.dtype()) ? check_whole(ir::select(is_choice, v, 0), {0, count},
                                                                     what, "Correct the data, or round it.")
                                                       : ir::cast(v, DType::Int32);
@@ -122,7 +120,7 @@ Array narrowed_position(const Array& x, std::int64_t low, std::int64_t high) {
       [&](ir::Value v) {
         if (compute_dtype(v.dtype()) == DType::Int32) return ir::cast(v, DType::Int32);
         const auto lowest = static_cast<double>(is_unsigned(v.dtype()) ? 0 : low);
-        return ir::cast(ir::minimum(ir::maximum(in_compute_dtype(v), lowest), static_cast<double>(high)),
+        return ir::cast(ir::minimum(ir::maximum(ir::widened(v), lowest), static_cast<double>(high)),
                         DType::Int32);
       },
       x);

@@ -1,11 +1,15 @@
 #include "stoker/nn.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "graph/composites.h"
+#include "graph/composite.h"
+#include "graph/composites/softmax.h"
+#include "graph/convert.h"
 #include "ops/arguments.h"
 #include "ops/integers.h"
+#include "stoker/creation.h"
 #include "stoker/elementwise.h"
 #include "stoker/indexing.h"
 #include "stoker/reductions.h"
@@ -37,6 +41,18 @@ void require_same_shape(std::string_view op, const Array& logits, const Array& t
 /// `weight` times a `surprise` from 0 to infinity. What is impossible costs nothing where it does not happen.
 Array weighted_surprise(const Array& weight, const Array& surprise) {
   return weight * where(logical_and(equal(weight, 0), equal(surprise, INFINITY)), 0, surprise);
+}
+
+/// A scale or an offset, ready to broadcast to `x`.
+Array aligned_with_axes(std::string_view what, const Array& given, const Array& x, const Axes& axes) {
+  detail::require_real("layer_norm", given.dtype());
+  const Shape extents = picked(x.shape(), axes);
+  Shape shape(x.ndim(), 1);
+  for (const int axis : axes) shape[axis] = x.shape()[axis];
+  if (given.shape() == extents) return reshape(given, shape);
+  if (broadcast_shapes(given.shape(), x.shape()) == x.shape()) return given;
+  throw ValueError(text("layer_norm: the ", what, " has shape ", given.shape(), ". It must have shape ",
+                        extents, ", or broadcast to the input's ", x.shape(), "."));
 }
 
 }  // namespace
@@ -139,6 +155,23 @@ Array binary_cross_entropy(const Array& logits, const Array& targets) {
   const Array x = as_float("binary_cross_entropy", logits);
   const Array t = astype(targets, x.dtype());
   return weighted_surprise(t, softplus(-x)) + weighted_surprise(1 - t, softplus(x));
+}
+
+Array layer_norm(const Array& x, const LayerNormOptions& options) {
+  const DeviceScope scope = detail::beside(x);
+  Axes axes = detail::checked_axes("layer_norm", options.axes, x.ndim());
+  std::ranges::sort(axes);
+  Arrays inputs{as_float("layer_norm", x)};
+  const DType dtype = inputs[0].dtype();
+  const DType wide = compute_dtype(dtype);
+  inputs.push_back(options.scale ? astype(aligned_with_axes("scale", *options.scale, x, axes), wide)
+                                 : ones({}, wide));
+  if (options.offset) inputs.push_back(astype(aligned_with_axes("offset", *options.offset, x, axes), wide));
+  const auto build = [&](ir::Graph&, const ir::Values& values) {
+    const ir::Attributes attributes{ir::attr::axes(axes), {"epsilon", options.epsilon}};
+    return ir::Values{ir::cast(ir::add_composite(ir::Op::LayerNorm, values, attributes)[0], dtype)};
+  };
+  return detail::apply_graph(build, inputs)[0];
 }
 
 Array sparsemax(const Array& x, int axis) {

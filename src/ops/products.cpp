@@ -35,11 +35,15 @@ Array matmul(const Array& a, const Array& b) {
     throw ValueError(
         text("matmul: the batch axes of shapes ", a.shape(), " and ", b.shape(), " do not broadcast"));
   const bool is_quantised = a.dtype() == DType::Int8 && b.dtype() == DType::Int8;
-  const DType dtype = is_quantised ? DType::Int32 : result_type(a, b);
+  const DType dtype = result_type(a, b);
   const auto prepared = [&](Value v) {
     return ir::broadcast(ir::cast(v, dtype), joined(*batch, {v.shape().end()[-2], v.shape().back()}));
   };
-  return detail::apply([&](Value x, Value y) { return ir::matmul(prepared(x), prepared(y)); }, a, b);
+  return detail::apply(
+      [&](Value x, Value y) {
+        return ir::cast(ir::wide_matmul(prepared(x), prepared(y)), is_quantised ? DType::Int32 : dtype);
+      },
+      a, b);
 }
 
 Array tensordot(const Array& a, const Array& b, const Axes& a_axes, const Axes& b_axes) {

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "array/trace.h"
+#include "graph/composite.h"
+#include "graph/composites/recurrence.h"
 #include "graph/convert.h"
-#include "graph/recurrence.h"
 #include "ops/arguments.h"
 #include "stoker/elementwise.h"
 #include "stoker/shaping.h"
@@ -44,22 +45,20 @@ Arrays recurrence(Cell cell, const Array& inputs, const Array& weights, const Ar
   const DType wide = compute_dtype(dtype);
   const Shape history = with_new_axis(state[0].shape(), 0, inputs.shape()[0] + 1);
 
-  Arrays operands{astype(inputs, wide), astype(weights, wide)};
+  const DType given = detail::operand_dtype(inputs, weights, dtype);
+  Arrays operands{astype(inputs, given), astype(weights, given)};
   for (const Array& part : state) operands.push_back(astype(part, wide));
   if (options.mask) operands.push_back(astype(*options.mask, DType::Bool));
   if (options.dropout) operands.push_back(stop_gradient(astype(*options.dropout, wide)));
-  ir::Node node{
-      .op = ir::Op::Recurrence,
-      .attributes = ir::RecurrenceLayout::attributes(cell, {options.activation, options.gate_activation},
-                                                     options.mask.has_value(), options.dropout.has_value()),
-      .results = std::vector<ArraySpec>(state.size(), {wide, history})};
-  node.results.push_back(operands[0].spec());
-  const auto build = [&](ir::Graph& graph, const ir::Values& values) {
-    ir::Values histories =
-        inputs.size() > 0 ? ir::add_with_results(graph, node, values) : ir::Values(state.size());
+  const ir::Attributes attributes =
+      ir::RecurrenceDims::attributes(cell, {options.activation, options.gate_activation},
+                                     options.mask.has_value(), options.dropout.has_value());
+  const auto build = [&](ir::Graph&, const ir::Values& values) {
+    ir::Values histories = inputs.size() > 0 ? ir::add_composite(ir::Op::Recurrence, values, attributes)
+                                             : ir::Values(state.size());
     histories.resize(state.size());
     for (std::size_t i = 0; i < state.size(); ++i) {
-      const ir::Value start = values[ir::RecurrenceLayout::kState + i];
+      const ir::Value start = values[ir::RecurrenceDims::kState + i];
       histories[i] = ir::cast(histories[i] ? histories[i] : ir::broadcast(start, history), dtype);
     }
     return histories;

@@ -23,7 +23,7 @@ std::string complaint_of(const ir::Node& check, double value) {
       std::isfinite(value) && std::trunc(value) != value ? " is not a whole number: " : " is out of range: ";
   if (const std::size_t line = check.label.find('\n'); line != std::string::npos)
     return text(fault, check.label.substr(line + 1));
-  return text(fault, "it must be from ", check.attributes[0], " to ", check.attributes[1] - 1,
+  return text(fault, "it must be from ", check.get(ir::attr::low), " to ", check.get(ir::attr::high) - 1,
               ". Correct the data, or make the layer that it selects from larger.");
 }
 

@@ -64,10 +64,12 @@ class Backend {
   /// Waits for other libraries' work on the device too.
   virtual void synchronize_with_others() { synchronize(); }
 
-  virtual bool claims(const ir::Node& composite) const = 0;
-  /// See compiler::Options.
+  // See compiler::Options for these four.
+  virtual bool claims(const ir::Node& composite, const ir::Specs& inputs) const = 0;
+  virtual bool multiplies(DType /*narrow*/) const { return false; }
   virtual std::int64_t narrow_elements() const { return 0; }
   virtual bool skips_zeros() const { return false; }
+
   virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) = 0;
   /// `reader` must outlive the loop.
   virtual std::unique_ptr<Loop> make_loop(BatchReader& reader) = 0;

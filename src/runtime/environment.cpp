@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "graph/text.h"
 #include "stoker/error.h"
 
 namespace stoker::runtime {
@@ -28,6 +29,12 @@ bool is_new(const std::string& message) {
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+bool environment_flag(const char* name) {
+  const std::string value = environment(name).value_or("0");
+  if (value != "0" && value != "1") throw ValueError(text(name, " is '", value, "': set it to 0 or 1"));
+  return value == "1";
 }
 
 JobPlace job_place() {

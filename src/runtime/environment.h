@@ -9,6 +9,9 @@ namespace stoker::runtime {
 /// Empty if the variable is unset or blank.
 std::optional<std::string> environment(const char* name);
 
+/// Whether the variable is 1. Throws unless it is that, 0, or unset.
+bool environment_flag(const char* name);
+
 /// Where Open MPI's mpirun put this process, which is known without starting MPI.
 struct JobPlace {
   int rank = 0, ranks = 1;

@@ -5,14 +5,14 @@ function(stoker_add_test name)
   stoker_own_target(${name})
   target_link_libraries(${name} PRIVATE stoker GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name} --gtest_filter=-OnOpenCl.*)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT STOKER_DEVICE=cpu)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "STOKER_DEVICE=cpu;STOKER_VERIFY=1")
 endfunction()
 
 if(STOKER_SANITIZE STREQUAL "thread")
   stoker_add_test(races races.cpp)
   # PoCL orders its threads in ways that the sanitizer cannot see.
   set_tests_properties(races PROPERTIES ENVIRONMENT
-                       "STOKER_DEVICE=cpu;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels;TSAN_OPTIONS=ignore_noninstrumented_modules=1")
+                       "STOKER_DEVICE=cpu;STOKER_VERIFY=1;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels;TSAN_OPTIONS=ignore_noninstrumented_modules=1")
   return()
 endif()
 
@@ -20,7 +20,7 @@ file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 stoker_add_test(engine_tests ${tests} random_graph.cpp)
 # In two halves, so that two cores share them.
 add_test(NAME engine_tests_2 COMMAND engine_tests --gtest_filter=-OnOpenCl.*)
-set(half "STOKER_DEVICE=cpu;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX")
+set(half "STOKER_DEVICE=cpu;STOKER_VERIFY=1;GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX")
 set_tests_properties(engine_tests PROPERTIES ENVIRONMENT "${half}=0")
 set_tests_properties(engine_tests_2 PROPERTIES ENVIRONMENT "${half}=1")
 # Apart, because it replaces operator new.
@@ -29,7 +29,7 @@ stoker_add_test(allocation_tests allocations.cpp)
 # PoCL's compiler leaks.
 add_test(NAME opencl_tests COMMAND engine_tests --gtest_filter=OnOpenCl.*)
 set_tests_properties(opencl_tests PROPERTIES ENVIRONMENT
-                     "ASAN_OPTIONS=detect_leaks=0;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels")
+                     "ASAN_OPTIONS=detect_leaks=0;STOKER_VERIFY=1;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels")
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)

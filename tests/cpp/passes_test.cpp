@@ -5,7 +5,7 @@
 #include "array/program_state.h"
 #include "backends/registry.h"
 #include "compile/compile.h"
-#include "graph/composites.h"
+#include "graph/composites/softmax.h"
 #include "random_graph.h"
 #include "support.h"
 
@@ -13,7 +13,8 @@ namespace stoker::test {
 namespace {
 
 /// The final parameters, then the fresh outputs.
-Arrays run(const ir::Graph& graph, const std::vector<int>& updated, const compiler::Options& options) {
+Arrays run(const ir::Graph& graph, const std::vector<int>& updated, compiler::Options options) {
+  options.debug.verify = true;
   runtime::Backend& backend = runtime::current_backend();
   Arrays arrays;
   for (const ir::NodeId id : graph.parameters) {
@@ -41,18 +42,22 @@ bool same_bits(const Array& a, const Array& b) {
   });
 }
 
-bool claimed(const ir::Node& node) { return runtime::current_backend().claims(node); }
+bool claimed(const ir::Node& node, const ir::Specs& inputs) {
+  return runtime::current_backend().claims(node, inputs);
+}
+
+bool multiplied(DType narrow) { return runtime::current_backend().multiplies(narrow); }
 
 void check_random_graph(std::uint32_t seed, bool large, int threads) {
   const auto [graph, updated] = make_random_graph(seed, large);
   const WithSettings alone({.threads = 1});
   const Arrays expected = run(graph, updated, {.optimize = false, .claims = claimed});
   const WithSettings together({.threads = threads});
-  const Arrays found = run(graph, updated, {.claims = claimed});
+  const Arrays found = run(graph, updated, {.claims = claimed, .multiplies = multiplied});
   for (std::size_t i = 0; i < expected.size(); ++i) {
     ASSERT_TRUE(same_bits(expected[i], found[i]))
         << "seed " << seed << ", array " << i << "\n"
-        << describe(compiler::compile(graph, updated, {.claims = claimed}));
+        << describe(compiler::compile(graph, updated, {.claims = claimed, .multiplies = multiplied}));
   }
 }
 

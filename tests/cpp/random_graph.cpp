@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "graph/composites.h"
+#include "graph/composites/softmax.h"
 #include "graph/shapes.h"
 
 namespace stoker::test {

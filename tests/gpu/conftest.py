@@ -8,6 +8,7 @@ os.environ.pop("STOKER_DEVICE", None)
 os.environ.update(
     KERAS_BACKEND="stoker",
     POCL_DEVICES="pthread pthread pthread",
+    STOKER_VERIFY="1",
     STOKER_CACHE_DIR=str(stand_in.BUILD / "cache"),
 )
 

@@ -1,7 +1,7 @@
 import os
 import signal
 
-os.environ.update(KERAS_BACKEND="stoker", TF_CPP_MIN_LOG_LEVEL="3")
+os.environ.update(KERAS_BACKEND="stoker", STOKER_VERIFY="1", TF_CPP_MIN_LOG_LEVEL="3")
 os.environ.setdefault("STOKER_DEVICE", "cpu")
 
 import torch  # noqa: F401  (first: it crashes if TensorFlow has loaded its own LLVM before)

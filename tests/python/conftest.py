@@ -1,7 +1,7 @@
 import os
 import signal
 
-os.environ.update(KERAS_BACKEND="stoker", STOKER_DEVICE="cpu")
+os.environ.update(KERAS_BACKEND="stoker", STOKER_DEVICE="cpu", STOKER_VERIFY="1")
 
 import keras
 import pytest

@@ -1,6 +1,6 @@
 // Float32 attention, a block of queries at a time. A block's scores live and die in the thread's cache,
 // and the backward pass computes them again, so memory does not grow with the square of the length.
-#include "graph/attention.h"
+#include "graph/composites/attention.h"
 
 #include <algorithm>
 #include <cmath>
@@ -25,13 +25,12 @@ struct Block {
   std::int64_t batch, head, first, queries, keys;
 };
 
-class Attention : ir::AttentionLayout {
+class Attention : ir::AttentionDims {
  public:
   Attention(const compiler::Kernel& kernel, const JobContext& context)
-      : AttentionLayout(*kernel.node, kernel.inputs[0].spec.shape, kernel.inputs[2].spec.shape,
-                        kernel.inputs.back().spec.shape),
+      : AttentionDims(*kernel.node, kernel.input_specs()),
         inputs_(context.addresses_of(kernel.inputs)),
-        result_(context.address_of(kernel.outputs[0])),
+        results_(context.addresses_of(kernel.outputs)),
         simd_(&context.simd()) {}
 
   std::int64_t all_heads() const { return batch * heads; }
@@ -48,14 +47,13 @@ class Attention : ir::AttentionLayout {
     weigh(bindings, block, weights);
     multiply(block.queries, value_width, block.keys, as_input(weights),
              of_keys(inputs_[2].in<const float>(bindings), block, value_width),
-             of_queries(result_.in<float>(bindings), block, value_width));
+             of_queries(results_[0].in<float>(bindings), block, value_width));
   }
 
   /// A task is one head, whose blocks add to the gradients of its keys and values in turn.
   void backward(Bindings bindings, std::int64_t task) const {
-    auto* all = result_.in<float>(bindings);
-    const Out to_keys = of_keys(all + key_gradient_start(), block_at(task, 0), width);
-    const Out to_values = of_keys(all + value_gradient_start(), block_at(task, 0), value_width);
+    const Out to_keys = of_keys(results_[1].in<float>(bindings), block_at(task, 0), width);
+    const Out to_values = of_keys(results_[2].in<float>(bindings), block_at(task, 0), value_width);
     for (std::int64_t key = 0; key < keys; ++key) {
       std::fill_n(to_keys.at(key, 0), width, 0.0F);
       std::fill_n(to_values.at(key, 0), value_width, 0.0F);
@@ -73,7 +71,7 @@ class Attention : ir::AttentionLayout {
       simd_->rows->softmax_gradient(weights.data, block.queries, block.keys, slopes.data);
       if (has_bias) apply_masks(bindings, block, slopes, 0, 0);
       multiply(block.queries, width, block.keys, as_input(slopes), of_keys(input(1), block, width),
-               of_queries(all, block, width));
+               of_queries(results_[0].in<float>(bindings), block, width));
       multiply(block.keys, width, block.queries, transposed(as_input(slopes)),
                of_queries(input(0), block, width), to_keys, true);
     }
@@ -138,8 +136,7 @@ class Attention : ir::AttentionLayout {
     simd_->rows->divide_by_row_sum(weights.data, block.queries, block.keys);
   }
 
-  std::vector<Address> inputs_;
-  Address result_;
+  std::vector<Address> inputs_, results_;
   const SimdKernels* simd_;
 };
 

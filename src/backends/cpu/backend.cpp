@@ -10,6 +10,8 @@
 #include "backends/cpu/executable.h"
 #include "backends/cpu/loop.h"
 #include "backends/cpu/memory.h"
+#include "graph/composite.h"
+#include "graph/composites/attention.h"
 #include "runtime/thread_pool.h"
 
 namespace stoker::cpu {
@@ -68,9 +70,18 @@ std::shared_ptr<runtime::Stream> Backend::stream() { return chosen_stream ? chos
 
 void Backend::use(std::shared_ptr<runtime::Stream> stream) { chosen_stream = std::move(stream); }
 
-bool Backend::claims(const ir::Node& composite) const {
-  const ArraySpec& result = composite.results.empty() ? composite.spec : composite.results[0];
-  return composite.op >= ir::Op::Attention && result.dtype == DType::Float32;
+bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
+  if (!ir::is_all_float32(composite, inputs)) return false;
+  switch (composite.op) {
+    case ir::Op::Attention:
+    case ir::Op::AttentionGradient: return ir::AttentionDims(composite, inputs).is_plain();
+    case ir::Op::Recurrence:
+    case ir::Op::RecurrenceGradient:
+    case ir::Op::Softmax:
+    case ir::Op::LogSoftmax:
+    case ir::Op::SparseCrossEntropy: return true;
+    default: return false;
+  }
 }
 
 std::int64_t Backend::narrow_elements() const {

@@ -29,7 +29,7 @@ class Backend final : public runtime::Backend {
   std::shared_ptr<runtime::Stream> stream() override;
   void use(std::shared_ptr<runtime::Stream> stream) override;
   void synchronize() override {}
-  bool claims(const ir::Node& composite) const override;
+  bool claims(const ir::Node& composite, const ir::Specs& inputs) const override;
   std::int64_t narrow_elements() const override;
   bool skips_zeros() const override { return true; }
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;

@@ -4,7 +4,6 @@
 
 #include "backends/cpu/executable.h"
 #include "compile/memory.h"
-#include "graph/loops.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "runtime/interruption.h"
@@ -42,6 +41,7 @@ class Control {
  public:
   Control(const compiler::Kernel& kernel, JobContext& context)
       : node_(*kernel.node),
+        scan_(node_.op == Op::Scan ? ir::ScanAttributes::of(node_) : ir::ScanAttributes{}),
         inputs_(context.addresses_of(kernel.inputs)),
         results_(context.addresses_of(kernel.outputs)) {
     for (const compiler::View& input : kernel.inputs) input_bytes_.push_back(input.spec.bytes());
@@ -51,7 +51,8 @@ class Control {
       bytes = std::max(bytes, static_cast<std::int64_t>(regions_.back()->workspace_bytes()));
     }
     // A loop's carried values alternate between its results and these spares.
-    const std::int64_t carried = node_.op == Op::While || node_.op == Op::Scan ? node_.attributes[0] : 0;
+    const std::int64_t carried =
+        node_.op == Op::While || node_.op == Op::Scan ? node_.get(ir::attr::carried) : 0;
     std::vector<std::int64_t> spare_offsets;
     for (std::int64_t i = 0; i < carried; ++i) {
       spare_offsets.push_back(round_up(bytes, compiler::kArenaAlignment));
@@ -125,8 +126,8 @@ class Control {
   }
 
   void run_scan(Pointers& pointers, Bindings bindings) const {
-    const auto [carried, sliced, length, reverse] = ir::ScanLayout::of(node_);
-    const std::int64_t count = ir::is_counted(node_) ? *inputs_.back().in<std::int32_t>(bindings) : length;
+    const auto [carried, sliced, length, reverse, counted] = scan_;
+    const std::int64_t count = counted ? *inputs_.back().in<std::int32_t>(bindings) : length;
     for (std::int64_t iteration = 0; iteration < count; ++iteration) {
       const std::int64_t slice = reverse ? count - 1 - iteration : iteration;
       for (std::int64_t i = carried; i < carried + sliced; ++i)
@@ -140,6 +141,7 @@ class Control {
   }
 
   ir::Node node_;
+  ir::ScanAttributes scan_;
   std::vector<Address> inputs_;
   std::vector<Address> results_;
   std::vector<Address> spares_;

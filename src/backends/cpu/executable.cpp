@@ -8,6 +8,7 @@
 #include "backends/cpu/denormals.h"
 #include "backends/cpu/helping.h"
 #include "backends/cpu/memory.h"
+#include "graph/text.h"
 #include "runtime/kernel_site.h"
 #include "runtime/thread_pool.h"
 
@@ -43,7 +44,11 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::Gather:
     case Op::Scatter:
     case Op::CheckIndex: return {indexing_job(kernel, context)};
-    default: return {control_job(kernel, context)};
+    case Op::Cond:
+    case Op::While:
+    case Op::Scan:
+    case Op::Opaque: return {control_job(kernel, context)};
+    default: throw NotImplementedError(text("the CPU has no kernel for ", ir::name_of(kernel.node->op)));
   }
 }
 

@@ -71,8 +71,8 @@ void sum_in_chains(const FoldRow<float>& row, const FoldKernels& simd) {
 Job fold_job(const compiler::Kernel& kernel, const JobContext& context) {
   const ir::Node& node = *kernel.node;
   const std::int64_t channels = node.spec.shape.back();
-  const FoldOperand x(kernel.inputs.front(), ir::folded_axes(node), context);
-  const FoldOperand weights(kernel.inputs.back(), ir::folded_axes(node), context);
+  const FoldOperand x(kernel.inputs.front(), node.get(ir::attr::axes), context);
+  const FoldOperand weights(kernel.inputs.back(), node.get(ir::attr::axes), context);
 
   Job job = context.job_for(kernel);
   job.tasks = x.places.size();

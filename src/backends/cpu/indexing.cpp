@@ -155,8 +155,8 @@ void check_index(const Kernel& kernel, const JobContext& context, Job& job) {
   visit_compute_type(kernel.inputs[0].spec.dtype, [&]<class T>(T) {
     job.run = [node = *kernel.node, size = kernel.node->spec.size(), x = context.address_of(kernel.inputs[0]),
                y = context.address_of(kernel.outputs[0])](Bindings bindings, std::int64_t, std::int64_t) {
-      const auto low = static_cast<double>(node.attributes[0]);
-      const auto high = static_cast<double>(node.attributes[1]);
+      const auto low = static_cast<double>(node.get(ir::attr::low));
+      const auto high = static_cast<double>(node.get(ir::attr::high));
       for (std::int64_t i = 0; i < size; ++i) {
         const auto value = cast_number<double>(x.in<T>(bindings)[i]);
         if (!(value >= low && value < high)) throw runtime::IndexCheckError(node, i, value);

@@ -24,8 +24,8 @@ class Padding {
         item_bytes_(element_bytes_) {
     const ir::Node& node = *kernel.node;
     for (std::size_t i = 0; i < node.spec.shape.size(); ++i) {
-      const PaddedAxis axis{kernel.inputs[0].spec.shape[i], node.spec.shape[i], node.attributes[2 * i],
-                            node.attributes[2 * i + 1]};
+      const PaddedAxis axis{kernel.inputs[0].spec.shape[i], node.spec.shape[i], node.get(ir::attr::before)[i],
+                            node.get(ir::attr::steps)[i]};
       if (!axis.is_padded() && !axes_.empty() && !axes_.back().is_padded()) {
         axes_.back().outer = axes_.back().inner *= axis.inner;
       } else {

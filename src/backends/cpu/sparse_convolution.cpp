@@ -67,9 +67,9 @@ class SparseConvolution {
         patch_size_(element_count(patch)),
         image_size_(element_count(without_axis(image, 0))),
         places_(without_axis(kernel.inputs[0].spec.shape, rank_of(patch)),
-                joined({image_size_}, ir::SparseLayout::of(*kernel.node).position_strides)),
+                joined({image_size_}, ir::SparseAttributes::of(*kernel.node).position_strides)),
         places_in_image_(places_.size() / image[0]) {
-    const StridedAxes taps(patch, joined(ir::SparseLayout::of(*kernel.node).tap_strides, {1}));
+    const StridedAxes taps(patch, joined(ir::SparseAttributes::of(*kernel.node).tap_strides, {1}));
     line_length_ = taps.shape.back();
     for (std::int64_t start = 0; start < patch_size_; start += line_length_)
       lines_.push_back(Walker(taps, start).next());
@@ -152,7 +152,7 @@ Job sparse_convolution_job(const compiler::Kernel& kernel, const JobContext& con
   Job job = context.job_for(kernel);
   job.tasks = result[0] * (to_input ? 1 : convolution.filter_blocks());
   job.nanoseconds = 0.2 * static_cast<double>(kernel.inputs[0].spec.size()) +
-                    0.03 * static_cast<double>(ir::SparseLayout::of(*kernel.node).nonzeros) *
+                    0.03 * static_cast<double>(ir::SparseAttributes::of(*kernel.node).nonzeros) *
                         static_cast<double>(element_count(patch));
   job.run = [convolution, to_input, parts = result[0]](Bindings bindings, std::int64_t first,
                                                        std::int64_t last) {

@@ -3,7 +3,7 @@
 // A block owns 32 tokens of one head and walks over the others' tiles. Forward, it owns queries and
 // keeps a running softmax (Milakov and Gimelshein, 2018). Backward, one task finds each query's softmax
 // again, then one owns queries and one owns keys, so that no two blocks add to the same gradient.
-#include "graph/attention.h"
+#include "graph/composites/attention.h"
 
 #include "backends/gpu/task.h"
 
@@ -101,11 +101,10 @@ for (int k = 0; k < 32; ++k) total[n] += tile[(t / 16 + n * 16) * 33 + k];
 }
 )";
 
-class AttentionWriter : ir::AttentionLayout {
+class AttentionWriter : ir::AttentionDims {
  public:
   AttentionWriter(const compiler::Kernel& kernel, TaskContext& context)
-      : AttentionLayout(*kernel.node, kernel.inputs[0].spec.shape, kernel.inputs[2].spec.shape,
-                        kernel.inputs.back().spec.shape),
+      : AttentionDims(*kernel.node, kernel.input_specs()),
         kernel_(kernel),
         context_(context),
         query_{input(0), queries, heads, width},
@@ -113,7 +112,7 @@ class AttentionWriter : ir::AttentionLayout {
         value_{input(2), keys, heads, value_width} {}
 
   Task forward() const {
-    const Tokens result{result_from(0), queries, heads, value_width};
+    const Tokens result{output(0), queries, heads, value_width};
     const std::string add_values = result.each_chunk(each_element("sums[chunk * 4 + n] *= decay[n / 2];\n")) +
                                    add_weighted("sums", value_);
     return task_over(
@@ -135,9 +134,7 @@ class AttentionWriter : ir::AttentionLayout {
 
  private:
   std::string input(int i) const { return context_.pointer(kernel_.inputs[i]); }
-  std::string result_from(std::int64_t start) const {
-    return text("(", context_.pointer(kernel_.outputs[0]), " + ", start, ")");
-  }
+  std::string output(int i) const { return context_.pointer(kernel_.outputs[i]); }
   Tokens incoming() const { return {input(4), queries, heads, value_width}; }
 
   Task task_over(std::int64_t owned, const std::string& code) const {
@@ -202,7 +199,7 @@ class AttentionWriter : ir::AttentionLayout {
   }
 
   Task query_gradient(const std::string& row) const {
-    const Tokens result{result_from(0), queries, heads, width};
+    const Tokens result{output(0), queries, heads, width};
     return task_over(
         queries,
         result.declare("sums") +
@@ -213,8 +210,8 @@ class AttentionWriter : ir::AttentionLayout {
   }
 
   Task key_and_value_gradients(const std::string& row) const {
-    const Tokens to_keys{result_from(key_gradient_start()), keys, heads, width};
-    const Tokens to_values{result_from(value_gradient_start()), keys, heads, value_width};
+    const Tokens to_keys{output(1), keys, heads, width};
+    const Tokens to_values{output(2), keys, heads, value_width};
     return task_over(
         keys, text(to_keys.declare("key_sums"), to_values.declare("value_sums"),
                    "for (idx other = ", skips_later_keys() ? "own" : "0", "; other < ", queries,
@@ -232,9 +229,8 @@ class AttentionWriter : ir::AttentionLayout {
 
 }  // namespace
 
-bool has_attention_kernel(const ir::Node& node) {
-  const bool is_attention = node.op == ir::Op::Attention || node.op == ir::Op::AttentionGradient;
-  return is_attention && node.spec.dtype == DType::Float32 && node.attributes[1] <= kWidestHead;
+bool has_attention_kernel(const ir::AttentionDims& dims) {
+  return dims.is_plain() && std::max(dims.width, dims.value_width) <= kWidestHead;
 }
 
 std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context) {

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "backends/gpu/loop.h"
+#include "graph/composite.h"
+#include "graph/composites/attention.h"
+#include "graph/composites/recurrence.h"
 #include "runtime/disk_cache.h"
 
 namespace stoker::gpu {
@@ -113,8 +116,21 @@ void Backend::report() {
   for (const auto& stream : live_streams()) stream->report();
 }
 
-bool Backend::claims(const ir::Node& composite) const {
-  return has_attention_kernel(composite) || has_recurrence_kernel(composite);
+bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
+  if (!ir::is_all_float32(composite, inputs)) return false;
+  switch (composite.op) {
+    case ir::Op::Attention:
+    case ir::Op::AttentionGradient: return has_attention_kernel({composite, inputs});
+    case ir::Op::Recurrence:
+    case ir::Op::RecurrenceGradient: return has_recurrence_kernel(ir::RecurrenceDims(composite));
+    default: return false;
+  }
+}
+
+/// The tiled product widens these as it loads them, for one instruction each. On CUDA, bfloat16 is widened
+/// first, since large products then go to cuBLAS.
+bool Backend::multiplies(DType narrow) const {
+  return narrow == DType::Int8 || (narrow == DType::BFloat16 && driver_->dialect() == Dialect::OpenCl);
 }
 
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {

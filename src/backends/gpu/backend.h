@@ -27,7 +27,8 @@ class Backend final : public runtime::Backend {
   void* bind(const runtime::Buffer& buffer, bool writes) override;
   void synchronize() override;
   void synchronize_with_others() override;
-  bool claims(const ir::Node& composite) const override;
+  bool claims(const ir::Node& composite, const ir::Specs& inputs) const override;
+  bool multiplies(DType narrow) const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 

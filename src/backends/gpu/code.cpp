@@ -107,6 +107,7 @@ std::string stored_type(DType dtype) {
 std::string compute_type(DType dtype) { return stored_type(compute_dtype(dtype)); }
 
 std::string decode(DType dtype, const std::string& stored) {
+  if (dtype == DType::BFloat16) return text("as_float((u32)(", stored, ") << 16)");
   const std::string_view format = small_float_format(dtype);
   return format.empty() ? stored : text("decode_f32(", stored, ", ", format, ")");
 }

@@ -4,7 +4,6 @@
 
 #include "backends/gpu/backend.h"
 #include "backends/gpu/task.h"
-#include "graph/loops.h"
 #include "runtime/interruption.h"
 
 namespace stoker::gpu {
@@ -91,28 +90,28 @@ class Control {
   }
 
   void run_scan(Bindings bindings) const {
-    const ir::ScanLayout layout = ir::ScanLayout::of(node_);
+    const ir::ScanAttributes loop = ir::ScanAttributes::of(node_);
     const auto at_slice = [&](std::vector<Storage> places, std::int64_t end, std::int64_t slice) {
-      for (std::int64_t i = layout.carried; i < end; ++i) {
-        places[i].bytes /= std::max<std::int64_t>(layout.length, 1);
+      for (std::int64_t i = loop.carried; i < end; ++i) {
+        places[i].bytes /= std::max<std::int64_t>(loop.length, 1);
         places[i].offset += slice * places[i].bytes;
       }
       return places;
     };
-    const std::int64_t first_fixed = layout.carried + layout.sliced;
+    const std::int64_t first_fixed = loop.carried + loop.sliced;
     Buffers state = copies_of(at_slice(inputs_, first_fixed, 0), bindings);
-    const std::int64_t count = ir::is_counted(node_) ? read_int32(inputs_.back(), bindings) : layout.length;
+    const std::int64_t count = loop.counted ? read_int32(inputs_.back(), bindings) : loop.length;
     for (std::int64_t iteration = 0; iteration < count; ++iteration) {
-      const std::int64_t slice = layout.reverse ? count - 1 - iteration : iteration;
+      const std::int64_t slice = loop.reverse ? count - 1 - iteration : iteration;
       const std::vector<Storage> inputs = at_slice(inputs_, first_fixed, slice);
       const std::vector<Storage> results = at_slice(results_, std::ssize(results_), slice);
-      for (std::int64_t i = layout.carried; i < first_fixed; ++i) state[i] = copy_of(inputs[i], bindings);
+      for (std::int64_t i = loop.carried; i < first_fixed; ++i) state[i] = copy_of(inputs[i], bindings);
       const Buffers outputs = run_region(*regions_[0], state, results);
-      std::copy_n(outputs.begin(), layout.carried, state.begin());
-      deliver({outputs.begin() + layout.carried, outputs.end()}, std::span(results).subspan(layout.carried),
+      std::copy_n(outputs.begin(), loop.carried, state.begin());
+      deliver({outputs.begin() + loop.carried, outputs.end()}, std::span(results).subspan(loop.carried),
               bindings);
     }
-    deliver(state, std::span(results_).first(layout.carried), bindings);
+    deliver(state, std::span(results_).first(loop.carried), bindings);
   }
 
   void call_in_place(Bindings bindings) const {

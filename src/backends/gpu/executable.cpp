@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/gpu/backend.h"
+#include "compile/monitor.h"
 #include "runtime/kernel_site.h"
 
 namespace stoker::gpu {
@@ -30,9 +31,13 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
     case Op::Gather:
     case Op::Scatter:
     case Op::CheckIndex: return indexing_tasks(kernel, context);
-    default:
+    case Op::Cond:
+    case Op::While:
+    case Op::Scan:
+    case Op::Opaque:
       return {has_user_kernel(*kernel.node, context.backend()) ? user_kernel_task(kernel, context)
                                                                : control_task(kernel, context)};
+    default: throw NotImplementedError(text("GPUs have no kernel for ", ir::name_of(kernel.node->op)));
   }
 }
 
@@ -62,6 +67,9 @@ Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(
   checks_ = std::make_shared<const Checks>(context.checks());
   operations_ = std::make_shared<const std::string>(name_operations(plan));
   workspace_bytes_ = context.workspace_bytes();
+  if (!plan.dump_folder.empty())
+    compiler::write_dump(plan.dump_folder,
+                         backend.driver().dialect() == Dialect::Cuda ? "kernels.cu" : "kernels.cl", source());
 }
 
 std::string Executable::source() const { return Sequence::source_of(tasks_, backend_.driver().dialect()); }

@@ -21,7 +21,7 @@ $y[i] = $result;
 Task fold_task(const compiler::Kernel& kernel, const TaskContext& context) {
   const ir::Node& node = *kernel.node;
   const DType dtype = kernel.inputs[0].spec.dtype;
-  const Axes folded = ir::folded_axes(node);
+  const Axes& folded = node.get(ir::attr::axes);
   const auto element_of = [&](const View& view) {
     return text(context.pointer(view), "[",
                 strided_offset({view, other_axes(folded, rank_of(view.spec.shape))}, "i"), " + ",

@@ -145,8 +145,8 @@ Task pad(const Kernel& kernel, const TaskContext& context) {
         {{"span", spans[axis]},
          {"outer", node.spec.shape[axis]},
          {"inner", inner[axis]},
-         {"before", node.attributes[2 * axis]},
-         {"step", node.attributes[2 * axis + 1]}});
+         {"before", node.get(ir::attr::before)[axis]},
+         {"step", node.get(ir::attr::steps)[axis]}});
   }
   Task task;
   context.declare(task, kernel.inputs, kernel.outputs);
@@ -171,12 +171,12 @@ Task bitcast(const Kernel& kernel, const TaskContext& context) {
 /// Integers are compared in 64 bits, where the bounds fit whatever the dtype.
 std::string is_valid_index(const ir::Node& check, DType dtype) {
   const std::int64_t low =
-      is_unsigned(dtype) ? std::max<std::int64_t>(check.attributes[0], 0) : check.attributes[0];
+      is_unsigned(dtype) ? std::max<std::int64_t>(check.get(ir::attr::low), 0) : check.get(ir::attr::low);
   const DType wide = is_float(dtype) ? dtype : DType::Int64;
   return expand("($T)value >= $low && ($T)value < $high$and_is_whole",
                 {{"T", compute_type(wide)},
                  {"low", literal(wide, static_cast<double>(low))},
-                 {"high", literal(wide, static_cast<double>(check.attributes[1]))},
+                 {"high", literal(wide, static_cast<double>(check.get(ir::attr::high)))},
                  {"and_is_whole", text(is_float(dtype) ? " && trunc(value) == value" : "")}});
 }
 

@@ -17,8 +17,8 @@ LOCAL $T* const slab_b = slab_a + $slab * ($tile + 1);
 const idx left = block % $tiles_across * $tile, top = block / $tiles_across % $tiles_down * $tile;
 const idx layer = block / ($tiles_across * $tiles_down), batch = layer / $parts;
 const idx k_first = layer % $parts * $part_depth;
-GLOBAL const $T* const a = $a + ($a_batch);
-GLOBAL const $T* const b = $b + ($b_batch);
+GLOBAL const $Stored* const a = $a + ($a_batch);
+GLOBAL const $Stored* const b = $b + ($b_batch);
 $T sums[$each * $each];
 #pragma unroll
 for (int n = 0; n < $each * $each; ++n) sums[n] = 0;
@@ -28,8 +28,8 @@ for (idx step = 0; step < $part_depth; step += $slab) {
 for (int n = 0; n < $slab * $tile; n += 256) {
 const int e = n + t, a_k = $a_k, a_row = $a_row, b_k = $b_k, b_column = $b_column;
 const idx k = k_first + step;
-slab_a[a_k * ($tile + 1) + a_row] = top + a_row < $rows && k + a_k < $depth ? a[$a_row_offset + $a_k_offset] : 0;
-slab_b[b_k * ($tile + 1) + b_column] = left + b_column < $columns && k + b_k < $depth ? b[(k + b_k) * $b_k_stride + (left + b_column) * $b_column_stride] : 0;
+slab_a[a_k * ($tile + 1) + a_row] = top + a_row < $rows && k + a_k < $depth ? $a_element : 0;
+slab_b[b_k * ($tile + 1) + b_column] = left + b_column < $columns && k + b_k < $depth ? $b_element : 0;
 }
 BARRIER;
 #pragma unroll 4
@@ -70,7 +70,7 @@ struct Product {
   compiler::LeftOperand a;
   const View& b;
   compiler::StridedAxes b_batch;
-  DType dtype;
+  DType dtype;  // of the accumulator
   std::int64_t batches, rows, columns, depth;
 
   explicit Product(const compiler::Kernel& kernel)
@@ -78,7 +78,7 @@ struct Product {
         a(compiler::LeftOperand::of(*kernel.node, kernel.inputs[0])),
         b(kernel.inputs[1]),
         b_batch(b, 0, rank_of(b.spec.shape) - 2),
-        dtype(b.spec.dtype),
+        dtype(kernel.node->spec.dtype),
         batches(a.batch.size()),
         rows(a.rows.size()),
         columns(b.spec.shape.back()),
@@ -145,6 +145,10 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
   const bool b_along_k = p.b.strides.back() != 1;
   const auto depth_of = [&](bool along_k) { return along_k ? text("e % ", slab) : text("e / ", tile); };
   const auto side_of = [&](bool along_k) { return along_k ? text("e / ", slab) : text("e % ", tile); };
+  const std::string a_element = text("a[", strided_offset(p.a.rows, "(top + a_row)"), " + ",
+                                     strided_offset(p.a.depth, "(k + a_k)"), "]");
+  const std::string b_element =
+      text("b[(k + b_k) * ", p.b.strides.end()[-2], " + (left + b_column) * ", p.b.strides.back(), "]");
   const std::string integer_step =
       combined(ir::Combine::Sum, p.dtype, "sums[n]", combined(ir::Combine::Product, p.dtype, "x", "y"));
   const bool is_deep = p.dtype == DType::Float32 && part_depth > kDeepestPlainProduct;
@@ -152,6 +156,7 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
                                          {"add", add_compensated("totals[n]", "excess[n]", "sums[n]")}};
   tasks[0].code =
       expand(kTiledProduct, {{"T", type},
+                             {"Stored", stored_type(p.b.spec.dtype)},
                              {"tile", tile},
                              {"slab", slab},
                              {"each", tile / 16},
@@ -166,14 +171,12 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
                              {"a_batch", strided_offset(p.a.batch, "batch")},
                              {"a_k", depth_of(a_along_k)},
                              {"a_row", side_of(a_along_k)},
-                             {"a_row_offset", strided_offset(p.a.rows, "(top + a_row)")},
-                             {"a_k_offset", strided_offset(p.a.depth, "(k + a_k)")},
+                             {"a_element", decode(p.b.spec.dtype, a_element)},
                              {"b", context.pointer(p.b)},
                              {"b_batch", strided_offset(p.b_batch, "batch")},
                              {"b_k", depth_of(b_along_k)},
                              {"b_column", side_of(b_along_k)},
-                             {"b_k_stride", p.b.strides.end()[-2]},
-                             {"b_column_stride", p.b.strides.back()},
+                             {"b_element", decode(p.b.spec.dtype, b_element)},
                              {"multiply_add", is_float(p.dtype) ? "fma(x, y, sums[n])" : integer_step},
                              {"start_totals", is_deep ? expand(kStartTotals, totals) : ""},
                              {"add_to_totals", is_deep ? expand(kAddToTotals, totals) : ""},
@@ -198,7 +201,7 @@ std::optional<LibraryProduct::Operand> library_operand(const compiler::StridedAx
 /// Empty unless the product is large enough to repay a separate pass for its epilogue.
 std::vector<Task> library_tasks(const Product& p, TaskContext& context) {
   constexpr double kLeastWork = 1 << 27;
-  if (p.dtype != DType::Float32 || !p.a.is_matrix() || std::min({p.rows, p.columns, p.depth}) < 64 ||
+  if (p.b.spec.dtype != DType::Float32 || !p.a.is_matrix() || std::min({p.rows, p.columns, p.depth}) < 64 ||
       static_cast<double>(p.size()) * static_cast<double>(p.depth) < kLeastWork)
     return {};
   const auto a = library_operand(p.a.batch, {p.rows, p.depth}, {p.a.rows.strides[0], p.a.depth.strides[0]});

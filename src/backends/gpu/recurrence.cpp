@@ -3,7 +3,7 @@
 //
 // A step has two phases, with a barrier after each. In one, a thread owns some units, whose state it keeps
 // in registers. In the other it owns columns of the weights, which it keeps there too when they fit.
-#include "graph/recurrence.h"
+#include "graph/composites/recurrence.h"
 
 #include <algorithm>
 
@@ -46,7 +46,7 @@ V softplus(const V& x) { return x.then("fmax(", x.name, ", 0.0f) + log1p(exp(-fa
 
 #define STOKER_CELL_HOT
 #define STOKER_CELL_COLD
-#include "graph/cells.inc"
+#include "graph/composites/cells.inc"
 
 constexpr std::string_view kMultiply = R"(BARRIER;
 #pragma unroll $unroll_columns
@@ -67,10 +67,10 @@ for (int r = 0; r < $rows; ++r) products[r * $columns + j] = sum[r];
 BARRIER;
 )";
 
-class RecurrenceWriter : ir::RecurrenceLayout {
+class RecurrenceWriter : ir::RecurrenceDims {
  public:
   RecurrenceWriter(const compiler::Kernel& kernel, const TaskContext& context)
-      : RecurrenceLayout(*kernel.node),
+      : RecurrenceDims(*kernel.node),
         kernel_(kernel),
         context_(context),
         columns_(gates() * units),
@@ -224,10 +224,7 @@ class RecurrenceWriter : ir::RecurrenceLayout {
 
 }  // namespace
 
-bool has_recurrence_kernel(const ir::Node& node) {
-  return ir::is_recurrence(node.op) && node.results[0].dtype == DType::Float32 &&
-         ir::RecurrenceLayout(node).units <= kMostUnits;
-}
+bool has_recurrence_kernel(const ir::RecurrenceDims& dims) { return dims.units <= kMostUnits; }
 
 Task recurrence_task(const compiler::Kernel& kernel, const TaskContext& context) {
   return RecurrenceWriter(kernel, context).task();

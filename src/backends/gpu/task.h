@@ -11,6 +11,11 @@
 #include "runtime/backend.h"
 #include "runtime/profile.h"
 
+namespace stoker::ir {
+struct AttentionDims;
+struct RecurrenceDims;
+}  // namespace stoker::ir
+
 namespace stoker::gpu {
 
 class Backend;
@@ -89,9 +94,9 @@ Task element_task(const compiler::ElementProgram& program, const TaskContext& co
 std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context);
 std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& context);
 Task fold_task(const compiler::Kernel& kernel, const TaskContext& context);
-bool has_attention_kernel(const ir::Node& node);
+bool has_attention_kernel(const ir::AttentionDims& dims);
 std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context);
-bool has_recurrence_kernel(const ir::Node& node);
+bool has_recurrence_kernel(const ir::RecurrenceDims& dims);
 Task recurrence_task(const compiler::Kernel& kernel, const TaskContext& context);
 std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
 /// Throws if the node is a kernel that has no form which the device or the host can run.

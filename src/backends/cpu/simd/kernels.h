@@ -10,7 +10,7 @@
 #include "runtime/function_ref.h"
 
 namespace stoker::ir {
-struct RecurrenceLayout;
+struct RecurrenceDims;
 }
 
 namespace stoker::cpu {
@@ -120,7 +120,7 @@ struct SparseKernels {
 
 /// Rows [first, last) of the batch of a Recurrence or its gradient. What it lacks is null.
 struct RecurrenceRows {
-  const ir::RecurrenceLayout* layout;
+  const ir::RecurrenceDims* dims;
   std::int64_t first, last;
   const float* sums;
   const float* weights;

@@ -11,7 +11,7 @@
 
 #include "backends/cpu/memory.h"
 #include "backends/cpu/simd/functions-inl.h"
-#include "graph/recurrence.h"
+#include "graph/composites/recurrence.h"
 #include "graph/shapes.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,7 +26,7 @@ HWY_INLINE V operator-(V x) { return hn::Neg(x); }
 #undef STOKER_CELL_COLD
 #define STOKER_CELL_HOT HWY_INLINE
 #define STOKER_CELL_COLD HWY_NOINLINE
-#include "graph/cells.inc"
+#include "graph/composites/cells.inc"
 
 constexpr int kPanelVectors = 4;
 constexpr int kTileRows = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 6 : 3;
@@ -85,13 +85,13 @@ constexpr auto kMultipliers = []<int... kIndex>(std::integer_sequence<int, kInde
 /// Each gate's product with its square of the weights. A row of products is padded to whole vectors.
 class GateProducts {
  public:
-  GateProducts(const ir::RecurrenceLayout& layout, const float* weights)
-      : units_(layout.units),
-        gates_(layout.gates()),
+  GateProducts(const ir::RecurrenceDims& dims, const float* weights)
+      : units_(dims.units),
+        gates_(dims.gates()),
         width_(round_up(units_, kLanes)),
         panels_(ceil_div(width_, kPanelVectors * kLanes)),
         // The shape alone decides the order of the sums, and not how threads share the rows.
-        has_two_chains_(layout.batch <= 2),
+        has_two_chains_(dims.batch <= 2),
         packed_(reinterpret_cast<float*>(
             thread_scratch(Scratch::Packing, gates_ * width_ * units_ * sizeof(float)))),
         products_(reinterpret_cast<float*>(
@@ -163,7 +163,7 @@ template <Cell kCell, bool kIsUsual>
 class Sweep {
  public:
   explicit Sweep(const RecurrenceRows& rows)
-      : io_(rows), layout_(*rows.layout), units_(layout_.units), products_(layout_, rows.weights) {}
+      : io_(rows), dims_(*rows.dims), units_(dims_.units), products_(dims_, rows.weights) {}
 
   void run() {
     const std::int64_t count = io_.last - io_.first;
@@ -171,7 +171,7 @@ class Sweep {
     for (first_ = io_.first; first_ < io_.last; first_ += most) {
       rows_ = std::min(most, io_.last - first_);
       products_.restart();
-      layout_.is_backward ? backward() : forward();
+      dims_.is_backward ? backward() : forward();
     }
   }
 
@@ -182,11 +182,9 @@ class Sweep {
   static constexpr int kStates = ir::states_of(kCell);
 
   HWY_INLINE ir::CellFunctions functions() const {
-    return kIsUsual ? ir::CellFunctions{Activation::Tanh, Activation::Sigmoid} : layout_.functions;
+    return kIsUsual ? ir::CellFunctions{Activation::Tanh, Activation::Sigmoid} : dims_.functions;
   }
-  std::int64_t place(std::int64_t step, std::int64_t row) const {
-    return step * layout_.batch + first_ + row;
-  }
+  std::int64_t place(std::int64_t step, std::int64_t row) const { return step * dims_.batch + first_ + row; }
   bool is_masked(std::int64_t at) const { return io_.mask != nullptr && io_.mask[at] == 0; }
   const float* dropout(std::int64_t row, int gate) const {
     return io_.dropout + (place(0, row) * kGates + gate) * units_;
@@ -194,14 +192,14 @@ class Sweep {
 
   /// The weights fill the cache's queues, so what a later step will touch is asked for ahead.
   HWY_INLINE void prefetch(Units u, std::int64_t step, std::int64_t row) const {
-    const std::int64_t at = place(std::clamp<std::int64_t>(step, 0, layout_.steps - 1), row);
+    const std::int64_t at = place(std::clamp<std::int64_t>(step, 0, dims_.steps - 1), row);
     STOKER_UNROLL for (int i = 0; i < kSums; ++i) {
       __builtin_prefetch(io_.sums + (at * kSums + i) * units_ + u.first, 0, 2);
       __builtin_prefetch(io_.result_sums + (at * kSums + i) * units_ + u.first, 1, 2);
     }
     STOKER_UNROLL for (int i = 0; i < kStates; ++i) __builtin_prefetch(
-        (layout_.is_backward ? io_.state[i] : io_.result_state[i]) + at * units_ + u.first, 0, 2);
-    if (layout_.is_backward) __builtin_prefetch(io_.gradient[0] + at * units_ + u.first, 0, 2);
+        (dims_.is_backward ? io_.state[i] : io_.result_state[i]) + at * units_ + u.first, 0, 2);
+    if (dims_.is_backward) __builtin_prefetch(io_.gradient[0] + at * units_ + u.first, 0, 2);
   }
 
   HWY_INLINE CellSums load_sums(Units u, std::int64_t at) const {
@@ -243,7 +241,7 @@ class Sweep {
   HWY_NOINLINE void forward() {
     for (int i = 0; i < kStates; ++i)
       std::copy_n(io_.state[i] + first_ * units_, rows_ * units_, io_.result_state[i] + first_ * units_);
-    for (std::int64_t step = 0; step < layout_.steps; ++step) {
+    for (std::int64_t step = 0; step < dims_.steps; ++step) {
       multiply_state(step);
       for (std::int64_t row = 0; row < rows_; ++row) {
         const std::int64_t at = place(step, row);
@@ -255,13 +253,13 @@ class Sweep {
           store_sums(sums, u, at);
           const CellState before = load_state(io_.result_state, u, at);
           store_state(is_masked(at) ? before : remember<kCell>(functions(), sums, before), u,
-                      at + layout_.batch);
+                      at + dims_.batch);
         }
         // In a loop of its own, where its long chains overlap.
         for (Units u{0, units_}; kCell == Cell::Lstm && !is_masked(at) && u.count > 0;
              u.first += kLanes, u.count -= kLanes)
-          u.store(show<kCell>(functions(), load_state(io_.result_state, u, at + layout_.batch)).output,
-                  io_.result_state[0] + (at + layout_.batch) * units_);
+          u.store(show<kCell>(functions(), load_state(io_.result_state, u, at + dims_.batch)).output,
+                  io_.result_state[0] + (at + dims_.batch) * units_);
       }
     }
   }
@@ -269,7 +267,7 @@ class Sweep {
   /// The gradient of the state that enters `step`. Its direct part waits in the results.
   HWY_INLINE CellState gradient_at(std::int64_t step, std::int64_t row, Units u) const {
     CellState g = load_state(io_.gradient, u, place(step, row));
-    if (step == layout_.steps) return g;
+    if (step == dims_.steps) return g;
     const CellState direct = load_state(io_.result_state, u, place(0, row));
     g = {g.output + direct.output, g.memory + direct.memory};
     STOKER_UNROLL for (int gate = 0; gate < kGates; ++gate) {
@@ -280,7 +278,7 @@ class Sweep {
   }
 
   HWY_NOINLINE void backward() {
-    for (std::int64_t step = layout_.steps - 1; step >= 0; --step) {
+    for (std::int64_t step = dims_.steps - 1; step >= 0; --step) {
       for (std::int64_t row = 0; row < rows_; ++row) {
         const std::int64_t at = place(step, row);
         for (Units u{0, units_}; u.count > 0; u.first += kLanes, u.count -= kLanes) {
@@ -289,7 +287,7 @@ class Sweep {
           const CellGradient found =
               is_masked(at) ? CellGradient{{{all(0), all(0), all(0), all(0)}}, g}
                             : retreat<kCell>(functions(), load_sums(u, at), load_state(io_.state, u, at),
-                                             load_state(io_.state, u, at + layout_.batch).memory, g);
+                                             load_state(io_.state, u, at + dims_.batch).memory, g);
           store_sums(found.sums, u, at);
           store_state(found.before, u, place(0, row));
         }
@@ -303,7 +301,7 @@ class Sweep {
   }
 
   const RecurrenceRows io_;
-  const ir::RecurrenceLayout layout_;
+  const ir::RecurrenceDims dims_;
   const std::int64_t units_;
   GateProducts products_;
   std::int64_t first_ = 0, rows_ = 0;
@@ -311,14 +309,14 @@ class Sweep {
 
 template <Cell kCell>
 void sweep(const RecurrenceRows& rows) {
-  const auto [activation, gate] = rows.layout->functions;
+  const auto [activation, gate] = rows.dims->functions;
   const bool is_usual =
-      activation == Activation::Tanh && gate == Activation::Sigmoid && rows.layout->units % kLanes == 0;
+      activation == Activation::Tanh && gate == Activation::Sigmoid && rows.dims->units % kLanes == 0;
   is_usual ? Sweep<kCell, true>(rows).run() : Sweep<kCell, false>(rows).run();
 }
 
 void run(const RecurrenceRows& rows) {
-  switch (rows.layout->cell) {
+  switch (rows.dims->cell) {
     case Cell::Simple: return sweep<Cell::Simple>(rows);
     case Cell::Gru: return sweep<Cell::Gru>(rows);
     case Cell::Lstm: return sweep<Cell::Lstm>(rows);

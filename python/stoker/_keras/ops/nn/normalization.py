@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stoker._core import Array, ops
+from keras.src.backend import config
+
+from stoker._core import Array, ops, parts
 
 _LARGEST_FLOAT16 = 65504.0
 
@@ -13,6 +15,13 @@ def moments(
 ) -> tuple[Array, Array]:
     mean, variance = ops.mean(x, axes, keepdims), ops.var(x, axes, keepdims)
     return mean, ops.minimum(variance, _LARGEST_FLOAT16) if variance.dtype.name == "float16" else variance
+
+
+def layer_normalization(
+    x: Any, gamma: Any = None, beta: Any = None, axis: int | Sequence[int] = -1, epsilon: float | None = None
+) -> Array:
+    """Keras calls this from 3.16 on. Earlier versions write the formula out themselves."""
+    return parts.layer_norm(x, axis, gamma, beta, config.epsilon() if epsilon is None else epsilon)
 
 
 def batch_normalization(

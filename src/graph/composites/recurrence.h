@@ -2,10 +2,10 @@
 // large products: that of the layer's inputs, and the gradient of its weights.
 //
 // Recurrence          (inputs, weights, state..., [mask], [dropout]) gives (history..., sums)
-// RecurrenceGradient  (sums, turned weights, history..., [mask], [dropout], gradient of history...)
+// RecurrenceGradient  (sums, transposed weights, history..., [mask], [dropout], gradient of history...)
 //                     gives the gradients (state..., sums)
 //
-// Turned weights have each gate's square transposed, so both directions multiply in the same way. The
+// Each gate's square of the weights is transposed by itself, so both directions multiply in the same way. The
 // gradient of an LSTM's memory may be left out.
 #pragma once
 
@@ -30,16 +30,16 @@ auto visit_cell(Cell cell, const auto& function) {
   return function.template operator()<Cell::Lstm>();
 }
 
-struct RecurrenceLayout {
+/// The extents and options of either node.
+struct RecurrenceDims {
   Cell cell;
   CellFunctions functions;
   bool has_mask, has_dropout, is_backward;
   std::int64_t steps, batch, units;
   int state_gradients;  // how many a RecurrenceGradient is given
 
-  explicit RecurrenceLayout(const Node& node);
-  static std::vector<std::int64_t> attributes(Cell cell, CellFunctions functions, bool has_mask,
-                                              bool has_dropout);
+  explicit RecurrenceDims(const Node& node);
+  static Attributes attributes(Cell cell, CellFunctions functions, bool has_mask, bool has_dropout);
 
   int sums() const { return sums_of(cell); }
   int gates() const { return gates_of(cell); }
@@ -51,11 +51,5 @@ struct RecurrenceLayout {
   int dropout_place() const { return mask_place() + (has_mask ? 1 : 0); }
   int gradient_place() const { return dropout_place() + (has_dropout ? 1 : 0); }
 };
-
-/// The gradients of a Recurrence's inputs, from those of its histories.
-Values recurrence_gradients(Value node, const Values& result_gradients);
-
-/// Either node's results, from a scan.
-Values decompose_recurrence(const Node& node, const Values& inputs);
 
 }  // namespace stoker::ir

@@ -1,11 +1,16 @@
-#include "graph/convolution.h"
+#include "graph/composites/convolution.h"
 
 #include <algorithm>
 
+#include "graph/composite.h"
+#include "graph/convert.h"
 #include "graph/shapes.h"
 
 namespace stoker::ir {
 namespace {
+
+constexpr Key<Shape> kStrides{"strides"}, kDilations{"dilations"}, kOutputSize{"output_size"};
+constexpr Key<std::int64_t> kGroups{"groups"};
 
 Shape space_of(const Shape& image) { return {image.begin() + 1, image.end() - 1}; }
 Shape taps_of(const Shape& kernel) { return {kernel.begin(), kernel.end() - 2}; }
@@ -28,9 +33,9 @@ std::vector<T> between(T first, const std::vector<T>& middle, const std::vector<
 /// The shapes of one convolution, whichever of its three arrays is being computed.
 class Convolution {
  public:
-  Convolution(ConvLayout layout, Shape input, Shape kernel, Shape output)
-      : sweeps_(std::move(layout.sweeps)),
-        groups_(layout.groups),
+  Convolution(ConvAttributes attributes, Shape input, Shape kernel, Shape output)
+      : sweeps_(std::move(attributes.sweeps)),
+        groups_(attributes.groups),
         input_(std::move(input)),
         kernel_(std::move(kernel)),
         output_(std::move(output)),
@@ -42,24 +47,25 @@ class Convolution {
   Value output(Value x, Value kernel) const {
     if (is_depthwise()) {
       const Value weights =
-          reshape(kernel, between<std::int64_t>(1, interleaved({ones_, taps()}), {groups_}));
-      return reshape(fold({windows(x), weights}, tap_axes(), Combine::Sum), output_);
+          reshape(widened(kernel), between<std::int64_t>(1, interleaved({ones_, taps()}), {groups_}));
+      return reshape(fold({windows(widened(x)), weights}, tap_axes(), Combine::Sum), output_);
     }
     const Value rows = grouped_windows(x, joined(place_axes(), patch_axes()));
-    return ungrouped(matmul(rows, rank_ + 1, rank_ + 1, grouped(kernel)), output_);
+    return ungrouped(wide_matmul(rows, grouped(kernel), rank_ + 1), output_);
   }
 
   Value kernel_gradient(Value x, Value g) const {
     if (is_depthwise()) {
       // A row at a time, while it is in cache for all the taps.
-      const Value weights = reshape(g, between(output_[0], interleaved({positions(), ones_}), {groups_}));
-      const Value by_row = fold({windows(x), weights}, {2 * rank_ - 1}, Combine::Sum);
+      const Value weights =
+          reshape(widened(g), between(output_[0], interleaved({positions(), ones_}), {groups_}));
+      const Value by_row = fold({windows(widened(x)), weights}, {2 * rank_ - 1}, Combine::Sum);
       const Axes order = joined(place_axes(), joined(tap_axes(), {2 * rank_ + 1}));
       return reshape(reduce(transpose(by_row, order), every_nth_axis(0, 1, rank_ + 1), Combine::Sum),
                      kernel_);
     }
     const Value rows = grouped_windows(x, joined(patch_axes(), place_axes()));
-    return ungrouped(matmul(rows, rank_ + 1, rank_ + 1, grouped(g)), kernel_);
+    return ungrouped(wide_matmul(rows, grouped(g), rank_ + 1), kernel_);
   }
 
   Value input_gradient(Value g, Value kernel) const {
@@ -70,8 +76,8 @@ class Convolution {
       overlaps |= sweeps_[i].span(1, kernel_[i]) > sweeps_[i].stride;
       columns *= sweeps_[i].stride;
     }
-    const bool convolves = is_depthwise() || (overlaps && columns >= kVectorOfColumns);
-    return convolves ? gather_phases(g, kernel) : spread_patches(g, kernel);
+    if (is_depthwise()) return gather_phases(widened(g), widened(kernel));
+    return overlaps && columns >= kVectorOfColumns ? gather_phases(g, kernel) : spread_patches(g, kernel);
   }
 
  private:
@@ -100,7 +106,7 @@ class Convolution {
   /// Computes each window's share of the gradient, and adds the shares up.
   Value spread_patches(Value g, Value kernel) const {
     const Value patches =
-        reshape(matmul(grouped(g), transpose_matrices(grouped(kernel))),
+        reshape(wide_matmul(grouped(g), transpose_matrices(grouped(kernel))),
                 joined({groups_}, between(input_[0], positions(), joined(taps(), {channels_}))));
     const Axes pairs = interleaved({every_nth_axis(2, 1, rank_), every_nth_axis(2 + rank_, 1, rank_)});
     const Value by_window = reshape(transpose(patches, between(1, pairs, {0, 2 * rank_ + 2})),
@@ -172,33 +178,96 @@ class Convolution {
   Shape ones_;
 };
 
-}  // namespace
-
-ConvLayout ConvLayout::of(const Node& node) {
-  ConvLayout layout{.groups = node.attributes.back()};
-  for (std::size_t i = 0; i + 1 < node.attributes.size(); i += 3)
-    layout.sweeps.push_back({node.attributes[i], node.attributes[i + 1], node.attributes[i + 2]});
-  return layout;
+Specs infer_convolution(const Node& node, const Specs& inputs) {
+  const Shape& a = inputs.at(0).shape;
+  const Shape& b = inputs.at(1).shape;
+  const Shape& size = node.get(kOutputSize);
+  const std::int64_t groups = node.get(kGroups);
+  const DType dtype = compute_dtype(inputs[0].dtype);
+  switch (node.op) {
+    case Op::Conv: return {{dtype, between(a[0], size, {b.back()})}};
+    case Op::ConvInputGradient: return {{dtype, between(a[0], size, {b.end()[-2] * groups})}};
+    default: return {{dtype, joined(size, {a.back() / groups, b.back()})}};
+  }
 }
 
-std::vector<std::int64_t> ConvLayout::attributes() const {
-  std::vector<std::int64_t> all;
-  for (const Sweep& sweep : sweeps) all.insert(all.end(), {sweep.stride, sweep.dilation, sweep.before});
-  all.push_back(groups);
-  return all;
-}
-
-Value decompose_convolution(const Node& node, const Values& inputs) {
+Values decompose_convolution(const Node& node, const Values& inputs) {
   const Value a = inputs[0];
   const Value b = inputs[1];
-  if (a.size() == 0 || b.size() == 0 || node.spec.size() == 0) return full(*a.graph, node.spec, 0);
-  const ConvLayout layout = ConvLayout::of(node);
+  if (a.size() == 0 || b.size() == 0 || node.spec.size() == 0) return {full(*a.graph, node.spec, 0)};
+  const ConvAttributes attributes = ConvAttributes::of(node);
   const Shape& result = node.spec.shape;
   switch (node.op) {
-    case Op::Conv: return Convolution(layout, a.shape(), b.shape(), result).output(a, b);
-    case Op::ConvInputGradient: return Convolution(layout, result, b.shape(), a.shape()).input_gradient(a, b);
-    default: return Convolution(layout, a.shape(), result, b.shape()).kernel_gradient(a, b);
+    case Op::Conv: return {Convolution(attributes, a.shape(), b.shape(), result).output(a, b)};
+    case Op::ConvInputGradient:
+      return {Convolution(attributes, result, b.shape(), a.shape()).input_gradient(a, b)};
+    default: return {Convolution(attributes, a.shape(), result, b.shape()).kernel_gradient(a, b)};
   }
+}
+
+/// The three convolutions are the derivatives of one trilinear form, so each other's gradients.
+Value convolution_gradient(Value y, Value result_gradient, std::size_t index) {
+  const auto make = [&](Op op, Value a, Value b) {
+    const Shape& shape = y.input(index).shape();
+    const Shape size = op == Op::ConvKernelGradient ? taps_of(shape) : space_of(shape);
+    return add_composite(op, {a, b}, y.node().attributes.with(kOutputSize(size)))[0];
+  };
+  const auto [g, other] = in_one_dtype(result_gradient, y.input(1 - index));
+  switch (y.node().op) {
+    case Op::Conv:
+      return index == 0 ? make(Op::ConvInputGradient, g, other) : make(Op::ConvKernelGradient, other, g);
+    case Op::ConvInputGradient: return make(index == 0 ? Op::Conv : Op::ConvKernelGradient, g, other);
+    default: return make(index == 0 ? Op::ConvInputGradient : Op::Conv, other, g);
+  }
+}
+
+Values convolution_gradients(Value y, const Values& result_gradients, const std::vector<bool>& wanted) {
+  Values gradients(2);
+  for (const std::size_t i : {0, 1}) {
+    if (wanted[i]) gradients[i] = convolution_gradient(y, result_gradients[0], i);
+  }
+  return gradients;
+}
+
+Values batch_convolution(const Node& node, const MappedValues& inputs, std::int64_t count) {
+  if (node.op == Op::ConvKernelGradient || inputs[1].varies) return loop_over(node, inputs, count);
+  return as_longer_batch(node, {merge_first_axes(inputs[0].value), inputs[1].value}, count);
+}
+
+std::optional<SplitRule> shard_convolution(const Node& node, const Specs& /*inputs*/,
+                                           const SplitInput& first) {
+  const auto [index, split] = first;
+  if (split.axis != 0) return std::nullopt;
+  if (node.op == Op::ConvKernelGradient) return SplitRule{{split, split}, {kSummed}};
+  return index == 0 ? std::optional(SplitRule{{split, kWhole}, {split}}) : std::nullopt;
+}
+
+constexpr Composite kConvolutionFamily{.infer = infer_convolution,
+                                       .decompose = decompose_convolution,
+                                       .gradient = convolution_gradients,
+                                       .batch = batch_convolution,
+                                       .shard = shard_convolution,
+                                       .keeps_narrow_operands = true};
+
+}  // namespace
+
+const Composite kConv = kConvolutionFamily;
+const Composite kConvInputGradient = kConvolutionFamily;
+const Composite kConvKernelGradient = kConvolutionFamily;
+
+ConvAttributes ConvAttributes::of(const Node& node) {
+  ConvAttributes attributes{.groups = node.get(kGroups), .output_size = node.get(kOutputSize)};
+  for (std::size_t i = 0; i < attributes.output_size.size(); ++i)
+    attributes.sweeps.push_back({node.get(kStrides)[i], node.get(kDilations)[i], node.get(attr::before)[i]});
+  return attributes;
+}
+
+Attributes ConvAttributes::list() const {
+  Shape strides, dilations, before;
+  for (const Sweep& sweep : sweeps)
+    strides.push_back(sweep.stride), dilations.push_back(sweep.dilation), before.push_back(sweep.before);
+  return {kStrides(strides), kDilations(dilations), attr::before(before), kGroups(groups),
+          kOutputSize(output_size)};
 }
 
 }  // namespace stoker::ir
