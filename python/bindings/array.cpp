@@ -4,8 +4,8 @@
 #include "array/trace.h"
 #include "backends/registry.h"
 #include "convert.h"
-#include "crossings.h"
 #include "graph/text.h"
+#include "guard.h"
 #include "stoker/stoker.h"
 
 namespace stoker::python {

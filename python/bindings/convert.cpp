@@ -7,9 +7,9 @@
 #include "array/number.h"
 #include "array/state.h"
 #include "array/tape.h"
-#include "crossings.h"
 #include "gil.h"
 #include "graph/text.h"
+#include "guard.h"
 #include "stoker/elementwise.h"
 #include "stoker/error.h"
 #include "stoker/shaping.h"
@@ -83,7 +83,7 @@ nb::object as_ndarray(nb::handle object) {
 Array from_host(nb::handle object, const HostView& view, DType dtype) {
   Array array = detail::portable_array(view, dtype);
   if (is_inexact(dtype) && is_inexact(view.spec.dtype) && comes_back(object))
-    detail::Tape::note_return(array);
+    detail::Tape::note_host_value(array);
   return array;
 }
 

@@ -64,12 +64,12 @@ void bind_record(nb::module_& m) {
                        totals.emplace_back(total.seconds, total.wall_seconds, total.runs, total.flops);
                      return totals;
                    })
-      .def_prop_ro("stretches",
+      .def_prop_ro("intervals",
                    [](const ProfileRow& row) {
-                     std::vector<std::tuple<std::int64_t, std::int64_t, int>> stretches;
-                     for (const auto& stretch : row.stretches)
-                       stretches.emplace_back(stretch.start, stretch.end, stretch.site);
-                     return stretches;
+                     std::vector<std::tuple<std::int64_t, std::int64_t, int>> intervals;
+                     for (const auto& interval : row.intervals)
+                       intervals.emplace_back(interval.start, interval.end, interval.site);
+                     return intervals;
                    })
       .def_prop_ro("window", [](const ProfileRow&) { return 1 << ProfileRow::kWindowBits; })
       .def_ro("stride", &ProfileRow::stride)
@@ -105,7 +105,7 @@ void bind_profile(nb::module_& m) {
   m.def("begin_profile", &runtime::begin_profile);
   m.def("end_profile", [] {
     const detail::LongWork waiting;
-    runtime::hand_in_device_times();
+    runtime::flush_device_times();
     return runtime::end_profile();
   });
   m.def("measure_cpu_peak", &runtime::measure_cpu_peak);

@@ -6,9 +6,9 @@
 #include "array/trace.h"
 #include "callback.h"
 #include "convert.h"
-#include "crossings.h"
 #include "gil.h"
 #include "graph/text.h"
+#include "guard.h"
 #include "runtime/profile.h"
 #include "stoker/stoker.h"
 
@@ -54,7 +54,7 @@ std::vector<nb::object> run_on_numpy(const Program& program, const nb::list& inp
 }  // namespace
 
 void bind_programs(nb::module_& m) {
-  bind_crossings(m);
+  bind_guard(m);
   nb::class_<ArraySpec>(m, "Spec", "A shape and a dtype.")
       .def(
           "__init__",

@@ -80,7 +80,7 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
   const LongWork work(has_regions_or_calls(graph) ||
                       largest_size(graph, graph.parameters) + largest_size(graph, graph.outputs) >
                           kLongWorkElements);
-  cast_doubts(outputs, std::span(buffers).first(inputs.size()), executable->queue(bindings));
+  attach_pending_checks(outputs, std::span(buffers).first(inputs.size()), executable->queue(bindings));
   return outputs;
 }
 

@@ -58,7 +58,7 @@ std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runti
     const LongWork waiting(&from != &runtime::host_backend());
     to.upload(*copy, bytes, [&](void* staged) { from.download(buffer, bytes, staged); });
   }
-  copy->inherit_doubts(buffer);
+  copy->inherit_pending_checks(buffer);
   return copy;
 }
 

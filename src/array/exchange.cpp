@@ -42,7 +42,7 @@ void* address_to_lend(const Buffer& buffer, const ArraySpec& spec) {
 SharedMemory lend(Backend& backend, const std::shared_ptr<Buffer>& buffer, const ArraySpec& spec) {
   require_addressable(backend);
   backend.synchronize();
-  buffer->require_sound();
+  buffer->require_valid();
   return {address_to_lend(*buffer, spec), spec, backend.info().name, released_when_idle(backend, buffer)};
 }
 

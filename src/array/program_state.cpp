@@ -42,12 +42,12 @@ Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& 
   return arrays;
 }
 
-void cast_doubts(const Arrays& outputs, std::span<const std::shared_ptr<runtime::Buffer>> sources,
-                 const std::shared_ptr<runtime::Verdict>& verdict) {
+void attach_pending_checks(const Arrays& outputs, std::span<const std::shared_ptr<runtime::Buffer>> sources,
+                           const std::shared_ptr<runtime::PendingCheck>& check) {
   for (const Array& output : outputs) {
     runtime::Buffer& buffer = *buffer_of(output);
-    for (const auto& source : sources) buffer.inherit_doubts(*source);
-    if (verdict) buffer.doubts.push_back(verdict);
+    for (const auto& source : sources) buffer.inherit_pending_checks(*source);
+    if (check) buffer.pending_checks.push_back(check);
   }
 }
 
@@ -70,7 +70,7 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
   for (Capture& capture : captures_) {
     if (auto* array = std::get_if<Array>(&capture)) {
       *array = moved_to(*backend_, *array);
-      buffer_of(*array)->require_sound();
+      buffer_of(*array)->require_valid();
     }
   }
   std::ranges::sort(variables_, {}, &BoundVariable::variable);
@@ -128,7 +128,7 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
   runtime::Backend& backend = program.backend();
   for (const Array& input : inputs) {
     const runtime::Buffer& buffer = *snapshots_.emplace_back(buffer_on(backend, input));
-    if (!buffer.doubts.empty() && program.writes_variables()) buffer.require_sound();
+    if (!buffer.pending_checks.empty() && program.writes_variables()) buffer.require_valid();
     bindings_.push_back(backend.bind(buffer, false));
   }
   for (const Capture& capture : program.captures_) {
@@ -164,7 +164,7 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
 
 void BoundProgram::run(const Arrays& outputs) const {
   if (program_.writes_variables()) return executable()->run(bindings_);
-  cast_doubts(outputs, snapshots_, executable()->queue(bindings_));
+  attach_pending_checks(outputs, snapshots_, executable()->queue(bindings_));
 }
 
 BoundProgram::~BoundProgram() {

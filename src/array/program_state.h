@@ -14,9 +14,9 @@ compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& gra
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs);
 
-/// Makes new arrays only as sound as the buffers and the checks that they come from.
-void cast_doubts(const Arrays& outputs, std::span<const std::shared_ptr<runtime::Buffer>> sources,
-                 const std::shared_ptr<runtime::Verdict>& verdict);
+/// Makes new arrays depend on `check`, and on the pending checks of the buffers that they come from.
+void attach_pending_checks(const Arrays& outputs, std::span<const std::shared_ptr<runtime::Buffer>> sources,
+                           const std::shared_ptr<runtime::PendingCheck>& check);
 
 class ProgramState {
  public:

@@ -5,7 +5,7 @@
 
 #include "array/apply.h"
 #include "array/embedder.h"
-#include "array/pace.h"
+#include "array/step_timing.h"
 #include "backends/registry.h"
 #include "graph/text.h"
 
@@ -128,7 +128,7 @@ std::int64_t ReplicatedProgram::agree_with_ranks(std::int64_t steps, const std::
   }
   const auto agreed = job.agree({fingerprint_of(text(place, inputs_, outputs_, variables.size(), " ", bytes)),
                                  steps, std::ranges::count(has_changed, 1) > 0});
-  if (agreed.has_news) job.take_maxima(has_changed);
+  if (agreed.has_changes) job.take_maxima(has_changed);
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (has_changed[i] == 0) continue;
     VariableState& variable = *variables[i];

@@ -119,23 +119,23 @@ bool Tape::differentiates(const Array& array) {
   return std::ranges::any_of(tapes_on, [&](const Tape* tape) { return tape->leads_to_watched(array); });
 }
 
-void Tape::note_departure(const Array& array, const std::string& refusal) {
+void Tape::note_host_read(const Array& array, const std::string& refusal) {
   for (Tape* tape : tapes_on) {
     if (tape->leads_to_watched(array))
-      tape->departures_.push_back({tape->value_of(array).id, refusal, tape->returns_.size()});
+      tape->host_reads_.push_back({tape->value_of(array).id, refusal, tape->host_values_.size()});
   }
 }
 
-bool Tape::has_departures() {
-  return std::ranges::any_of(tapes_on, [](const Tape* tape) { return !tape->departures_.empty(); });
+bool Tape::has_host_reads() {
+  return std::ranges::any_of(tapes_on, [](const Tape* tape) { return !tape->host_reads_.empty(); });
 }
 
-void Tape::note_return(const Array& array) {
+void Tape::note_host_value(const Array& array) {
   for (Tape* tape : tapes_on) {
-    if (tape->departures_.empty()) continue;
+    if (tape->host_reads_.empty()) continue;
     const ir::Value returned = ir::parameter(tape->own_graph_, array.spec());
     tape->remember(array, returned);
-    tape->returns_.push_back(returned.id);
+    tape->host_values_.push_back(returned.id);
   }
 }
 
@@ -147,17 +147,17 @@ std::vector<bool> Tape::leading_to(const std::vector<ir::NodeId>& sources) const
 }
 
 void Tape::require_unbroken(const ir::Values& ends, const ir::Values& sources) const {
-  if (returns_.empty()) return;
+  if (host_values_.empty()) return;
   const std::vector<bool> leads_to_source = leading_to(ir::ids_of(sources));
-  std::size_t cleared = returns_.size();
+  std::size_t cleared = host_values_.size();
   // The latest first, since it is the likeliest origin of what came back.
-  for (const Departure& departure : std::views::reverse(departures_)) {
-    if (!leads_to_source[departure.node] || departure.returns_before >= cleared) continue;
-    cleared = departure.returns_before;
+  for (const HostRead& read : std::views::reverse(host_reads_)) {
+    if (!leads_to_source[read.node] || read.values_before >= cleared) continue;
+    cleared = read.values_before;
     const std::vector<bool> leads_back =
-        leading_to({returns_.begin() + static_cast<std::ptrdiff_t>(cleared), returns_.end()});
+        leading_to({host_values_.begin() + static_cast<std::ptrdiff_t>(cleared), host_values_.end()});
     if (std::ranges::any_of(ends, [&](ir::Value end) { return leads_back[end.id]; }))
-      throw NotImplementedError(departure.refusal);
+      throw NotImplementedError(read.refusal);
   }
 }
 

@@ -37,11 +37,11 @@ class Tape {
   static bool differentiates(const Array& array);
   /// Tells such tapes that the values of `array` have left the engine. `refusal` is the error for a
   /// gradient that needs to pass through them.
-  static void note_departure(const Array& array, const std::string& refusal);
+  static void note_host_read(const Array& array, const std::string& refusal);
   /// Whether a tape that is on has been told so.
-  static bool has_departures();
+  static bool has_host_reads();
   /// Tells those tapes that `array` was made from values that had left.
-  static void note_return(const Array& array);
+  static void note_host_value(const Array& array);
 
   void watch(const Array& array);
 
@@ -55,10 +55,10 @@ class Tape {
     std::vector<ir::NodeId> nodes;
   };
 
-  struct Departure {
+  struct HostRead {
     ir::NodeId node;
     std::string refusal;
-    std::size_t returns_before;
+    std::size_t values_before;
   };
 
   void require_own_trace() const;
@@ -83,8 +83,8 @@ class Tape {
   std::unordered_map<const ArrayState*, ir::NodeId> followed_;
   std::unordered_multimap<ir::NodeId, Array> known_;  // also keeps the keys of `followed_` alive
   std::unordered_map<const VariableState*, Reads> reads_;
-  std::vector<Departure> departures_;
-  std::vector<ir::NodeId> returns_;
+  std::vector<HostRead> host_reads_;
+  std::vector<ir::NodeId> host_values_;
   mutable std::vector<bool> leads_to_watched_;  // by node, as far as it has been asked
   std::vector<ir::NodeId> watched_;             // ascending
 };

@@ -29,7 +29,7 @@ Variable::Variable(const Array& initial) : state_(std::make_shared<detail::Varia
   state_->spec = initial.spec();
   state_->backend = &detail::backend_for({initial});
   state_->buffer = detail::buffer_on(*state_->backend, initial);
-  state_->buffer->require_sound();
+  state_->buffer->require_valid();
 }
 
 const ArraySpec& Variable::spec() const { return state_->spec; }
@@ -66,7 +66,7 @@ void Variable::assign(const Array& value) const {
   const auto held = state_->lock();
   runtime::Backend& backend = *state_->backend;
   auto buffer = detail::buffer_on(backend, value);
-  buffer->require_sound();
+  buffer->require_valid();
   ++state_->version;
   if (!state_->is_lent()) {
     state_->buffer = std::move(buffer);

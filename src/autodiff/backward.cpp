@@ -37,13 +37,13 @@ std::shared_ptr<const Origin> backward_origin(const Node& node) {
 /// The forward values that gradients are made from: the nodes themselves, or under remat, new ones.
 class ForwardValues {
  public:
-  ForwardValues(Graph& graph, NodeId first) : graph_(graph), first_(first), twins_(graph.size(), kNoNode) {}
+  ForwardValues(Graph& graph, NodeId first) : graph_(graph), first_(first), clones_(graph.size(), kNoNode) {}
 
   /// Asked for from the last node to the first.
   Value operator[](NodeId id) {
     if (graph_[id].remat_group == 0) return {&graph_, id};
-    if (twins_[id] == kNoNode) repeat_group(id);
-    return {&graph_, twins_[id]};
+    if (clones_[id] == kNoNode) repeat_group(id);
+    return {&graph_, clones_[id]};
   }
 
  private:
@@ -51,22 +51,22 @@ class ForwardValues {
     const std::uint64_t group = graph_[last].remat_group;
     for (NodeId id = first_; id <= last; ++id) {
       if (graph_[id].remat_group != group) continue;
-      Node twin = graph_[id];
-      twin.remat_group = 0;
-      for (NodeId& input : twin.inputs) {
-        if (twins_[input] != kNoNode && graph_[input].remat_group == group) {
-          input = twins_[input];
+      Node clone = graph_[id];
+      clone.remat_group = 0;
+      for (NodeId& input : clone.inputs) {
+        if (clones_[input] != kNoNode && graph_[input].remat_group == group) {
+          input = clones_[input];
         } else if (graph_[input].op != Op::Constant && !has_results(graph_[input].op)) {
           input = add_node(Op::Copy, graph_[input].spec, {{&graph_, input}}, {attr::barrier(true)}).id;
         }
       }
-      twins_[id] = graph_.add(std::move(twin));
+      clones_[id] = graph_.add(std::move(clone));
     }
   }
 
   Graph& graph_;
   NodeId first_;
-  std::vector<NodeId> twins_;
+  std::vector<NodeId> clones_;
 };
 
 /// Adds to `totals`, which are by node, the gradients of a composite's inputs. `forward` is the composite, or

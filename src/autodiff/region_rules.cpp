@@ -178,59 +178,59 @@ Values first_iterations(Node scan, std::int64_t length, Values inputs, Value cou
 
 /// How many iterations of such a scan have their states kept at once. Its length is only a bound, and may be
 /// far more than memory holds.
-std::int64_t stretch_of(const Node& scan) {
+std::int64_t segment_length(const Node& scan) {
   constexpr std::int64_t kKeptBytes = 64 << 20;
-  constexpr std::int64_t kShortestStretch = 128;
+  constexpr std::int64_t kShortestSegment = 128;
   std::int64_t bytes = 1;
   for (const ArraySpec& spec : scan.results) bytes += static_cast<std::int64_t>(spec.bytes());
-  return std::max(kKeptBytes / bytes, kShortestStretch);
+  return std::max(kKeptBytes / bytes, kShortestSegment);
 }
 
-/// Goes back through such a scan a stretch at a time, and runs it from the start again to reach each.
-Values gradients_by_stretch(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
+/// Checkpointing: goes back through such a scan a segment at a time, and runs it from the start again to
+/// reach each.
+Values gradients_by_segment(Value scan, const Values& result_gradients, const std::vector<bool>& wanted) {
   const Node& node = scan.node();
   const Values inputs = inputs_of(scan);
   const ScanAttributes loop = ScanAttributes::of(node);
-  const std::int64_t stretch = stretch_of(node);
+  const std::int64_t segment = segment_length(node);
   const Positions carried = carried_that_matter(node, result_gradients);
   const Positions sources =
       joined(carried, positions_where(loop.carried, std::ssize(inputs), [&](auto i) { return wanted[i]; }));
-  Values start;  // the gradients, and then the iteration at which the stretch ends
+  Values start;  // the gradients, and then the iteration at which the segment ends
   for (const std::int64_t i : sources) {
     const bool is_seeded = i < loop.carried && result_gradients[i];
     start.push_back(is_seeded ? result_gradients[i] : full(*scan.graph, inputs[i].spec(), 0));
   }
   start.push_back(inputs.back());
-  const auto steps = static_cast<double>(stretch);
-  const Value stretches = floor_divide(inputs.back() - 1, steps) + 1;
+  const auto steps = static_cast<double>(segment);
+  const Value segments = floor_divide(inputs.back() - 1, steps) + 1;
 
-  Graph one_stretch;
-  const Values given = parameters_like(one_stretch, inputs);
-  one_stretch.outputs = ids_of(first_iterations(node, stretch, given, given.back()));
+  Graph one_segment;
+  const Values given = parameters_like(one_segment, inputs);
+  one_segment.outputs = ids_of(first_iterations(node, segment, given, given.back()));
 
   auto body = std::make_shared<Graph>();
   const Values state = parameters_like(*body, start);
   Values arguments = parameters_like(*body, inputs);
-  parameter(*body, stretches.spec());
+  parameter(*body, segments.spec());
   const Value begin = maximum(state.back() - steps, 0);
   std::ranges::copy(first_iterations(node, loop.length, arguments, begin), arguments.begin());
   arguments.back() = state.back() - begin;
-  // Nodes of their own, so that the gradient does not go on into the iterations before the stretch.
+  // Nodes of their own, so that the gradient does not go on into the iterations before the segment.
   for (Value& argument : arguments) argument = unary(Op::Copy, argument);
   Values seeds(result_gradients.size());
   auto next_state = state.begin();
   place(seeds, carried, next_state);
-  Values outputs = pull_back(*body, one_stretch, arguments, seeds, sources);
+  Values outputs = pull_back(*body, one_segment, arguments, seeds, sources);
   for (std::size_t i = carried.size(); i < outputs.size(); ++i) outputs[i] = state[i] + outputs[i];
   body->outputs = ids_of(joined(outputs, {begin}));
 
   const ScanAttributes outer{
-      .carried = std::ssize(start), .length = ceil_div(loop.length, stretch), .counted = true};
+      .carried = std::ssize(start), .length = ceil_div(loop.length, segment), .counted = true};
   Node reverse{.op = Op::Scan, .attributes = outer.list()};
   for (const Value value : start) reverse.results.push_back(value.spec());
   reverse.regions = {std::move(body)};
-  const Values results =
-      add_with_results(*scan.graph, std::move(reverse), joined(start, inputs, {stretches}));
+  const Values results = add_with_results(*scan.graph, std::move(reverse), joined(start, inputs, {segments}));
   Values gradients(inputs.size());
   auto next_result = results.begin();
   place(gradients, sources, next_result);
@@ -241,8 +241,8 @@ Values any_scan_gradients(Value scan, const Values& result_gradients, const std:
   const Node& node = scan.node();
   const ScanAttributes loop = ScanAttributes::of(node);
   const bool is_long = loop.counted && loop.sliced == 0 && loop.carried == std::ssize(node.results) &&
-                       loop.length > stretch_of(node);
-  return (is_long ? gradients_by_stretch : scan_gradients)(scan, result_gradients, wanted);
+                       loop.length > segment_length(node);
+  return (is_long ? gradients_by_segment : scan_gradients)(scan, result_gradients, wanted);
 }
 
 /// A loop that has run is a scan of that many iterations.

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "backends/cuda/survey.h"
-#include "backends/opencl/survey.h"
+#include "backends/cuda/discovery.h"
+#include "backends/opencl/discovery.h"
 #include "backends/self_check.h"
 #include "graph/text.h"
 #include "runtime/environment.h"
@@ -37,18 +37,18 @@ bool are_gpus_hidden() {
 
 }  // namespace
 
-DeviceList::Family& DeviceList::surveyed(Family& family, gpu::Survey (*survey)()) {
-  if (std::exchange(family.is_surveyed, true)) return family;
-  gpu::Survey found = survey();
+DeviceList::Family& DeviceList::discovered(Family& family, gpu::Discovery (*discover)()) {
+  if (std::exchange(family.is_discovered, true)) return family;
+  gpu::Discovery found = discover();
   family.findings = std::move(found.findings);
   for (auto& driver : found.drivers)
     on_found_(*family.backends.emplace_back(std::make_unique<gpu::Backend>(std::move(driver))));
   return family;
 }
 
-DeviceList::Family& DeviceList::cuda() { return surveyed(cuda_, cuda::survey); }
+DeviceList::Family& DeviceList::cuda() { return discovered(cuda_, cuda::discover); }
 
-DeviceList::Family& DeviceList::opencl() { return surveyed(opencl_, opencl::survey); }
+DeviceList::Family& DeviceList::opencl() { return discovered(opencl_, opencl::discover); }
 
 std::vector<gpu::Backend*> DeviceList::found_so_far() const {
   std::vector<gpu::Backend*> backends;
@@ -127,7 +127,7 @@ Backend& DeviceList::choose() {
 
 std::vector<Finding> DeviceList::findings() {
   std::vector<Finding> findings = cuda().findings;
-  for (const auto& more : {cuda::survey_cublas(), opencl().findings, failed_checks_})
+  for (const auto& more : {cuda::discover_cublas(), opencl().findings, failed_checks_})
     findings.insert(findings.end(), more.begin(), more.end());
   return findings;
 }

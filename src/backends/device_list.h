@@ -31,7 +31,7 @@ class DeviceList {
 
  private:
   struct Family {
-    bool is_surveyed = false;
+    bool is_discovered = false;
     std::vector<std::unique_ptr<gpu::Backend>> backends;
     std::vector<Finding> findings;
   };
@@ -40,7 +40,7 @@ class DeviceList {
   Family& opencl();
   /// Warns of each NVIDIA card that CUDA cannot use, since `taken` is used in its place.
   Backend& instead_of_cuda(Backend& taken) const;
-  Family& surveyed(Family& family, gpu::Survey (*survey)());
+  Family& discovered(Family& family, gpu::Discovery (*discover)());
 
   std::function<void(gpu::Backend&)> on_found_;
   cpu::Backend cpu_;

@@ -157,8 +157,8 @@ std::uint64_t runtime::settings_version() { return Registry::instance().version(
 
 double runtime::measure_cpu_peak() { return Registry::instance().cpu().measure_peak(); }
 
-void runtime::hand_in_device_times() {
-  for (gpu::Backend* backend : gpus_in_use()) backend->hand_in_times();
+void runtime::flush_device_times() {
+  for (gpu::Backend* backend : gpus_in_use()) backend->flush_times();
 }
 
 void configure(const Settings& changes) { Registry::instance().configure(changes); }

@@ -22,6 +22,6 @@ std::uint64_t settings_version();
 double measure_cpu_peak();
 
 /// Waits for the work that GPUs have timed, and adds it to the profile.
-void hand_in_device_times();
+void flush_device_times();
 
 }  // namespace stoker::runtime

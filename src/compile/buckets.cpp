@@ -96,9 +96,9 @@ class Bucketer {
   void start(Bucket bucket) {
     Values parts;
     for (const NodeId id : bucket.sums) {
-      const Value term{&graph_, copies_[source_[id].inputs[0]]};
-      parts.push_back(is_idle_ ? ir::full(graph_, {term.dtype(), {term.size()}}, 0)
-                               : ir::reshape(term, {term.size()}));
+      const Value partial{&graph_, copies_[source_[id].inputs[0]]};
+      parts.push_back(is_idle_ ? ir::full(graph_, {partial.dtype(), {partial.size()}}, 0)
+                               : ir::reshape(partial, {partial.size()}));
     }
     const Value values = ir::concatenate(parts, 0);
     bucket.calls = make_sum_(values.spec());

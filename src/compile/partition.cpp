@@ -20,15 +20,15 @@ using ir::Value;
 using ir::Values;
 
 /// How far back a share is computed, in place of being cut from the whole.
-constexpr int kDeepestCarving = 48;
+constexpr int kDeepestRecomputation = 48;
 
 /// What one replica holds of a node.
-struct Held {
+struct Shard {
   Value value;
   std::optional<Split> split;
-  bool is_term = false;
+  bool is_partial = false;
 
-  bool is_whole() const { return !split && !is_term; }
+  bool is_whole() const { return !split && !is_partial; }
 };
 
 /// With conds and custom gradients out of the way. A composite with no rule of its own is decomposed.
@@ -50,25 +50,29 @@ bool is_costly(const Graph& graph, const Node& node) {
 class Partitioner {
  public:
   Partitioner(const Graph& source, const Share& share, bool is_region)
-      : source_(source), share_(share), is_region_(is_region), held_(source.size()), wholes_(source.size()) {}
+      : source_(source),
+        share_(share),
+        is_region_(is_region),
+        shards_(source.size()),
+        wholes_(source.size()) {}
 
   /// `forms` say how the first parameters are held.
-  void run(const std::vector<Held>& forms) {
+  void run(const std::vector<Shard>& forms) {
     for (NodeId id = 0; id < source_.size(); ++id) {
       const Node& node = source_[id];
       graph().current_origin = node.origin;
       if (node.op == Op::Parameter) {
         const std::size_t number = graph().parameters.size();
-        held_[id] = number < forms.size() ? forms[number] : Held{};
-        held_[id].value = ir::parameter(graph(), own_spec(node.spec, held_[id].split));
+        shards_[id] = number < forms.size() ? forms[number] : Shard{};
+        shards_[id].value = ir::parameter(graph(), own_spec(node.spec, shards_[id].split));
         // A single row has no axis that later nodes could be seen to keep.
-        if (share_.rows == 1) held_[id] = {whole(id)};
+        if (share_.rows == 1) shards_[id] = {whole(id)};
       } else if (node.op == Op::Result) {
-        held_[id] = results_.at(node.inputs[0])[node.get(ir::attr::index)];
-      } else if (std::vector<Held> found = compute(id); ir::has_results(node.op)) {
+        shards_[id] = results_.at(node.inputs[0])[node.get(ir::attr::index)];
+      } else if (std::vector<Shard> found = compute(id); ir::has_results(node.op)) {
         results_[id] = std::move(found);
       } else {
-        held_[id] = found[0];
+        shards_[id] = found[0];
       }
     }
   }
@@ -93,10 +97,10 @@ class Partitioner {
     return {axes.outer * split.before, share_.rows, split.after * axes.inner};
   }
 
-  Value sum_over_replicas(Value term) {
-    const Value sum = ir::unary(Op::Copy, ir::widened(term));
+  Value sum_over_replicas(Value partial) {
+    const Value sum = ir::unary(Op::Copy, ir::widened(partial));
     result_.sums.push_back(sum.id);
-    return ir::cast(sum, term.dtype());
+    return ir::cast(sum, partial.dtype());
   }
 
   /// Each replica's `part` in its place among zeros, summed.
@@ -105,22 +109,24 @@ class Partitioner {
   }
 
   Value whole(NodeId id) {
-    const Held& held = held_[id];
-    if (held.is_whole()) return held.value;
+    const Shard& shard = shards_[id];
+    if (shard.is_whole()) return shard.value;
     if (wholes_[id]) return wholes_[id];
-    if (held.is_term) return wholes_[id] = sum_over_replicas(held.value);
-    const Shape shape = around_rows(id, *held.split);
-    const Value part = ir::reshape(held.value, with_extent(shape, 1, share_.count()));
+    if (shard.is_partial) return wholes_[id] = sum_over_replicas(shard.value);
+    const Shape shape = around_rows(id, *shard.split);
+    const Value part = ir::reshape(shard.value, with_extent(shape, 1, share_.count()));
     return wholes_[id] = ir::reshape(gathered(part, shape, share_.first()), source_[id].spec.shape);
   }
 
   Value part(NodeId id, const std::optional<Split>& split, int depth = 0) {
     if (!split) return whole(id);
-    if (held_[id].split == split) return held_[id].value;
+    if (shards_[id].split == split) return shards_[id].value;
     const std::tuple key(id, split->axis, split->before, split->after);
     if (const auto known = parts_.find(key); known != parts_.end()) return known->second;
-    const Value carved = held_[id].is_whole() && depth < kDeepestCarving ? carve(id, *split, depth) : Value{};
-    return parts_[key] = carved ? carved : cut(id, whole(id), *split);
+    const Value computed = shards_[id].is_whole() && depth < kDeepestRecomputation
+                               ? compute_own_rows(id, *split, depth)
+                               : Value{};
+    return parts_[key] = computed ? computed : cut(id, whole(id), *split);
   }
 
   Value cut(NodeId id, Value whole, const Split& split) const {
@@ -130,7 +136,7 @@ class Partitioner {
   }
 
   /// Computes only this replica's rows of an array that all could compute whole, such as a dropout mask.
-  Value carve(NodeId id, const Split& split, int depth) {
+  Value compute_own_rows(NodeId id, const Split& split, int depth) {
     const Node& node = source_[id];
     const ArraySpec spec = own_spec(node.spec, split);
     if (node.op == Op::Iota && is_integer(spec.dtype)) {
@@ -155,9 +161,9 @@ class Partitioner {
     return ir::add_node(node.op, spec, inputs, node.attributes);
   }
 
-  /// Terms that sum to the node.
-  Value as_term(NodeId id) {
-    if (held_[id].is_term) return held_[id].value;
+  /// Partial sums that add up to the node.
+  Value as_partial_sum(NodeId id) {
+    if (shards_[id].is_partial) return shards_[id].value;
     return ir::select(ir::constant(graph(), DType::Bool, share_.part == 0 ? 1 : 0), whole(id), 0);
   }
 
@@ -165,27 +171,29 @@ class Partitioner {
     return ir::add_with_results(graph(), std::move(node), inputs);
   }
 
-  std::vector<Held> compute(NodeId id) {
+  std::vector<Shard> compute(NodeId id) {
     const Node& node = source_[id];
-    if (keeps_terms(node)) {
+    if (keeps_partial_sums(node)) {
       Values inputs;
       for (const NodeId input : node.inputs)
-        inputs.push_back(node.op == Op::Add ? as_term(input) : held_[input].value);
-      return {{.value = add(node, inputs)[0], .is_term = true}};
+        inputs.push_back(node.op == Op::Add ? as_partial_sum(input) : shards_[input].value);
+      return {{.value = add(node, inputs)[0], .is_partial = true}};
     }
     Splits given;
-    for (const NodeId input : node.inputs) given.push_back(held_[input].split);
+    for (const NodeId input : node.inputs) given.push_back(shards_[input].split);
     const auto leader = std::ranges::find_if(given, [](const auto& split) { return split.has_value(); });
     if (leader == given.end()) {
       // Noise for each row, as a generator takes.
       const bool is_noise = node.op == Op::Threefry && share_.rows > 1 && rank_of(node.spec.shape) > 1 &&
                             node.spec.shape[0] == share_.rows && node.spec.size() > 0;
-      return is_noise ? std::vector<Held>{{carve(id, {}, 0), Split{}}} : compute_whole(id, std::nullopt);
+      return is_noise ? std::vector<Shard>{{compute_own_rows(id, {}, 0), Split{}}}
+                      : compute_whole(id, std::nullopt);
     }
     if (const auto rule = rule_for(source_, node, given, share_)) return follow(node, *rule);
     if (node.op == Op::CheckIndex) return {check(node)};
     if (node.op == Op::Reduce && node.spec.size() > 0) return {{combine_over_replicas(node)}};
-    if (std::vector<Held> results = node.op == Op::Scan ? scan(node) : std::vector<Held>{}; !results.empty())
+    if (std::vector<Shard> results = node.op == Op::Scan ? scan(node) : std::vector<Shard>{};
+        !results.empty())
       return results;
     if (is_costly(source_, node)) {
       const bool has_layer = node.origin && !node.origin->layer.empty();
@@ -195,36 +203,36 @@ class Partitioner {
     return compute_whole(id, *leader);
   }
 
-  /// Whether the node is linear in terms, so that the sum can wait until after it.
-  bool keeps_terms(const Node& node) const {
-    const auto is_term = [&](NodeId input) { return held_[input].is_term; };
-    const auto is_split = [&](NodeId input) { return held_[input].split.has_value(); };
+  /// Whether the node is linear in partial sums, so that the sum can wait until after it.
+  bool keeps_partial_sums(const Node& node) const {
+    const auto is_partial = [&](NodeId input) { return shards_[input].is_partial; };
+    const auto is_split = [&](NodeId input) { return shards_[input].split.has_value(); };
     switch (node.op) {
       case Op::Reshape:
       case Op::Transpose:
-      case Op::Concatenate: return std::ranges::all_of(node.inputs, is_term);
-      case Op::Reduce: return is_term(node.inputs[0]) && node.combine() == ir::Combine::Sum;
+      case Op::Concatenate: return std::ranges::all_of(node.inputs, is_partial);
+      case Op::Reduce: return is_partial(node.inputs[0]) && node.combine() == ir::Combine::Sum;
       case Op::Pad:
-        return is_term(node.inputs[0]) && held_[node.inputs[1]].is_whole() &&
-               ir::uniform_value(held_[node.inputs[1]].value) == 0;
+        return is_partial(node.inputs[0]) && shards_[node.inputs[1]].is_whole() &&
+               ir::uniform_value(shards_[node.inputs[1]].value) == 0;
       // A loop's running sums start out whole.
       case Op::Add:
-        return is_region_
-                   ? std::ranges::any_of(node.inputs, is_term) && std::ranges::none_of(node.inputs, is_split)
-                   : std::ranges::all_of(node.inputs, is_term);
-      case Op::Cast: return is_region_ && is_term(node.inputs[0]) && is_float(node.spec.dtype);
+        return is_region_ ? std::ranges::any_of(node.inputs, is_partial) &&
+                                std::ranges::none_of(node.inputs, is_split)
+                          : std::ranges::all_of(node.inputs, is_partial);
+      case Op::Cast: return is_region_ && is_partial(node.inputs[0]) && is_float(node.spec.dtype);
       default: return false;
     }
   }
 
-  std::vector<Held> follow(Node node, const SplitRule& rule) {
+  std::vector<Shard> follow(Node node, const SplitRule& rule) {
     Values inputs;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
       inputs.push_back(part(node.inputs[i], rule.inputs[i]));
     if (rule.attributes) node.attributes = *rule.attributes;
     auto result_split = rule.results.begin();
     for (ArraySpec& spec : node.result_specs()) spec = own_spec(spec, *result_split++);
-    std::vector<Held> results;
+    std::vector<Shard> results;
     for (const Value value : add(std::move(node), inputs)) {
       const std::optional<Split>& split = rule.results[results.size()];
       results.push_back({value, split, !split});
@@ -233,11 +241,11 @@ class Partitioner {
   }
 
   /// The result is split again where it still has the rows, so that what follows is shared.
-  std::vector<Held> compute_whole(NodeId id, const std::optional<Split>& earlier) {
+  std::vector<Shard> compute_whole(NodeId id, const std::optional<Split>& earlier) {
     const Node& node = source_[id];
     Values inputs;
     for (const NodeId input : node.inputs) inputs.push_back(whole(input));
-    std::vector<Held> results;
+    std::vector<Shard> results;
     for (const Value value : add(node, inputs)) results.push_back({value});
     if (!earlier || ir::has_results(node.op) || earlier->axis >= rank_of(node.spec.shape) ||
         node.spec.size() == 0)
@@ -251,8 +259,8 @@ class Partitioner {
 
   /// Every replica checks all the rows, so all stop at the same step, before any has written. No work waits
   /// for that.
-  Held check(const Node& node) {
-    const Held& own = held_[node.inputs[0]];
+  Shard check(const Node& node) {
+    const Shard& own = shards_[node.inputs[0]];
     checks_.push_back(add(node, {whole(node.inputs[0])})[0]);
     const Value indices = ir::cast(own.value, DType::Int32);
     return {ir::maximum(ir::minimum(indices, static_cast<double>(node.get(ir::attr::high) - 1)),
@@ -262,19 +270,19 @@ class Partitioner {
 
   /// A maximum, a minimum or a product over the rows.
   Value combine_over_replicas(const Node& node) {
-    const Value own = ir::reshape(add(node, {held_[node.inputs[0]].value})[0], {1, 1, node.spec.size()});
+    const Value own = ir::reshape(add(node, {shards_[node.inputs[0]].value})[0], {1, 1, node.spec.size()});
     const std::int64_t busy = std::min<std::int64_t>(share_.parts, share_.rows);
     const Value all = gathered(own, {1, busy, node.spec.size()}, share_.is_idle() ? 0 : share_.part);
     return ir::reshape(ir::reduce(all, {1}, node.combine()), node.spec.shape);
   }
 
   /// Empty if the body's rows meet, other than in a running sum.
-  std::vector<Held> scan(const Node& node) {
+  std::vector<Shard> scan(const Node& node) {
     const ir::ScanAttributes loop = ir::ScanAttributes::of(node);
     const Graph body = prepared(*node.regions[0]);
-    std::vector<Held> forms;
+    std::vector<Shard> forms;
     for (std::int64_t i = 0; i < std::ssize(node.inputs); ++i) {
-      std::optional<Split>& split = forms.emplace_back(Held{.split = held_[node.inputs[i]].split}).split;
+      std::optional<Split>& split = forms.emplace_back(Shard{.split = shards_[node.inputs[i]].split}).split;
       if (split && i >= loop.carried && i < loop.carried + loop.sliced && split->axis-- == 0) return {};
     }
     // What is carried may start out whole, as zeros do, and take the form that the body gives it.
@@ -283,30 +291,31 @@ class Partitioner {
       inner.run(forms);
       bool has_changed = false;
       for (std::int64_t i = 0; i < loop.carried; ++i) {
-        if (!forms[i].is_whole() || inner.held_[body.outputs[i]].is_whole()) continue;
-        forms[i] = inner.held_[body.outputs[i]];
+        if (!forms[i].is_whole() || inner.shards_[body.outputs[i]].is_whole()) continue;
+        forms[i] = inner.shards_[body.outputs[i]];
         has_changed = true;
       }
       if (!has_changed) return add_scan(node, inner, forms);
     }
   }
 
-  std::vector<Held> add_scan(Node node, Partitioner& body, const std::vector<Held>& forms) {
+  std::vector<Shard> add_scan(Node node, Partitioner& body, const std::vector<Shard>& forms) {
     const auto carried = static_cast<std::size_t>(node.get(ir::attr::carried));
-    std::vector<Held> results;
+    std::vector<Shard> results;
     for (const NodeId output : body.source_.outputs) {
       const bool is_carried = results.size() < carried;
-      Held& form = results.emplace_back(is_carried ? forms[results.size()] : body.held_[output]);
+      Shard& form = results.emplace_back(is_carried ? forms[results.size()] : body.shards_[output]);
       body.graph().outputs.push_back(
-          (form.is_term ? body.as_term(output) : body.part(output, form.split)).id);
+          (form.is_partial ? body.as_partial_sum(output) : body.part(output, form.split)).id);
       if (form.split && !is_carried) ++form.split->axis;
     }
     if (!body.result_.sums.empty()) return {};
 
     Values inputs;
     for (const NodeId input : node.inputs) {
-      const Held& form = inputs.size() < carried ? forms[inputs.size()] : Held{.split = held_[input].split};
-      inputs.push_back(form.is_term ? as_term(input) : part(input, form.split));
+      const Shard& form =
+          inputs.size() < carried ? forms[inputs.size()] : Shard{.split = shards_[input].split};
+      inputs.push_back(form.is_partial ? as_partial_sum(input) : part(input, form.split));
     }
     for (std::size_t i = 0; i < results.size(); ++i)
       node.results[i] = own_spec(node.results[i], results[i].split);
@@ -320,9 +329,9 @@ class Partitioner {
   Share share_;
   bool is_region_;
   Partition result_;
-  std::vector<Held> held_;
+  std::vector<Shard> shards_;
   Values wholes_;
-  std::map<NodeId, std::vector<Held>> results_;
+  std::map<NodeId, std::vector<Shard>> results_;
   std::map<std::tuple<NodeId, int, std::int64_t, std::int64_t>, Value> parts_;
   Values checks_;
 };
@@ -330,7 +339,7 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const Graph& graph, const std::vector<bool>& is_batch, const Share& share) {
-  std::vector<Held> forms;
+  std::vector<Shard> forms;
   for (const bool has_rows : is_batch)
     forms.push_back({.split = has_rows ? std::optional(Split{}) : std::nullopt});
   const Graph source = prepared(graph);

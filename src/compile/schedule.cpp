@@ -168,8 +168,8 @@ class Scheduler {
         if (candidates.contains(consumer) && fits(consumer)) return consumer;
       }
     }
-    const bool takes_strangers = kernel.main == kNoNode && size <= kSmallKernel;
-    return takes_strangers && !candidates.empty() && fits(*candidates.begin()) ? *candidates.begin() : -1;
+    const bool takes_unrelated = kernel.main == kNoNode && size <= kSmallKernel;
+    return takes_unrelated && !candidates.empty() && fits(*candidates.begin()) ? *candidates.begin() : -1;
   }
 
   void add_kernel(int first) {

@@ -32,9 +32,9 @@ ir::NodeId producer_of(const Layout& layout, ir::NodeId id) {
 }
 
 /// Which storages hold their values, as a plan's kernels run.
-class Residents {
+class Liveness {
  public:
-  explicit Residents(const Plan& plan) : plan_(plan), is_resident_(plan.storages.size()) {}
+  explicit Liveness(const Plan& plan) : plan_(plan), is_resident_(plan.storages.size()) {}
 
   bool holds(int storage) const {
     return is_resident_[storage] || plan_.storages[storage].binding < plan_.parameters;
@@ -120,11 +120,11 @@ void verify(const Layout& layout, const Schedule& schedule) {
 }
 
 void verify(const Plan& plan) {
-  Residents residents(plan);
+  Liveness liveness(plan);
   for (std::size_t number = 0; number < plan.kernels.size(); ++number) {
     const Kernel& kernel = plan.kernels[number];
     // The writes come first, since they must not land on what the kernel reads or writes besides.
-    for (const View& view : kernel.writes()) residents.write(view.storage);
+    for (const View& view : kernel.writes()) liveness.write(view.storage);
     for (const View& view : joined(kernel.reads(), kernel.writes())) {
       const auto require = [&](bool holds, std::string_view rule) {
         if (!holds)
@@ -135,7 +135,7 @@ void verify(const Plan& plan) {
       require(lies_within(view.spec.shape, view.strides, view.offset,
                           bytes / static_cast<std::int64_t>(size_of(view.spec.dtype))),
               " is too small for its view");
-      require(residents.holds(view.storage),
+      require(liveness.holds(view.storage),
               " is not yet written, or shares its bytes with another live array");
     }
   }

@@ -65,7 +65,7 @@ Density density_of(Value x, int& visits_left) {
 
 /// Each element of `g` costs a look, each line of a patch a loop, and each weight a transposition. A thread
 /// takes whole images.
-bool repays_listing(const Shape& g, const Shape& kernel, const Sweep& last) {
+bool repays_listing(const Shape& g, const Shape& kernel, const WindowAxis& last) {
   constexpr std::int64_t kShortestLine = 32;
   constexpr std::int64_t kSmallestPatch = 96;
   constexpr std::int64_t kFewestFilters = 16;
@@ -100,25 +100,27 @@ Value as_sparse_convolution(const Node& node, const Values& inputs) {
   constexpr double kDensest = 0.3;
   const bool to_input = node.op == Op::ConvInputGradient;
   if ((!to_input && node.op != Op::ConvKernelGradient) || node.spec.dtype != DType::Float32) return {};
-  const auto [sweeps, groups, output_size] = ConvAttributes::of(node);
-  const int rank = static_cast<int>(sweeps.size());
+  const auto [window_axes, groups, output_size] = ConvAttributes::of(node);
+  const int rank = static_cast<int>(window_axes.size());
   const Value g = inputs[to_input ? 0 : 1];
   const Shape image = to_input ? node.spec.shape : inputs[0].shape();
   const Shape kernel = to_input ? inputs[1].shape() : node.spec.shape;
   const std::int64_t filters = kernel.back();
-  if (groups > 1 || !repays_listing(g.shape(), kernel, sweeps.back()) || element_count(image) == 0) return {};
+  if (groups > 1 || !repays_listing(g.shape(), kernel, window_axes.back()) || element_count(image) == 0)
+    return {};
   int visits = 512;
   const double density = density_of(g, visits).share;
   if (density > kDensest) return {};
 
-  auto [padded, before] = padding_for(image, {g.shape().begin() + 1, g.shape().end() - 1}, kernel, sweeps);
+  auto [padded, before] =
+      padding_for(image, {g.shape().begin() + 1, g.shape().end() - 1}, kernel, window_axes);
   if (std::max(element_count(padded), element_count(kernel)) > std::numeric_limits<std::int32_t>::max())
     return {};
   const Strides strides = row_major_strides(padded);
   SparseAttributes sparse{static_cast<std::int64_t>(density * static_cast<double>(g.size()))};
   for (int i = 0; i < rank; ++i) {
-    sparse.position_strides.push_back(sweeps[i].stride * strides[i + 1]);
-    sparse.tap_strides.push_back(sweeps[i].dilation * strides[i + 1]);
+    sparse.position_strides.push_back(window_axes[i].stride * strides[i + 1]);
+    sparse.tap_strides.push_back(window_axes[i].dilation * strides[i + 1]);
   }
 
   const Shape by_filter = with_new_axis(without_axis(kernel, rank + 1), 0, filters);

@@ -49,32 +49,34 @@ Value overlap_add(Value windows, int axis, std::int64_t extent, std::int64_t str
                  shape);
 }
 
-Padded padding_for(const Shape& x, const Shape& positions, const Shape& taps, const Sweeps& sweeps) {
+Padded padding_for(const Shape& x, const Shape& positions, const Shape& taps, const WindowAxes& window_axes) {
   Padded padded{x, Shape(x.size(), 0)};
-  for (std::size_t i = 0; i < sweeps.size(); ++i) {
+  for (std::size_t i = 0; i < window_axes.size(); ++i) {
     // A tail that no window reaches stays, since cutting it would cost the gradient a copy.
-    padded.before[i + 1] = sweeps[i].before;
-    padded.shape[i + 1] = std::max(sweeps[i].span(positions[i], taps[i]), x[i + 1] + sweeps[i].before);
+    padded.before[i + 1] = window_axes[i].before;
+    padded.shape[i + 1] =
+        std::max(window_axes[i].span(positions[i], taps[i]), x[i + 1] + window_axes[i].before);
   }
   return padded;
 }
 
-Value windows_of(Value x, const Shape& positions, const Shape& taps, const Sweeps& sweeps, double fill) {
-  const auto [padded, before] = padding_for(x.shape(), positions, taps, sweeps);
+Value windows_of(Value x, const Shape& positions, const Shape& taps, const WindowAxes& window_axes,
+                 double fill) {
+  const auto [padded, before] = padding_for(x.shape(), positions, taps, window_axes);
   x = pad(x, padded, before, fill);
-  for (int i = static_cast<int>(sweeps.size()) - 1; i >= 0; --i)
-    x = window(x, i + 1, positions[i], taps[i], sweeps[i].stride, sweeps[i].dilation);
+  for (int i = static_cast<int>(window_axes.size()) - 1; i >= 0; --i)
+    x = window(x, i + 1, positions[i], taps[i], window_axes[i].stride, window_axes[i].dilation);
   return x;
 }
 
-Value overlap_add(Value windows, const Shape& shape, const Sweeps& sweeps) {
+Value overlap_add(Value windows, const Shape& shape, const WindowAxes& window_axes) {
   Shape before(shape.size(), 0);
-  for (int i = 0; i < std::ssize(sweeps); ++i) {
-    const Sweep& sweep = sweeps[i];
-    const std::int64_t span = sweep.span(windows.shape()[i + 1], windows.shape()[i + 2]);
-    windows = overlap_add(windows, i + 1, std::max(span, shape[i + 1] + sweep.before), sweep.stride,
-                          sweep.dilation);
-    before[i + 1] = -sweep.before;
+  for (int i = 0; i < std::ssize(window_axes); ++i) {
+    const WindowAxis& along = window_axes[i];
+    const std::int64_t span = along.span(windows.shape()[i + 1], windows.shape()[i + 2]);
+    windows = overlap_add(windows, i + 1, std::max(span, shape[i + 1] + along.before), along.stride,
+                          along.dilation);
+    before[i + 1] = -along.before;
   }
   return pad(windows, shape, before);
 }

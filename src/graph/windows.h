@@ -16,7 +16,7 @@ Value window(Value x, int axis, std::int64_t positions, std::int64_t taps, std::
 Value overlap_add(Value windows, int axis, std::int64_t extent, std::int64_t stride, std::int64_t dilation);
 
 /// How windows move along one axis, which starts with `before` elements of padding.
-struct Sweep {
+struct WindowAxis {
   std::int64_t stride = 1, dilation = 1, before = 0;
 
   std::int64_t span(std::int64_t positions, std::int64_t taps) const {
@@ -24,18 +24,19 @@ struct Sweep {
   }
 };
 
-using Sweeps = std::vector<Sweep>;
+using WindowAxes = std::vector<WindowAxis>;
 
 /// What x[batch, space..., channels] is padded to, so that every window fits.
 struct Padded {
   Shape shape, before;
 };
-Padded padding_for(const Shape& x, const Shape& positions, const Shape& taps, const Sweeps& sweeps);
+Padded padding_for(const Shape& x, const Shape& positions, const Shape& taps, const WindowAxes& window_axes);
 
 /// x[batch, space..., channels] as [batch, position, tap, position, tap, ..., channels].
-Value windows_of(Value x, const Shape& positions, const Shape& taps, const Sweeps& sweeps, double fill = 0);
+Value windows_of(Value x, const Shape& positions, const Shape& taps, const WindowAxes& window_axes,
+                 double fill = 0);
 /// Its transpose, for an `x` of `shape`.
-Value overlap_add(Value windows, const Shape& shape, const Sweeps& sweeps);
+Value overlap_add(Value windows, const Shape& shape, const WindowAxes& window_axes);
 
 /// `count` axes from `first` on, `step` apart: in windows_of, positions start at 1 and taps at 2.
 Axes every_nth_axis(int first, int step, std::size_t count);

@@ -21,7 +21,8 @@ void require_widths(const Array& x, const Widths& widths) {
   }
 }
 
-ir::Sweep checked_sweep(std::string_view op, std::int64_t size, std::int64_t stride, std::int64_t dilation) {
+ir::WindowAxis checked_window(std::string_view op, std::int64_t size, std::int64_t stride,
+                              std::int64_t dilation) {
   if (std::min({size, stride, dilation}) < 1)
     throw ValueError(text(op, ": the size, stride and dilation must be positive, but are ",
                           Shape{size, stride, dilation}));
@@ -72,7 +73,7 @@ Array sliding_windows(const Array& x, int axis, std::int64_t size, std::int64_t 
                       std::int64_t dilation) {
   axis = detail::checked_axis("sliding_windows", axis, x.ndim());
   const std::int64_t room =
-      x.shape()[axis] - checked_sweep("sliding_windows", size, stride, dilation).span(1, size) + 1;
+      x.shape()[axis] - checked_window("sliding_windows", size, stride, dilation).span(1, size) + 1;
   const std::int64_t positions = ceil_div(std::max<std::int64_t>(room, 0), stride);
   return apply([&](Value v) { return ir::window(v, axis, positions, size, stride, dilation); }, x);
 }
@@ -81,7 +82,7 @@ Array overlap_add(const Array& windows, int axis, std::int64_t extent, std::int6
                   std::int64_t dilation) {
   axis = detail::checked_axis("overlap_add", axis, windows.ndim() - 1);
   const std::int64_t size = windows.shape()[axis + 1];
-  if (checked_sweep("overlap_add", size, stride, dilation).span(windows.shape()[axis], size) > extent)
+  if (checked_window("overlap_add", size, stride, dilation).span(windows.shape()[axis], size) > extent)
     throw ValueError(text("overlap_add: the windows on axis ", axis, " of shape ", windows.shape(),
                           " do not fit in ", extent, " elements"));
   return apply([&](Value v) { return ir::overlap_add(v, axis, extent, stride, dilation); }, windows);

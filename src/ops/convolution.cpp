@@ -41,7 +41,7 @@ Shape taps_of(std::string_view op, const Array& x, const Array& kernel) {
 
 struct Placement {
   Shape positions;
-  ir::Sweeps sweeps;
+  ir::WindowAxes window_axes;
 };
 
 Placement place_windows(std::string_view op, const Array& x, const Shape& taps,
@@ -50,12 +50,12 @@ Placement place_windows(std::string_view op, const Array& x, const Shape& taps,
   const Shape dilations = for_each_axis(op, "dilations", options.dilations, rank_of(taps));
   Placement placement;
   for (std::size_t i = 0; i < taps.size(); ++i) {
-    ir::Sweep sweep{strides[i], dilations[i]};
+    ir::WindowAxis along{strides[i], dilations[i]};
     const std::int64_t extent = x.shape()[i + 1];
-    const std::int64_t room = options.padding == Padding::Same ? extent : extent - sweep.span(1, taps[i]) + 1;
-    const std::int64_t positions = ceil_div(std::max<std::int64_t>(room, 0), sweep.stride);
+    const std::int64_t room = options.padding == Padding::Same ? extent : extent - along.span(1, taps[i]) + 1;
+    const std::int64_t positions = ceil_div(std::max<std::int64_t>(room, 0), along.stride);
     if (options.padding == Padding::Same)
-      sweep.before = std::max<std::int64_t>(sweep.span(positions, taps[i]) - extent, 0) / 2;
+      along.before = std::max<std::int64_t>(along.span(positions, taps[i]) - extent, 0) / 2;
     if (positions == 0 && x.size() > 0) {
       throw ValueError(
           text(op, ": windows of ", taps, " with dilations ", dilations, " do not fit in inputs of shape ",
@@ -63,7 +63,7 @@ Placement place_windows(std::string_view op, const Array& x, const Shape& taps,
                ", which would give an empty output. Use larger inputs, smaller windows or padding 'same'."));
     }
     placement.positions.push_back(positions);
-    placement.sweeps.push_back(sweep);
+    placement.window_axes.push_back(along);
   }
   return placement;
 }
@@ -85,7 +85,7 @@ Array pool(std::string_view op, const Array& x, const Shape& size, const WindowO
   const Shape taps = for_each_axis(op, "the pool's size", size, spatial_rank(op, x));
   const Placement placement = place_windows(op, x, taps, options);
   const auto folded = [&](Value v) {
-    const Value windows = ir::windows_of(v, placement.positions, taps, placement.sweeps,
+    const Value windows = ir::windows_of(v, placement.positions, taps, placement.window_axes,
                                          combine == ir::Combine::Max ? -INFINITY : 0);
     return ir::reshape(ir::fold({windows}, ir::every_nth_axis(2, 2, taps.size()), combine),
                        joined(joined({v.shape()[0]}, placement.positions), {v.shape().back()}));
@@ -143,7 +143,8 @@ Array conv(const Array& x, const Array& kernel, const WindowOptions& options) {
                           "filters by the number of groups that this gives."));
   }
   const Placement placement = place_windows("conv", x, taps, options);
-  return convolve(ir::Op::Conv, x, kernel, {placement.sweeps, channels / per_group, placement.positions});
+  return convolve(ir::Op::Conv, x, kernel,
+                  {placement.window_axes, channels / per_group, placement.positions});
 }
 
 Array conv_transpose(const Array& x, const Array& kernel, const Shape& space, const Shape& before,
@@ -159,8 +160,8 @@ Array conv_transpose(const Array& x, const Array& kernel, const Shape& space, co
                           " and ", before));
   ir::ConvAttributes attributes{.output_size = space};
   for (int i = 0; i < rank; ++i)
-    attributes.sweeps.push_back({for_each_axis(kOp, "strides", strides, rank)[i],
-                                 for_each_axis(kOp, "dilations", dilations, rank)[i], before[i]});
+    attributes.window_axes.push_back({for_each_axis(kOp, "strides", strides, rank)[i],
+                                      for_each_axis(kOp, "dilations", dilations, rank)[i], before[i]});
   return convolve(ir::Op::ConvInputGradient, x, kernel, attributes);
 }
 

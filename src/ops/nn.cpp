@@ -38,9 +38,9 @@ void require_same_shape(std::string_view op, const Array& logits, const Array& t
   }
 }
 
-/// `weight` times a `surprise` from 0 to infinity. What is impossible costs nothing where it does not happen.
-Array weighted_surprise(const Array& weight, const Array& surprise) {
-  return weight * where(logical_and(equal(weight, 0), equal(surprise, INFINITY)), 0, surprise);
+/// `weight` times a `loss` from 0 to infinity. What is impossible costs nothing where it does not happen.
+Array weighted_log_loss(const Array& weight, const Array& loss) {
+  return weight * where(logical_and(equal(weight, 0), equal(loss, INFINITY)), 0, loss);
 }
 
 /// A scale or an offset, ready to broadcast to `x`.
@@ -145,7 +145,7 @@ Array sparse_cross_entropy(const Array& logits, const Array& labels, int axis) {
 Array cross_entropy(const Array& logits, const Array& targets, int axis) {
   require_same_shape("cross_entropy", logits, targets,
                      "For integer labels, use sparse categorical cross-entropy.");
-  return sum(weighted_surprise(targets, -log_softmax(logits, axis)), Axes{axis});
+  return sum(weighted_log_loss(targets, -log_softmax(logits, axis)), Axes{axis});
 }
 
 Array binary_cross_entropy(const Array& logits, const Array& targets) {
@@ -154,7 +154,7 @@ Array binary_cross_entropy(const Array& logits, const Array& targets) {
   // softplus(x) - x t is shorter, but cancels to nothing for a confident, correct prediction.
   const Array x = as_float("binary_cross_entropy", logits);
   const Array t = astype(targets, x.dtype());
-  return weighted_surprise(t, softplus(-x)) + weighted_surprise(1 - t, softplus(x));
+  return weighted_log_loss(t, softplus(-x)) + weighted_log_loss(1 - t, softplus(x));
 }
 
 Array layer_norm(const Array& x, const LayerNormOptions& options) {

@@ -27,7 +27,7 @@ class Executable {
   /// A run that throws has overwritten no parameter.
   virtual void run(Bindings bindings) const = 0;
   /// The same, but a device need not wait for the checks. Null if they have passed.
-  virtual std::shared_ptr<Verdict> queue(Bindings bindings) const { return run(bindings), nullptr; }
+  virtual std::shared_ptr<PendingCheck> queue(Bindings bindings) const { return run(bindings), nullptr; }
 
   /// The code that was generated for it, if any.
   virtual std::string source() const { return {}; }
@@ -80,7 +80,7 @@ class IndexCheckError : public OutOfRangeError {
  public:
   IndexCheckError(const ir::Node& check, std::int64_t position, double value);
 
-  /// The extent of the checked array's first axis, and the culprit's place on it.
+  /// The extent of the checked array's first axis, and the bad value's place on it.
   std::int64_t rows() const { return rows_; }
   std::int64_t row() const { return row_; }
   OutOfRangeError in_data_row(std::int64_t row) const;

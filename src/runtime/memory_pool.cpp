@@ -89,7 +89,7 @@ std::shared_ptr<Buffer> MemoryPool::allocate(std::size_t asked) {
   stats_.in_use += bytes;
   stats_.peak = std::max(stats_.peak, stats_.in_use);
   auto buffer = std::make_shared<Buffer>(*this, address, bytes);
-  if (stream) buffer->users.admit(stream, true);
+  if (stream) buffer->users.record(stream, true);
   return buffer;
 }
 
@@ -98,7 +98,7 @@ void* MemoryPool::take_unused(std::size_t bytes, const Stream& stream) {
   if (kept == unused_.end()) return nullptr;
   std::vector<Block>& blocks = kept->second;
   const auto found = std::ranges::find_if(
-      blocks | std::views::reverse, [&](const Block& block) { return block.users.leave_it_to(stream); });
+      blocks | std::views::reverse, [&](const Block& block) { return block.users.can_be_reused_by(stream); });
   if (found == blocks.rend()) return nullptr;
   void* const address = found->address;
   blocks.erase(std::next(found).base());
@@ -151,13 +151,14 @@ void MemoryPool::fail(std::size_t bytes, bool is_over_limit) const {
                                           "(`stoker devices` lists them). Lower the batch size."));
 }
 
-void Buffer::require_sound() const {
-  for (const auto& doubt : doubts) doubt->require();
+void Buffer::require_valid() const {
+  for (const auto& check : pending_checks) check->require();
 }
 
-void Buffer::inherit_doubts(const Buffer& source) {
-  for (const auto& doubt : source.doubts) {
-    if (!doubt->has_passed() && std::ranges::count(doubts, doubt) == 0) doubts.push_back(doubt);
+void Buffer::inherit_pending_checks(const Buffer& source) {
+  for (const auto& check : source.pending_checks) {
+    if (!check->has_passed() && std::ranges::count(pending_checks, check) == 0)
+      pending_checks.push_back(check);
   }
 }
 

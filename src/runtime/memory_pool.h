@@ -54,7 +54,7 @@ class MemoryPool {
 
   struct Block {
     void* address;
-    Users users;
+    StreamUses users;
   };
 
   void* take_unused(std::size_t bytes, const Stream& stream);
@@ -86,12 +86,12 @@ class Buffer {
   bool is_borrowed() const { return pool_ == nullptr; }
 
   /// Throws if a check that its values depend on has failed. It waits for those checks.
-  void require_sound() const;
-  /// For a new buffer: it is only as sound as `source`.
-  void inherit_doubts(const Buffer& source);
+  void require_valid() const;
+  /// For a new buffer: it depends on the pending checks of `source` too.
+  void inherit_pending_checks(const Buffer& source);
 
-  mutable Users users;
-  std::vector<std::shared_ptr<Verdict>> doubts;
+  mutable StreamUses users;
+  std::vector<std::shared_ptr<PendingCheck>> pending_checks;
 
  private:
   MemoryPool* pool_ = nullptr;

@@ -24,26 +24,26 @@ constexpr int kOutside = 0;
 constexpr int kNoWork = 1;
 constexpr int kOverflow = 2;
 constexpr std::size_t kMostSites = 20'000;
-constexpr std::size_t kMostStretchesInAll = 120'000;
+constexpr std::size_t kMostIntervalsInAll = 120'000;
 
 struct OpenRow {
   std::mutex mutex;  // contended only as the profile ends
   ProfileRow row;
   std::int64_t origin = 0, since = 0;
-  Span::Doing doing{kNoWork};
+  Span::State state{kNoWork};
   std::vector<Activity> activities{Activity::Python, Activity::Wait, Activity::Compute};  // by site
   bool is_taken = false, is_closed = false;
 
-  Span::Doing switch_to(const Span::Doing& next) {
+  Span::State switch_to(const Span::State& next) {
     const std::scoped_lock lock(mutex);
     if (!is_closed) {
       const std::int64_t now = profile_clock() - origin;
-      row.add_total(doing.site, static_cast<double>(now - since) * 1e-9, doing.width,
-                    std::exchange(doing.share, 0));
-      row.add_stretch({since, now, doing.site}, activities[doing.site]);
+      row.add_total(state.site, static_cast<double>(now - since) * 1e-9, state.width,
+                    std::exchange(state.share, 0));
+      row.add_interval({since, now, state.site}, activities[state.site]);
       since = now;
     }
-    return std::exchange(doing, next);
+    return std::exchange(state, next);
   }
 };
 
@@ -147,7 +147,7 @@ void Span::open(const Site& site, float share, int width) {
     row.activities.resize(number + 1);
   }
   if (number > kOverflow && row.activities[number] != site.activity) row.activities[number] = site.activity;
-  const Doing before = row.switch_to({number, share, width});
+  const State before = row.switch_to({number, share, width});
   if (std::exchange(profile_, thread.profile) != thread.profile) outer_ = before;
 }
 
@@ -161,13 +161,13 @@ void count_flops(double flops) {
   OpenRow& open = *this_thread.open;
   const std::scoped_lock lock(open.mutex);
   if (open.is_closed) return;
-  open.row.add_total(open.doing.site, 0, 1, 0);
-  std::optional<double>& counted = open.row.totals[open.doing.site].flops;
+  open.row.add_total(open.state.site, 0, 1, 0);
+  std::optional<double>& counted = open.row.totals[open.state.site].flops;
   counted = counted.value_or(0) + flops;
 }
 
 void add_device_time(const std::string& row, const Site& site, std::int64_t start, std::int64_t end,
-                     std::span<const Portion> portions) {
+                     std::span<const TimeShare> shares) {
   if (!is_profiling()) return;
   Session& all = session();
   std::unique_lock lock(all.mutex);
@@ -175,18 +175,18 @@ void add_device_time(const std::string& row, const Site& site, std::int64_t star
   lock.unlock();
   const int number = all.number_of(site);
   std::vector<int> numbers;
-  for (const Portion& portion : portions) numbers.push_back(all.number_of(*portion.site));
+  for (const TimeShare& part : shares) numbers.push_back(all.number_of(*part.site));
 
   const std::scoped_lock row_lock(open->mutex);
   if (open->is_closed || end < open->origin) return;
   const double seconds = static_cast<double>(end - start) * 1e-9;
-  // The two clocks are matched only roughly, so a stretch may seem to begin before the last one ended.
+  // The two clocks are matched only roughly, so an interval may seem to begin before the last one ended.
   start = std::max(start - open->origin, open->since);
   open->since = std::max(end - open->origin, start);
-  open->row.add_stretch({start, open->since, number}, site.activity);
-  if (portions.empty()) open->row.add_total(number, seconds, 1, 1);
-  for (std::size_t i = 0; i < portions.size(); ++i)
-    open->row.add_total(numbers[i], seconds * portions[i].share, 1, portions[i].runs);
+  open->row.add_interval({start, open->since, number}, site.activity);
+  if (shares.empty()) open->row.add_total(number, seconds, 1, 1);
+  for (std::size_t i = 0; i < shares.size(); ++i)
+    open->row.add_total(numbers[i], seconds * shares[i].share, 1, shares[i].runs);
 }
 
 void begin_profile() {
@@ -221,7 +221,7 @@ ProfileRecord end_profile() {
 
   const auto kept = [&] {
     return std::transform_reduce(record.rows.begin(), record.rows.end(), std::size_t{0}, std::plus(),
-                                 [](const ProfileRow& row) { return row.stretches.size(); });
+                                 [](const ProfileRow& row) { return row.intervals.size(); });
   };
   std::int64_t stride = 1;
   for (const ProfileRow& row : record.rows) stride = std::max(stride, row.stride);
@@ -229,7 +229,7 @@ ProfileRecord end_profile() {
     for (ProfileRow& row : record.rows) {
       while (row.stride < stride) row.thin();
     }
-    if (kept() <= kMostStretchesInAll || stride << ProfileRow::kWindowBits > record.nanoseconds)
+    if (kept() <= kMostIntervalsInAll || stride << ProfileRow::kWindowBits > record.nanoseconds)
       return record;
   }
 }

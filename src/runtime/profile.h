@@ -49,7 +49,7 @@ void name_this_thread(std::string name);
 class Span {
  public:
   /// This thread does `share` of a run of the site, as one of `width` threads.
-  struct Doing {
+  struct State {
     int site = 0;
     float share = 0;
     int width = 1;
@@ -72,15 +72,15 @@ class Span {
   void close();
 
   std::uint32_t profile_ = 0;
-  Doing outer_;
+  State outer_;
 };
 
-/// Time that a device has measured, in the host's clock. With `portions`, the totals go to those.
-struct Portion {
+/// Time that a device has measured, in the host's clock. With `shares`, the totals go to those.
+struct TimeShare {
   const Site* site;
   double share, runs;
 };
 void add_device_time(const std::string& row, const Site& site, std::int64_t start, std::int64_t end,
-                     std::span<const Portion> portions = {});
+                     std::span<const TimeShare> shares = {});
 
 }  // namespace stoker::runtime

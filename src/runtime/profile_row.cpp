@@ -5,7 +5,7 @@
 namespace stoker::runtime {
 namespace {
 
-constexpr std::size_t kMostStretches = 1 << 15;
+constexpr std::size_t kMostIntervals = 1 << 15;
 
 }  // namespace
 
@@ -16,31 +16,31 @@ void ProfileRow::add_total(int site, double seconds, int width, double runs) {
   totals[site].runs += runs;
 }
 
-bool ProfileRow::keeps(const Stretch& stretch) const {
-  return ((stretch.start >> kWindowBits) & (stride - 1)) == 0 ||
-         stretch.end - stretch.start >= stride << (kWindowBits - 6);
+bool ProfileRow::keeps(const Interval& interval) const {
+  return ((interval.start >> kWindowBits) & (stride - 1)) == 0 ||
+         interval.end - interval.start >= stride << (kWindowBits - 6);
 }
 
 void ProfileRow::thin() {
   stride *= 2;
-  std::erase_if(stretches, [this](const Stretch& stretch) { return !keeps(stretch); });
+  std::erase_if(intervals, [this](const Interval& interval) { return !keeps(interval); });
 }
 
-void ProfileRow::add_stretch(const Stretch& stretch, Activity activity) {
+void ProfileRow::add_interval(const Interval& interval, Activity activity) {
   // The first window always stays, so it alone may not fill the row.
-  const bool has_room = stretch.start >> kWindowBits > 0 || stretches.size() < kMostStretches / 2;
-  if (has_room && keeps(stretch)) stretches.push_back(stretch);
-  while (stretches.size() >= kMostStretches) thin();
+  const bool has_room = interval.start >> kWindowBits > 0 || intervals.size() < kMostIntervals / 2;
+  if (has_room && keeps(interval)) intervals.push_back(interval);
+  while (intervals.size() >= kMostIntervals) thin();
 
-  for (; stretch.end >> bin_bits >= std::ssize(bins); ++bin_bits) {
+  for (; interval.end >> bin_bits >= std::ssize(bins); ++bin_bits) {
     for (std::size_t i = 0; i < kBins; ++i) {
       for (int a = 0; a < kActivities; ++a)
         bins[i][a] = i < kBins / 2 ? bins[2 * i][a] + bins[2 * i + 1][a] : 0;
     }
   }
-  for (std::int64_t at = stretch.start; at < stretch.end;) {
+  for (std::int64_t at = interval.start; at < interval.end;) {
     const std::int64_t bin = at >> bin_bits;
-    const std::int64_t until = std::min(stretch.end, (bin + 1) << bin_bits);
+    const std::int64_t until = std::min(interval.end, (bin + 1) << bin_bits);
     bins[bin][static_cast<int>(activity)] += until - at;
     at = until;
   }

@@ -21,7 +21,7 @@ struct ProfileRow {
     std::optional<double> flops;  // if the kernel counts its own
   };
 
-  struct Stretch {
+  struct Interval {
     std::int64_t start, end;
     int site;
   };
@@ -35,7 +35,7 @@ struct ProfileRow {
   std::vector<Total> totals;  // by site
 
   /// All that start in every `stride`-th window, and long ones wherever they are.
-  std::vector<Stretch> stretches;
+  std::vector<Interval> intervals;
   std::int64_t stride = 1;
 
   /// The time of each activity, over the whole run, in bins of 2^bin_bits.
@@ -43,12 +43,12 @@ struct ProfileRow {
   int bin_bits = 14;
 
   void add_total(int site, double seconds, int width, double runs);
-  void add_stretch(const Stretch& stretch, Activity activity);
+  void add_interval(const Interval& interval, Activity activity);
   /// Doubles the stride.
   void thin();
 
  private:
-  bool keeps(const Stretch& stretch) const;
+  bool keeps(const Interval& interval) const;
 };
 
 }  // namespace stoker::runtime

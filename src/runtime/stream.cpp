@@ -7,12 +7,12 @@
 namespace stoker::runtime {
 namespace {
 
-class Moment final : public Event {
+class CompletedEvent final : public Event {
  public:
   bool is_done() const override { return true; }
   void wait() const override {}
   double seconds_since(const Event& earlier) const override {
-    return std::chrono::duration<double>(time_ - static_cast<const Moment&>(earlier).time_).count();
+    return std::chrono::duration<double>(time_ - static_cast<const CompletedEvent&>(earlier).time_).count();
   }
 
  private:
@@ -21,7 +21,7 @@ class Moment final : public Event {
 
 }  // namespace
 
-std::shared_ptr<Event> Stream::record(bool /*is_timed*/) { return std::make_shared<Moment>(); }
+std::shared_ptr<Event> Stream::record(bool /*is_timed*/) { return std::make_shared<CompletedEvent>(); }
 
 void Stream::drain() {
   const std::uint64_t number = ++drains_begun_;
@@ -30,7 +30,7 @@ void Stream::drain() {
   last_drain_done_ = number;
 }
 
-void Users::admit(const std::shared_ptr<Stream>& stream, bool writes) {
+void StreamUses::record(const std::shared_ptr<Stream>& stream, bool writes) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   const bool is_known = std::ranges::find(users_, stream, &User::stream) != users_.end();
@@ -43,17 +43,17 @@ void Users::admit(const std::shared_ptr<Stream>& stream, bool writes) {
   users_.push_back({stream});
 }
 
-void Users::retire() {
+void StreamUses::retire() {
   for (User& user : users_) user.stamp = user.stream->stamp();
 }
 
-bool Users::leave_it_to(const Stream& stream) const {
+bool StreamUses::can_be_reused_by(const Stream& stream) const {
   return std::ranges::all_of(users_, [&](const User& user) {
     return user.stream.get() == &stream || user.stream->has_drained(user.stamp);
   });
 }
 
-void Users::wait_since_retired() const {
+void StreamUses::wait_since_retired() const {
   for (const User& user : users_) {
     if (!user.stream->has_drained(user.stamp)) user.stream->drain();
   }

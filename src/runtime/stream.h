@@ -20,10 +20,10 @@ class Event {
   virtual double seconds_since(const Event& earlier) const = 0;
 };
 
-/// The outcome of checks that were queued.
-class Verdict {
+/// Checks that were queued on a device, and may not have run yet.
+class PendingCheck {
  public:
-  virtual ~Verdict() = default;
+  virtual ~PendingCheck() = default;
 
   /// Never waits.
   virtual bool has_passed() const = 0;
@@ -60,15 +60,15 @@ class Stream {
 };
 
 /// The streams that may have queued work on a block of memory.
-class Users {
+class StreamUses {
  public:
   /// Orders what `stream` does next after the block's writer, and for a write, after its readers too.
-  void admit(const std::shared_ptr<Stream>& stream, bool writes);
+  void record(const std::shared_ptr<Stream>& stream, bool writes);
 
   /// Notes that the block was freed, so that no more work on it will be queued.
   void retire();
   /// Once retired: whether `stream` may take the block without waiting.
-  bool leave_it_to(const Stream& stream) const;
+  bool can_be_reused_by(const Stream& stream) const;
   void wait_since_retired() const;
 
  private:

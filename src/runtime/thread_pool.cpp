@@ -17,7 +17,7 @@
 namespace stoker::runtime {
 namespace {
 
-const Site kTeammates{Activity::Wait, "the other threads"};
+const Site kOtherThreads{Activity::Wait, "the other threads"};
 
 /// Two cache lines: processors fetch them in pairs.
 constexpr std::size_t kApart = 128;
@@ -33,7 +33,7 @@ void relax() {
 /// A counter that threads wait on. Machines are shared, so a waiter spins only for as long as a
 /// stage takes, then offers its core to others for as long as a Python callback or a serial kernel takes,
 /// then sleeps. Waking takes 40 us in a virtual machine, which may also put the thread on the waker's core.
-class alignas(kApart) Beacon {
+class alignas(kApart) EventCount {
  public:
   std::uint64_t count() const { return count_.load(std::memory_order_acquire); }
 
@@ -73,7 +73,7 @@ class alignas(kApart) Beacon {
 
 class ThreadPool {
  public:
-  bool try_run(int size, FunctionRef<void(const Teammate&)> work) {
+  bool try_run(int size, FunctionRef<void(const TeamMember&)> work) {
     const std::unique_lock lock(in_use_, std::try_to_lock);
     if (!lock) return false;
     while (std::ssize(workers_) < size - 1) start_worker();
@@ -83,27 +83,27 @@ class ThreadPool {
       workers_[i].team_size = size;
       workers_[i].assigned.advance();
     }
-    work(Teammate(this, 0, size));
-    const Span waiting(kTeammates);
+    work(TeamMember(this, 0, size));
+    const Span waiting(kOtherThreads);
     finished_.wait_for(all_finished);
     return true;
   }
 
-  void meet(int team_size) {
-    const std::uint64_t next = meetings_.count() + 1;
+  void barrier(int team_size) {
+    const std::uint64_t next = barriers_.count() + 1;
     if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < team_size) {
-      const Span waiting(kTeammates);
-      meetings_.wait_for(next);
+      const Span waiting(kOtherThreads);
+      barriers_.wait_for(next);
       return;
     }
     arrived_.store(0, std::memory_order_relaxed);
-    meetings_.advance();
+    barriers_.advance();
   }
 
  private:
   struct Worker {
-    Beacon assigned;
-    FunctionRef<void(const Teammate&)> work;
+    EventCount assigned;
+    FunctionRef<void(const TeamMember&)> work;
     int team_size = 0;
   };
 
@@ -114,7 +114,7 @@ class ThreadPool {
         name_this_thread("cpu worker " + std::to_string(index));
         for (std::uint64_t turn = 1;; ++turn) {
           worker.assigned.wait_for(turn);
-          worker.work(Teammate(this, index, worker.team_size));
+          worker.work(TeamMember(this, index, worker.team_size));
           finished_.advance();
         }
       }).detach();
@@ -125,8 +125,8 @@ class ThreadPool {
     }
   }
 
-  Beacon meetings_;
-  Beacon finished_;
+  EventCount barriers_;
+  EventCount finished_;
   alignas(kApart) std::atomic<int> arrived_{0};
   alignas(kApart) std::mutex in_use_;
   std::deque<Worker> workers_;
@@ -154,14 +154,14 @@ thread_local const OwnTeam* own_team = nullptr;
 
 }  // namespace
 
-void Teammate::meet() const {
-  if (team_size_ > 1) pool_->meet(team_size_);
+void TeamMember::barrier() const {
+  if (team_size_ > 1) pool_->barrier(team_size_);
 }
 
-void run_team(int size, FunctionRef<void(const Teammate&)> work) {
+void run_team(int size, FunctionRef<void(const TeamMember&)> work) {
   if (own_team != nullptr) size = std::min(size, own_team->size_);
   if (size <= 1 || !(own_team != nullptr ? *own_team->pool_ : pools().shared).try_run(size, work))
-    work(Teammate(nullptr, 0, 1));
+    work(TeamMember(nullptr, 0, 1));
 }
 
 OwnTeam::OwnTeam(int size) : size_(size), outer_(std::exchange(own_team, this)) {

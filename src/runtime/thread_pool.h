@@ -8,15 +8,16 @@ namespace stoker::runtime {
 class ThreadPool;
 
 /// One thread's handle on the team that it is part of.
-class Teammate {
+class TeamMember {
  public:
-  Teammate(ThreadPool* pool, int index, int team_size) : pool_(pool), index_(index), team_size_(team_size) {}
+  TeamMember(ThreadPool* pool, int index, int team_size)
+      : pool_(pool), index_(index), team_size_(team_size) {}
 
   int index() const { return index_; }
   int team_size() const { return team_size_; }
 
   /// Returns once the whole team has called it.
-  void meet() const;
+  void barrier() const;
 
  private:
   ThreadPool* pool_;
@@ -24,9 +25,9 @@ class Teammate {
   int team_size_;
 };
 
-/// Calls `work`, which must not throw, on `size` threads; the caller is teammate 0.
+/// Calls `work`, which must not throw, on `size` threads; the caller is member 0.
 /// While another team is at work its cores are taken, so the caller then works alone.
-void run_team(int size, FunctionRef<void(const Teammate&)> work);
+void run_team(int size, FunctionRef<void(const TeamMember&)> work);
 
 /// While it lives, this thread's teams have threads of their own, and at most `size` with the caller.
 class OwnTeam {
@@ -37,7 +38,7 @@ class OwnTeam {
   OwnTeam& operator=(const OwnTeam&) = delete;
 
  private:
-  friend void run_team(int size, FunctionRef<void(const Teammate&)> work);
+  friend void run_team(int size, FunctionRef<void(const TeamMember&)> work);
 
   int size_;
   ThreadPool* pool_;

@@ -62,7 +62,7 @@ void Stack::for_each_run(const Triple& extents, int threads, const auto& visit) 
   const std::int64_t rows = extents[0] / together * extents[1];
   runtime::run_team(static_cast<int>(std::clamp<std::int64_t>(
                         together * rows * extents[2] / kElementsForAThread, 1, threads)),
-                    [&](const runtime::Teammate& me) {
+                    [&](const runtime::TeamMember& me) {
                       const runtime::Span span(kMoving);
                       for (std::int64_t i = rows * me.index() / me.team_size();
                            i < rows * (me.index() + 1) / me.team_size(); ++i) {

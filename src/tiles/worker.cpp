@@ -53,10 +53,10 @@ void Worker::fill(Slot& slot, const Stack& stack, const Triple& corner, const Tr
   if (slot.copied) slot.copied->wait();
   stack.read(corner, extents, slot.on_host(), threads_);
   if (driver_ == nullptr) return;
-  driver_->hold_back(Queue::Transfer, *slot.used);
+  driver_->wait_for_event(Queue::Transfer, *slot.used);
   driver_->write_pinned({slot.buffer->address()}, slot.on_host(), tiling_.bytes_of(extents));
   slot.copied = driver_->mark(Queue::Transfer);
-  driver_->hold_back(Queue::Compute, *slot.copied);
+  driver_->wait_for_event(Queue::Compute, *slot.copied);
 }
 
 /// Only once the disk has been waited for: asking about pages that are in memory costs time too.
@@ -93,7 +93,7 @@ void Worker::deliver() {
   const Slot& result = results_[(tiles_queued_ - 1) % results_.size()];
   const Triple extents = tiling_.tile.of_result();
   if (driver_ != nullptr) {
-    driver_->hold_back(Queue::Transfer, *result.used);
+    driver_->wait_for_event(Queue::Transfer, *result.used);
     driver_->read_pinned(result.on_host(), {result.buffer->address()}, tiling_.bytes_of(extents));
     driver_->mark(Queue::Transfer)->wait();
   }

@@ -27,7 +27,7 @@ class Worker {
   struct Slot {
     std::shared_ptr<runtime::Buffer> buffer;
     std::unique_ptr<gpu::PinnedMemory> pinned;
-    std::unique_ptr<gpu::Marker> copied, used;
+    std::unique_ptr<runtime::Event> copied, used;
 
     std::byte* on_host() const {
       return pinned ? pinned->data() : static_cast<std::byte*>(buffer->address());

@@ -50,11 +50,11 @@ struct Step {
 };
 
 /// What takes one device through the feed.
-struct Walker {
+struct DeviceLoop {
   runtime::BatchReader reader;
   std::unique_ptr<runtime::Loop> loop;
 
-  Walker(const Feed& feed, const compiler::Share& share, runtime::Backend& device)
+  DeviceLoop(const Feed& feed, const compiler::Share& share, runtime::Backend& device)
       : reader(feed, share.part, share.parts), loop(device.make_loop(reader)) {}
 };
 
@@ -80,9 +80,9 @@ class StepLoop::State {
       reader = runtime::BatchReader(feed);
     }
     for (int i = 0; i < std::ssize(full.parts); ++i)
-      walkers.emplace_back(feed,
-                           full.replicated != nullptr ? full.replicated->share_of(i) : compiler::Share{},
-                           *full.devices()[i]);
+      device_loops.emplace_back(feed,
+                                full.replicated != nullptr ? full.replicated->share_of(i) : compiler::Share{},
+                                *full.devices()[i]);
   }
 
   std::int64_t full_batches() const { return reader.batches() - (ragged ? 1 : 0); }
@@ -116,7 +116,7 @@ class StepLoop::State {
   runtime::BatchReader reader;  // of whole batches
   Step full;
   std::optional<Step> ragged;
-  std::deque<Walker> walkers;
+  std::deque<DeviceLoop> device_loops;
   const Step* latest = nullptr;
   std::uint64_t epoch = 0;
   std::int64_t position = 0;
@@ -132,15 +132,16 @@ class StepLoop::State {
       kept.push_back({binding, step.outputs()[i].spec().bytes(), static_cast<std::byte*>(destinations[i]),
                       full.outputs()[i].spec().bytes()});
     }
-    walkers[number].loop->run({bound.executable(), bound.bindings(), kept, epoch, end, seconds}, reached);
+    device_loops[number].loop->run({bound.executable(), bound.bindings(), kept, epoch, end, seconds},
+                                   reached);
   }
 
-  /// The replicas must take the same number of steps, so that is settled before each stretch.
+  /// The replicas must take the same number of steps, so that is settled before each run.
   void run_replicas(const Step& step, std::int64_t end, double seconds) {
     const auto start = Clock::now();
     do {
       const std::int64_t first = position;
-      std::vector<std::int64_t> reached(walkers.size(), first);
+      std::vector<std::int64_t> reached(device_loops.size(), first);
       const std::string place = text(reader.row_count(), " ", epoch, " ", first);
       try {
         position += step.replicated->run(

@@ -21,13 +21,13 @@ std::vector<float> trained_weights() {
   return values_of(model.weights[0].value());
 }
 
-TEST(Races, TeammatesSeeEachOthersWritesAfterAMeeting) {
+TEST(Races, ThreadsSeeEachOthersWritesAfterABarrier) {
   on_threads(3, [](int) {
     for (int turn = 0; turn < 200; ++turn) {
       std::array<int, 5> written{};
-      runtime::run_team(2 + turn % 4, [&](const runtime::Teammate& me) {
+      runtime::run_team(2 + turn % 4, [&](const runtime::TeamMember& me) {
         written[me.index()] = turn;
-        me.meet();
+        me.barrier();
         EXPECT_EQ(written[(me.index() + 1) % me.team_size()], turn);
       });
     }

@@ -21,7 +21,7 @@ def test_a_profile_has_the_devices_own_times(device):
     sk.synchronize()  # the initialisers' kernels are still queued
     kernels, graphs = stand_in.count("kernels run"), stand_in.count("cuGraphLaunch")
     with sk.profile() as p:
-        time.sleep(0.5)  # a stretch in which the device has nothing to do
+        time.sleep(0.5)  # an interval in which the device has nothing to do
         model.fit(*data, verbose=0)
     kernels, graphs = stand_in.count("kernels run") - kernels, stand_in.count("cuGraphLaunch") - graphs
     rows = {row.name: row for row in p.rows}
@@ -32,8 +32,8 @@ def test_a_profile_has_the_devices_own_times(device):
         assert graphs > 0
     forward = next(t for t in p.layers if t.name.endswith(model.layers[1].name) and t.direction == "forward")
     assert (forward.device, forward.flops) == (device, pytest.approx(2 * 32 * 70 * 16 * 7, rel=0.1))
-    stretches = list(Timeline(p._recording).of(p._recording.rows[-1]))
-    assert stretches[0].label.startswith("waiting for work: the main thread is ")
+    intervals = list(Timeline(p._recording).of(p._recording.rows[-1]))
+    assert intervals[0].label.startswith("waiting for work: the main thread is ")
     expected.fit(*data, verbose=0)
     assert_same_weights(model, expected)
 

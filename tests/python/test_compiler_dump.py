@@ -16,7 +16,11 @@ STAGES = ["input", "lower", "simplify", "layout", "cluster", "schedule", "plan"]
 
 def run(**variables):
     return subprocess.run(
-        [sys.executable, "-c", SCRIPT], env=os.environ | variables, capture_output=True, text=True, check=False
+        [sys.executable, "-c", SCRIPT],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        check=False,
     )
 
 

@@ -21,7 +21,8 @@ def test_values(run, axes, scales, centers):
     gamma = 1 + X.mean(tuple(set(range(3)) - {axis % 3 for axis in axes}), keepdims=True)
     given = gamma.squeeze()
     found = run(
-        lambda x: layer_normalization(x, given if scales else None, -given if centers else None, axes, 1e-3), X
+        lambda x: layer_normalization(x, given if scales else None, -given if centers else None, axes, 1e-3),
+        X,
     )
     expected = reference(X, axes, gamma if scales else 1, -gamma if centers else 0)
     np.testing.assert_allclose(found.numpy(), expected, atol=2e-6)

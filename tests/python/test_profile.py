@@ -159,7 +159,7 @@ def test_a_long_run_keeps_every_total_and_a_bounded_timeline():
     p = profiled(lambda: model.fit(x, y, batch_size=1, verbose=0))
     recording = p._recording
     assert recording.stride > 1
-    assert len(recording.main.stretches) < 2**15
+    assert len(recording.main.intervals) < 2**15
     assert {total.runs for total in recording.kernels("cpu") if total.runs > 100} <= {200_000, 400_000}
     assert np.sum(recording.main.bins) / 1e9 == pytest.approx(p.seconds, rel=0.01)
 

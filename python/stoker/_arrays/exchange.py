@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
-from stoker._arrays.guard import admit, comes_back, note_departure
+from stoker._arrays.guard import admit, comes_back, note_host_read
 from stoker._core import Array
 
 _CPU, _CUDA, _OPENCL = 1, 2, 4  # DLPack's device types
@@ -30,8 +30,8 @@ def from_dlpack(source: Any) -> Array:
     """
     admit(source)
     array = _borrowed(source)
-    if _core.has_departures() and array.dtype.kind in "fcV" and comes_back(source, array):
-        _core.note_return(array)
+    if _core.has_host_reads() and array.dtype.kind in "fcV" and comes_back(source, array):
+        _core.note_host_value(array)
     return array
 
 
@@ -58,7 +58,7 @@ def _borrowed(source: Any) -> Array:
 
 def _note_loan(lender: Any) -> None:
     if _core.is_taping() and _core.is_differentiated(array := Array(lender)):
-        note_departure(array)
+        note_host_read(array)
 
 
 def add_protocols(

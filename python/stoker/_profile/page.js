@@ -28,7 +28,7 @@ function fillText() {
   }
   if (data.stride > 1) {
     document.getElementById("help").append(
-      ` To bound memory, short stretches were kept for ${duration(data.window)} in every ${duration(data.window * data.stride)}, ` +
+      ` To bound memory, short intervals were kept for ${duration(data.window)} in every ${duration(data.window * data.stride)}, ` +
       "which the dark marks on the axis show. Elsewhere, the heights give each activity's share.");
   }
   for (const { rows, alignments, note } of data.tables) {
@@ -41,12 +41,12 @@ function fillText() {
   }
 }
 
-// The first stretch that ends after `time`.
+// The first interval that ends after `time`.
 function firstAfter(row, time) {
-  let low = 0, high = row.stretches.length;
+  let low = 0, high = row.intervals.length;
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (row.stretches[middle][1] <= time) low = middle + 1; else high = middle;
+    if (row.intervals[middle][1] <= time) low = middle + 1; else high = middle;
   }
   return low;
 }
@@ -87,10 +87,10 @@ function drawRow(pen, row, top) {
   pen.fillStyle = COLOURS.waiting;
   pen.fillRect(0, top, width, height);
   drawShares(pen, row, top, height);
-  // While a bin is only a few pixels wide, its shares are truer than slivers of stretches.
+  // While a bin is only a few pixels wide, its shares are truer than slivers of intervals.
   const thinnest = xOf(start + row.binWidth) < 8 ? 8 : 0;
-  for (let i = firstAfter(row, start); i < row.stretches.length && row.stretches[i][0] < start + span; ++i) {
-    const [from, to, kind] = row.stretches[i], [category, label] = data.kinds[kind];
+  for (let i = firstAfter(row, start); i < row.intervals.length && row.intervals[i][0] < start + span; ++i) {
+    const [from, to, kind] = row.intervals[i], [category, label] = data.kinds[kind];
     const left = Math.max(xOf(from), 0), length = Math.min(xOf(to), width) - left;
     if (length < thinnest) continue;
     pen.fillStyle = COLOURS[category];
@@ -129,16 +129,16 @@ function zoom(factor, around = start + span / 2) {
   // Close up, there is something to see only in the windows that were kept.
   const kept = Math.min(Math.round(around / period), Math.floor(data.nanoseconds / period)) * period + data.window / 2;
   const isBlank = scale < 1 && span * scale < period && around % period > data.window &&
-    !data.rows.some(row => row.stretches[firstAfter(row, around)]?.[0] <= around);
+    !data.rows.some(row => row.intervals[firstAfter(row, around)]?.[0] <= around);
   show((isBlank ? kept : around) - (around - start) * scale, span * scale);
 }
 
 function describe(event) {
   const row = data.rows[Math.floor((event.offsetY - AXIS) / ROW)], time = timeAt(event.offsetX);
-  const stretch = row?.stretches[firstAfter(row, time)];
-  tip.hidden = !stretch || stretch[0] > time;
+  const interval = row?.intervals[firstAfter(row, time)];
+  tip.hidden = !interval || interval[0] > time;
   if (tip.hidden) return;
-  tip.textContent = `${data.kinds[stretch[2]][1]} (${duration(stretch[1] - stretch[0])})`;
+  tip.textContent = `${data.kinds[interval[2]][1]} (${duration(interval[1] - interval[0])})`;
   tip.style.left = `${Math.max(Math.min(event.clientX + 12, innerWidth - 540), 0)}px`;
   tip.style.top = `${event.clientY + 16}px`;
 }

@@ -18,7 +18,7 @@ def render(recording: Recording, tables: Tables) -> str:
         {
             "name": row.name,
             "busy": time.busy,
-            "stretches": [[*s[:2], kinds.setdefault(s[2:], len(kinds))] for s in timeline.of(row)],
+            "intervals": [[*s[:2], kinds.setdefault(s[2:], len(kinds))] for s in timeline.of(row)],
             "bins": row.bins,
             "binWidth": row.bin_width,
         }

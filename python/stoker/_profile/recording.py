@@ -41,7 +41,7 @@ class Row:
     device: str = "cpu"
     is_helper: bool = True
     totals: list[Total] = field(default_factory=list)
-    stretches: list[tuple[int, int, int]] = field(default_factory=list)  # start, end and site, in nanoseconds
+    intervals: list[tuple[int, int, int]] = field(default_factory=list)  # start, end and site, in nanoseconds
     bins: list[list[int]] = field(default_factory=list)
     bin_width: int = 1
     seconds_kept_waiting: float = 0
@@ -68,7 +68,7 @@ class Recording:
         if all(row.device == "cpu" and row.is_helper for row in others):
             names = {f"cpu worker {number}" for number in range(1, self.settings.threads)}
             unused = names - {row.name for row in others}
-            others += [Row(name, stretches=[(0, self.nanoseconds, NO_WORK)]) for name in unused]
+            others += [Row(name, intervals=[(0, self.nanoseconds, NO_WORK)]) for name in unused]
         self.rows = [self.main, *sorted(others, key=_in_natural_order)]
 
     def _row(self, row: _core.ProfileRow, delays: dict[int, float]) -> Row:
@@ -81,7 +81,7 @@ class Recording:
                 for site, total in zip(self.sites, row.totals, strict=False)
                 if total[0] > 0
             ],
-            row.stretches,
+            row.intervals,
             row.bins[: (self.nanoseconds >> row.bin_bits) + 1],
             1 << row.bin_bits,
             delays.get(row.thread_id, 0),

@@ -1,4 +1,4 @@
-"""The stretches of each row, with each idle one named for what it waited for."""
+"""The intervals of each row, with each idle one named for what it waited for."""
 
 import bisect
 from collections import Counter
@@ -12,7 +12,7 @@ from stoker._profile.tables import CATEGORIES
 _SAMPLES = 5
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     start: int  # nanoseconds
     end: int
     category: str
@@ -23,11 +23,11 @@ class Timeline:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._labels = [site.label for site in recording.sites]
-        self._starts = {row.name: [stretch[0] for stretch in row.stretches] for row in recording.rows}
+        self._starts = {row.name: [interval[0] for interval in row.intervals] for row in recording.rows}
 
     def _site_at(self, row: Row, time: int) -> int | None:
         place = bisect.bisect_right(self._starts[row.name], time) - 1
-        return row.stretches[place][2] if place >= 0 and time < row.stretches[place][1] else None
+        return row.intervals[place][2] if place >= 0 and time < row.intervals[place][1] else None
 
     def _teammate(self, row: Row, time: int) -> str:
         for other in self._recording.rows:
@@ -51,24 +51,24 @@ class Timeline:
         return "work" if site.activity in IDLE else f"work: the main thread is busy with {site.name}"
 
     def _with_gaps(self, row: Row) -> Iterator[tuple[int, int, int]]:
-        """A device records only its work. A gap is idle time, unless stretches were dropped there."""
+        """A device records only its work. A gap is idle time, unless intervals were dropped there."""
         window, stride, reached = self._recording.window, self._recording.stride, 0
-        for stretch in [*row.stretches, (self._recording.nanoseconds,) * 2 + (NO_WORK,)]:
+        for interval in [*row.intervals, (self._recording.nanoseconds,) * 2 + (NO_WORK,)]:
             is_known = stride == 1 or (
-                reached // window == stretch[0] // window and reached // window % stride == 0
+                reached // window == interval[0] // window and reached // window % stride == 0
             )
-            if is_known and stretch[0] > reached:
-                yield reached, stretch[0], NO_WORK
-            yield stretch
-            reached = stretch[1]
+            if is_known and interval[0] > reached:
+                yield reached, interval[0], NO_WORK
+            yield interval
+            reached = interval[1]
 
-    def of(self, row: Row) -> Iterator[Stretch]:
-        for start, end, number in row.stretches if row.device == "cpu" else self._with_gaps(row):
+    def of(self, row: Row) -> Iterator[Interval]:
+        for start, end, number in row.intervals if row.device == "cpu" else self._with_gaps(row):
             site = self._recording.sites[number]
             if end <= start:
                 continue
             if site.activity not in IDLE:
-                yield Stretch(start, end, CATEGORIES[site.activity], self._labels[number])
+                yield Interval(start, end, CATEGORIES[site.activity], self._labels[number])
                 continue
             if number == NO_WORK:
                 awaited = self._meanwhile(start, end)
@@ -76,4 +76,4 @@ class Timeline:
                 awaited = (
                     self._teammate(row, (start + end) // 2) if site.name == "the other threads" else site.name
                 )
-            yield Stretch(start, end, CATEGORIES[Activity.WAIT], f"waiting for {awaited}")
+            yield Interval(start, end, CATEGORIES[Activity.WAIT], f"waiting for {awaited}")

@@ -58,17 +58,18 @@ class Group::Sum {
       if (group_.job_ != nullptr) group_.job_->start_sum(on_host(values), on_host(sums), spec_);
       return;
     }
-    driver_->hold_back(Queue::Transfer, *driver_->mark(Queue::Compute));
+    driver_->wait_for_event(Queue::Transfer, *driver_->mark(Queue::Compute));
     if (group_.ring_) {
       group_.parts_[replica_] = {values, sums};
-      group_.rendezvous_.meet([&] { group_.ring_->sum(group_.parts_, spec_.dtype, spec_.size()); });
+      group_.rendezvous_.arrive_and_wait(
+          [&] { group_.ring_->sum(group_.parts_, spec_.dtype, spec_.size()); });
     } else {
       if (!pinned_) pinned_ = driver_->allocate_pinned(2 * spec_.bytes() + 1);
       driver_->read_pinned(pinned_->data(), values, spec_.bytes());
     }
     arrived_ = driver_->mark(Queue::Transfer);
     // The bucket lies in the arena, which the kernels write.
-    if (!driver_->can_split_allocations()) driver_->hold_back(Queue::Compute, *arrived_);
+    if (!driver_->can_split_allocations()) driver_->wait_for_event(Queue::Compute, *arrived_);
   }
 
   void finish(Place values, Place sums, Place result) {
@@ -90,18 +91,18 @@ class Group::Sum {
         sum_among_threads({pinned_->data()}, staged);
       }
       if (!driver_->can_split_allocations())
-        driver_->hold_back(Queue::Transfer, *driver_->mark(Queue::Compute));
+        driver_->wait_for_event(Queue::Transfer, *driver_->mark(Queue::Compute));
       driver_->write_pinned(sums, on_host(staged), spec_.bytes());
       arrived_ = driver_->mark(Queue::Transfer);
     }
-    driver_->hold_back(Queue::Compute, *arrived_);
+    driver_->wait_for_event(Queue::Compute, *arrived_);
     driver_->copy(result, sums, spec_.bytes());
   }
 
  private:
   void sum_among_threads(Place values, Place sums) const {
     group_.parts_[replica_] = {values, sums};
-    group_.rendezvous_.meet();
+    group_.rendezvous_.arrive_and_wait();
     const std::int64_t first = spec_.size() * replica_ / group_.size();
     const std::int64_t last = spec_.size() * (replica_ + 1) / group_.size();
     switch (spec_.dtype) {
@@ -110,7 +111,7 @@ class Group::Sum {
       case DType::Float32: sum_on_host<float>(group_.parts_, first, last); break;
       default: sum_on_host<double>(group_.parts_, first, last);
     }
-    group_.rendezvous_.meet();
+    group_.rendezvous_.arrive_and_wait();
   }
 
   Group& group_;
@@ -118,7 +119,7 @@ class Group::Sum {
   gpu::Driver* driver_;
   ArraySpec spec_;
   std::unique_ptr<gpu::PinnedMemory> pinned_;
-  std::unique_ptr<gpu::Marker> arrived_;
+  std::unique_ptr<runtime::Event> arrived_;
 };
 
 Group::Group(std::vector<runtime::Backend*> devices, Job* job)

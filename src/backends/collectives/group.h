@@ -34,7 +34,7 @@ class Group {
   std::vector<runtime::Backend*> devices_;
   Job* job_;
   std::unique_ptr<gpu::Ring> ring_;
-  std::vector<gpu::Ring::Part> parts_;  // what each replica brings to the current meeting
+  std::vector<gpu::Ring::Part> parts_;  // what each replica brings to the current sum
   Rendezvous rendezvous_;
   std::mutex in_use_;
 };

@@ -21,7 +21,7 @@ constexpr std::uint64_t kLeaving = 0;
 constexpr int kSaveTag = 1;
 
 /// A variable that shows a process to be one of several, when it is at least `least`.
-struct LauncherSign {
+struct LauncherVariable {
   const char* launcher;
   const char* variable;
   int least;
@@ -29,7 +29,7 @@ struct LauncherSign {
 };
 
 // Sizes come first, since they tell every rank. sbatch sets SLURM_NTASKS for its one script, too.
-constexpr std::array<LauncherSign, 13> kLauncherSigns{{
+constexpr std::array<LauncherVariable, 13> kLauncherVariables{{
     {"Slurm's srun", "SLURM_STEP_NUM_TASKS", 2},
     {"the mpiexec of MPICH or Intel MPI", "PMI_SIZE", 2},
     {"MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_SIZE", 2},
@@ -49,18 +49,16 @@ void refuse_other_launchers() {
   using runtime::environment;
   // mpirun -n 1 passes on the variables of the allocation around it.
   if (environment("OMPI_COMM_WORLD_SIZE")) return;
-  for (const LauncherSign& sign : kLauncherSigns) {
-    const std::string value = environment(sign.variable).value_or("0");
-    if (std::strtol(value.c_str(), nullptr, 10) < sign.least ||
-        (sign.beside != nullptr && !environment(sign.beside)))
+  for (const LauncherVariable& known : kLauncherVariables) {
+    const std::string value = environment(known.variable).value_or("0");
+    if (std::strtol(value.c_str(), nullptr, 10) < known.least ||
+        (known.beside != nullptr && !environment(known.beside)))
       continue;
-    throw NotImplementedError(
-        text("this is one of several processes that ", sign.launcher, " started (", sign.variable, "=", value,
-             "). Stoker cannot join them, so each would train alone and write the same files. Start the job "
-             "with Open "
-             "MPI's mpirun, which works inside a Slurm allocation too: mpirun -n 2 python train.py. If they "
-             "are meant to be "
-             "independent, set no distribution, or remove that variable from os.environ."));
+    throw NotImplementedError(text(
+        "this is one of several processes that ", known.launcher, " started (", known.variable, "=", value,
+        "). Stoker cannot join them, so each would train alone and write the same files. Start the job "
+        "with Open MPI's mpirun, which works inside a Slurm allocation too: mpirun -n 2 python train.py. If "
+        "they are meant to be independent, set no distribution, or remove that variable from os.environ."));
   }
 }
 
@@ -117,11 +115,11 @@ void Job::leave(int exit_status) {
   }
 }
 
-Job::Intent Job::agree(const Intent& intent) {
-  const auto print = static_cast<std::int64_t>(intent.fingerprint >> 1);
-  std::array<std::int64_t, 4> found{print, -print, -intent.steps, intent.has_news ? 1 : 0};
+Job::Proposal Job::agree(const Proposal& proposal) {
+  const auto print = static_cast<std::int64_t>(proposal.fingerprint >> 1);
+  std::array<std::int64_t, 4> found{print, -print, -proposal.steps, proposal.has_changes ? 1 : 0};
   if (!has_parted_) take_maxima(found);
-  if (!has_parted_ && found[0] == -found[1]) return {intent.fingerprint, -found[2], found[3] != 0};
+  if (!has_parted_ && found[0] == -found[1]) return {proposal.fingerprint, -found[2], found[3] != 0};
   has_parted_ = true;
   throw Error(
       found[1] == 0

@@ -20,13 +20,13 @@ class Job {
 
   /// What a rank is about to do. Every joint action starts with one, so ranks that part ways get an error,
   /// not a hang.
-  struct Intent {
+  struct Proposal {
     std::uint64_t fingerprint;
     std::int64_t steps = 1;
-    bool has_news = false;
+    bool has_changes = false;
   };
   /// The fewest steps, and whether any has news. Throws unless the fingerprints are the same.
-  Intent agree(const Intent& intent);
+  Proposal agree(const Proposal& proposal);
 
   /// Of ints or floats of 32 or 64 bits. Sums are finished in the order in which they were started.
   void start_sum(const void* values, void* sums, const ArraySpec& spec);

@@ -1,4 +1,4 @@
-// Where the threads of a process's replicas meet. Unlike a barrier, it lets one that failed release the rest.
+// A barrier for the threads of a process's replicas, which one that failed can break to release the rest.
 #pragma once
 
 #include <condition_variable>
@@ -20,21 +20,21 @@ class Rendezvous {
   explicit Rendezvous(int size) : size_(size) {}
 
   /// The last to arrive calls `for_all` before any goes on.
-  void meet(FunctionRef<void()> for_all = {}) {
+  void arrive_and_wait(FunctionRef<void()> for_all = {}) {
     std::unique_lock lock(mutex_);
     if (is_abandoned_) throw Abandoned();
     if (++arrived_ == size_) {
       if (for_all) for_all();
       arrived_ = 0;
-      ++meetings_;
+      ++generation_;
       changed_.notify_all();
       return;
     }
     static const runtime::Site kOthers{runtime::Activity::Wait, "the other replicas"};
     const runtime::Span span(kOthers);
-    const std::uint64_t before = meetings_;
-    changed_.wait(lock, [&] { return meetings_ != before || is_abandoned_; });
-    if (meetings_ == before) throw Abandoned();
+    const std::uint64_t before = generation_;
+    changed_.wait(lock, [&] { return generation_ != before || is_abandoned_; });
+    if (generation_ == before) throw Abandoned();
   }
 
   void abandon() {
@@ -52,7 +52,7 @@ class Rendezvous {
  private:
   int size_;
   int arrived_ = 0;
-  std::uint64_t meetings_ = 0;
+  std::uint64_t generation_ = 0;
   bool is_abandoned_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -95,9 +95,9 @@ double Backend::measure_peak() const {
   constexpr int kRounds = 10;
   constexpr std::int64_t kTurns = 1 << 18;
   std::vector<double> best(threads_);
-  runtime::run_team(static_cast<int>(best.size()), [&](const runtime::Teammate& me) {
+  runtime::run_team(static_cast<int>(best.size()), [&](const runtime::TeamMember& me) {
     for (int round = 0; round < kRounds; ++round) {
-      me.meet();
+      me.barrier();
       const auto start = std::chrono::steady_clock::now();
       const double flops = simd_.load()->gemm->spin(kTurns);
       best[me.index()] =

@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "backends/cpu/denormals.h"
-#include "backends/cpu/helping.h"
 #include "backends/cpu/memory.h"
+#include "backends/cpu/work_stealing.h"
 #include "graph/text.h"
 #include "runtime/kernel_site.h"
 #include "runtime/thread_pool.h"
@@ -52,7 +52,7 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
   }
 }
 
-/// Keeps the first exception of a team, whose members must go on to meet each other.
+/// Keeps the first exception of a team, whose members must go on to reach every barrier.
 class FirstFailure {
  public:
   void attempt(const auto& work) {
@@ -73,7 +73,7 @@ class FirstFailure {
   std::exception_ptr exception_;
 };
 
-void run_shares(const std::vector<Share>& shares, Bindings bindings, Tally* tallies, int team_size,
+void run_shares(const std::vector<Share>& shares, Bindings bindings, TaskCounter* counters, int team_size,
                 runtime::Span& span) {
   const auto runner_of = [&](const Share& share) {
     return [&](std::int64_t first, std::int64_t last) {
@@ -84,37 +84,38 @@ void run_shares(const std::vector<Share>& shares, Bindings bindings, Tally* tall
     };
   };
   for (const Share& share : shares) {
-    share.first_tally < 0 ? runner_of(share)(share.first_task, share.last_task)
-                          : take_from(share, share.part, tallies, runner_of(share));
+    share.first_counter < 0 ? runner_of(share)(share.first_task, share.last_task)
+                            : take_from(share, share.part, counters, runner_of(share));
   }
   constexpr int kNeighbours = 3;
   for (const Share& share : shares) {
-    for (int i = 1; share.first_tally >= 0 && i < std::min(share.width, kNeighbours + 1); ++i)
-      take_from(share, (share.part + i) % share.width, tallies, runner_of(share));
+    for (int i = 1; share.first_counter >= 0 && i < std::min(share.width, kNeighbours + 1); ++i)
+      take_from(share, (share.part + i) % share.width, counters, runner_of(share));
   }
 }
 
-void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue, int tally_count) {
-  Tally* tallies = nullptr;
-  if (tally_count > 0) {
-    tallies = reinterpret_cast<Tally*>(thread_scratch(Scratch::Tallies, tally_count * sizeof(Tally)));
-    std::uninitialized_default_construct_n(tallies, tally_count);
+void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue, int counter_count) {
+  TaskCounter* counters = nullptr;
+  if (counter_count > 0) {
+    counters = reinterpret_cast<TaskCounter*>(
+        thread_scratch(Scratch::TaskCounters, counter_count * sizeof(TaskCounter)));
+    std::uninitialized_default_construct_n(counters, counter_count);
   }
   const int threads = static_cast<int>(stages[0].size());
   FirstFailure failure;
-  runtime::run_team(threads, [&, bindings](const runtime::Teammate& me) {
+  runtime::run_team(threads, [&, bindings](const runtime::TeamMember& me) {
     const FlushDenormals flush;
     runtime::Span span;
     if (prologue) {
       span.become(kGathering);
       failure.attempt([&] { prologue(me.index(), me.team_size()); });
-      me.meet();
+      me.barrier();
     }
     for (const Stage& stage : stages) {
-      if (&stage != stages.data()) me.meet();
+      if (&stage != stages.data()) me.barrier();
       failure.attempt([&] {
         for (int thread = me.index(); thread < threads; thread += me.team_size())
-          run_shares(stage[thread], bindings, tallies, me.team_size(), span);
+          run_shares(stage[thread], bindings, counters, me.team_size(), span);
       });
     }
   });
@@ -139,14 +140,14 @@ Executable::Executable(const compiler::Plan& plan, Machine machine) {
   for (auto first = jobs_.cbegin();;) {
     const auto alone = std::find_if(first, jobs_.cend(), [](const Job& job) { return job.runs_alone; });
     const bool is_last = alone == jobs_.cend();
-    passages_.push_back({deal_jobs({first, alone}, machine), is_last ? nullptr : &*alone});
-    give_out_tallies(passages_.back().stages);
+    segments_.push_back({assign_jobs({first, alone}, machine), is_last ? nullptr : &*alone});
+    assign_counters(segments_.back().stages);
     if (is_last) break;
     first = alone + 1;
   }
 }
 
-void Executable::give_out_tallies(std::vector<Stage>& stages) {
+void Executable::assign_counters(std::vector<Stage>& stages) {
   // A shorter share gains more from keeping its data in one cache.
   constexpr double kLongShare = 40'000;
   std::unordered_map<const Job*, int> firsts;
@@ -154,18 +155,18 @@ void Executable::give_out_tallies(std::vector<Stage>& stages) {
     for (std::vector<Share>& shares : stage)
       for (Share& share : shares) {
         if (share.width == 1 || share.job->nanoseconds < kLongShare * share.width) continue;
-        const auto [entry, is_new] = firsts.try_emplace(share.job, tallies_);
-        tallies_ += is_new ? share.width : 0;
-        share.first_tally = entry->second;
+        const auto [entry, is_new] = firsts.try_emplace(share.job, counters_);
+        counters_ += is_new ? share.width : 0;
+        share.first_counter = entry->second;
       }
 }
 
 void Executable::run_after(Prologue prologue, Bindings bindings) const {
-  for (const Passage& passage : passages_) {
-    run_stages(passage.stages, bindings, std::exchange(prologue, {}), tallies_);
-    if (passage.then_alone == nullptr) continue;
-    const runtime::Span span(*passage.then_alone->site);
-    passage.then_alone->run(bindings, 0, 1);
+  for (const Segment& segment : segments_) {
+    run_stages(segment.stages, bindings, std::exchange(prologue, {}), counters_);
+    if (segment.then_alone == nullptr) continue;
+    const runtime::Span span(*segment.then_alone->site);
+    segment.then_alone->run(bindings, 0, 1);
   }
 }
 

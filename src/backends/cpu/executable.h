@@ -17,17 +17,17 @@ class Executable final : public runtime::Executable {
   void run_after(Prologue prologue, Bindings bindings) const;
 
  private:
-  struct Passage {
+  struct Segment {
     std::vector<Stage> stages;
     const Job* then_alone;
   };
 
-  void give_out_tallies(std::vector<Stage>& stages);
+  void assign_counters(std::vector<Stage>& stages);
 
   std::vector<Job> jobs_;
-  std::vector<Passage> passages_;
+  std::vector<Segment> segments_;
   std::size_t workspace_bytes_ = 0;
-  int tallies_ = 0;
+  int counters_ = 0;
 };
 
 }  // namespace stoker::cpu

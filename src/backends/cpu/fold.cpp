@@ -4,7 +4,7 @@
 #include "backends/cpu/combine.h"
 #include "backends/cpu/job.h"
 #include "backends/cpu/memory.h"
-#include "backends/cpu/walker.h"
+#include "backends/cpu/offset_iterator.h"
 #include "graph/shapes.h"
 
 namespace stoker::cpu {
@@ -21,8 +21,8 @@ struct FoldOperand {
       : address(context.address_of(view)), places(view, other_axes(folded, rank_of(view.spec.shape) - 1)) {
     const StridedAxes axes(view, folded);
     taps.resize(axes.size());
-    Walker walker(axes, 0);
-    for (std::int64_t& tap : taps) tap = walker.next();
+    OffsetIterator offsets(axes, 0);
+    for (std::int64_t& tap : taps) tap = offsets.next();
   }
 };
 
@@ -82,8 +82,8 @@ Job fold_job(const compiler::Kernel& kernel, const JobContext& context) {
     job.run = [=, has_weights = kernel.inputs.size() == 2, out = context.address_of(kernel.outputs[0]),
                row_bytes = node.spec.bytes() / job.tasks, combine = node.combine(), op = node.op,
                simd = context.simd().folds](Bindings bindings, std::int64_t first, std::int64_t last) {
-      Walker x_places(x.places, first);
-      Walker weight_places(weights.places, first);
+      OffsetIterator x_places(x.places, first);
+      OffsetIterator weight_places(weights.places, first);
       FoldRow<T> row{.x_taps = x.taps.data(),
                      .weight_taps = weights.taps.data(),
                      .taps = std::ssize(x.taps),

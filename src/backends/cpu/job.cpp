@@ -35,7 +35,7 @@ Storage JobContext::borrow_workspace(std::int64_t bytes) {
 }
 
 int threads_worth(double nanoseconds, int threads) {
-  // A smaller share is spent on the meeting and on moving its data between cores.
+  // A smaller share is spent on the barrier and on moving its data between cores.
   constexpr double kSmallestShare = 4000;
   return static_cast<int>(std::clamp<double>(nanoseconds / kSmallestShare, 1, threads));
 }

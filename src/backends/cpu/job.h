@@ -30,7 +30,7 @@ struct Address {
 };
 
 struct Job {
-  /// Runs tasks [first, last). Results never depend on how the tasks are dealt out.
+  /// Runs tasks [first, last). Results never depend on how the tasks are divided.
   std::function<void(Bindings, std::int64_t first, std::int64_t last)> run;
   std::int64_t tasks = 1;
   double nanoseconds = 0;  // a rough estimate, on one thread

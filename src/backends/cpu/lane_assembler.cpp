@@ -21,7 +21,7 @@ using Xbyak::Xmm;
 
 bool is_call(const LaneInstruction& op) { return op.op >= LaneOp::Call; }
 bool has_operand(const LaneInstruction& op) { return op.op < LaneOp::Negative; }
-bool is_uniform_twin(LaneOp op) { return static_cast<int>(op) % 2 == 1; }
+bool is_uniform_variant(LaneOp op) { return static_cast<int>(op) % 2 == 1; }
 
 /// Whether `code` reads `pointer` before it writes it.
 bool is_read_in(Code code, std::uint16_t pointer) {
@@ -166,7 +166,7 @@ class AssembledLoop : public Xbyak::CodeGenerator {
   void compute(const LaneInstruction& op) {
     const int from = std::exchange(accumulator_, free_group().value_or(accumulator_));
     if (has_operand(op)) {
-      const bool is_uniform = is_uniform_twin(op.op);
+      const bool is_uniform = is_uniform_variant(op.op);
       const Source y = fetch(op.a, is_uniform, rax, first_);
       const auto plain = static_cast<LaneOp>(static_cast<int>(op.op) - (is_uniform ? 1 : 0));
       if (plain == LaneOp::Load && y.group) {

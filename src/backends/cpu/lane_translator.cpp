@@ -158,7 +158,7 @@ class Translator {
   }
 
   void emit_with_operand(LaneOp op, int id) {
-    emit({.op = values_[id].is_uniform ? uniform_twin(op) : op, .a = in_memory(id)});
+    emit({.op = values_[id].is_uniform ? uniform_variant(op) : op, .a = in_memory(id)});
   }
 
   void load(int id) {

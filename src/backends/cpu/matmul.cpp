@@ -3,7 +3,7 @@
 
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/memory.h"
-#include "backends/cpu/walker.h"
+#include "backends/cpu/offset_iterator.h"
 #include "graph/elements.h"
 #include "graph/shapes.h"
 
@@ -19,7 +19,7 @@ struct Operand {
 
   template <class T>
   Matrix<const T> matrix(Bindings bindings, std::int64_t number) const {
-    return {address.in<const T>(bindings) + Walker(batch, number).next(), row_stride, column_stride};
+    return {address.in<const T>(bindings) + OffsetIterator(batch, number).next(), row_stride, column_stride};
   }
 };
 
@@ -107,11 +107,9 @@ void multiply_plainly(const GemmBlock<T>& block) {
     std::fill_n(row, block.columns, T(0));
     const auto& [axes, first_row, first_k] = block.gathering;
     for (std::int64_t k = 0; k < block.depth; ++k) {
-      const T left =
-          axes != nullptr
-              ? block.a
-                    .data[Walker(axes->rows, first_row + i).next() + Walker(axes->depth, first_k + k).next()]
-              : *block.a.at(i, k);
+      const T left = axes != nullptr ? block.a.data[OffsetIterator(axes->rows, first_row + i).next() +
+                                                    OffsetIterator(axes->depth, first_k + k).next()]
+                                     : *block.a.at(i, k);
       for (std::int64_t j = 0; j < block.columns; ++j) row[j] += left * *block.b.at(k, j);
     }
     if (block.epilogue) block.epilogue(i, 1, row);

@@ -9,7 +9,7 @@ namespace stoker::cpu {
 void* allocate_aligned(std::size_t bytes);
 
 /// What a thread keeps scratch memory for. Different uses may nest.
-enum class Scratch : std::uint8_t { Packing, Tile, Slots, Scores, Tallies, Count };
+enum class Scratch : std::uint8_t { Packing, Tile, Slots, Scores, TaskCounters, Count };
 
 /// The calling thread's memory for `use`, valid until it next asks for that use. It only grows, so
 /// a step that has run once allocates nothing.

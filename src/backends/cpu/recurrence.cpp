@@ -1,4 +1,4 @@
-// A thread takes some rows of the batch through every step, and meets no other on the way.
+// A thread takes some rows of the batch through every step, and waits for no other on the way.
 #include "graph/composites/recurrence.h"
 
 #include "backends/cpu/job.h"

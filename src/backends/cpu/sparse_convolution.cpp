@@ -7,7 +7,7 @@
 
 #include "backends/cpu/job.h"
 #include "backends/cpu/memory.h"
-#include "backends/cpu/walker.h"
+#include "backends/cpu/offset_iterator.h"
 #include "graph/shapes.h"
 #include "runtime/counted_flops.h"
 
@@ -72,7 +72,7 @@ class SparseConvolution {
     const StridedAxes taps(patch, joined(ir::SparseAttributes::of(*kernel.node).tap_strides, {1}));
     line_length_ = taps.shape.back();
     for (std::int64_t start = 0; start < patch_size_; start += line_length_)
-      lines_.push_back(Walker(taps, start).next());
+      lines_.push_back(OffsetIterator(taps, start).next());
   }
 
   std::int64_t filter_blocks() const { return ceil_div(filters_, kBlockFilters); }
@@ -123,8 +123,8 @@ class SparseConvolution {
  private:
   void list(Bindings bindings, SparseBlock& block, std::int64_t place, std::int64_t places,
             std::int64_t filter, std::int64_t step) const {
-    Walker walker(places_, place);
-    std::generate_n(block.corners.begin(), places, [&] { return static_cast<std::int32_t>(walker.next()); });
+    OffsetIterator offsets(places_, place);
+    std::generate_n(block.corners.begin(), places, [&] { return static_cast<std::int32_t>(offsets.next()); });
     const Matrix<const float> g{inputs_[0].in<float>(bindings), filters_, 1};
     simd_->list_nonzeros(g.from(place, filter), places, std::min(kBlockFilters, filters_ - filter),
                          static_cast<std::int32_t>(step), block.by_place.rows());

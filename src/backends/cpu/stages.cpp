@@ -10,7 +10,7 @@ namespace {
 /// Bounds the search for conflicts.
 constexpr std::ptrdiff_t kJobsLookedBack = 256;
 constexpr int kSeveralThreads = -1;
-constexpr double kMeeting = 1000;  // nanoseconds
+constexpr double kBarrier = 1000;  // nanoseconds
 
 bool must_follow(const Job& later, const Job& earlier) {
   return earlier.can_fail || overlap(earlier.writes, later.reads) || overlap(earlier.writes, later.writes) ||
@@ -21,13 +21,13 @@ int width_of(const Job& job, int threads) {
   return static_cast<int>(std::min<std::int64_t>(job.tasks, threads_worth(job.nanoseconds, threads)));
 }
 
-class Dealer {
+class Assigner {
  public:
-  Dealer(const Machine& machine, int team_size, bool packs)
+  Assigner(const Machine& machine, int team_size, bool packs)
       : machine_(machine), team_size_(team_size), packs_(packs) {}
 
   /// A job that leaves threads over goes to the earliest stage that its memory allows, beside other branches.
-  void deal(const Job& job) {
+  void assign(const Job& job) {
     int width = width_of(job, machine_.threads);
     if (packs_ && ceil_div(team_size_, width) <= machine_.kernels_at_once)
       width = team_size_ / static_cast<int>(ceil_div(team_size_, width));
@@ -45,10 +45,10 @@ class Dealer {
       stage = earlier.stage;
       ready_at = earlier.done_at;
     }
-    // Behind its siblings, it is better off on another thread after a meeting.
+    // Behind its siblings, it is better off on another thread after a barrier.
     if (follows &&
         (width > 1 || follows == kSeveralThreads ||
-         (moves_up && std::min(job.nanoseconds, loads_[stage][*follows] - ready_at) > 4 * kMeeting)))
+         (moves_up && std::min(job.nanoseconds, loads_[stage][*follows] - ready_at) > 4 * kBarrier)))
       ++stage, follows.reset();
     while (std::ssize(stages_) <= stage) stages_.emplace_back(team_size_), loads_.emplace_back(team_size_);
 
@@ -92,7 +92,7 @@ class Dealer {
   int earliest_ = 0;  // after every job that is no longer looked at
 };
 
-/// By the estimates, with what the meetings cost.
+/// By the estimates, with what the barriers cost.
 double nanoseconds_of(const std::vector<Stage>& stages) {
   double total = 0;
   for (const Stage& stage : stages) {
@@ -104,38 +104,39 @@ double nanoseconds_of(const std::vector<Stage>& stages) {
                static_cast<double>(share.job->tasks);
       longest = std::max(longest, own);
     }
-    total += longest + (stage.size() > 1 ? kMeeting : 0);
+    total += longest + (stage.size() > 1 ? kBarrier : 0);
   }
   return total;
 }
 
-std::vector<Stage> deal_among(std::span<const Job> jobs, const Machine& machine, int team_size, bool packs) {
+std::vector<Stage> assign_among(std::span<const Job> jobs, const Machine& machine, int team_size,
+                                bool packs) {
   if (team_size == 1) {
     Stage only(1);
     for (const Job& job : jobs) only[0].push_back({&job, 0, job.tasks});
     return {only};
   }
-  Dealer dealer(machine, team_size, packs);
-  for (const Job& job : jobs) dealer.deal(job);
-  return std::move(dealer).stages();
+  Assigner assigner(machine, team_size, packs);
+  for (const Job& job : jobs) assigner.assign(job);
+  return std::move(assigner).stages();
 }
 
 }  // namespace
 
-std::vector<Stage> deal_jobs(std::span<const Job> jobs, const Machine& machine) {
+std::vector<Stage> assign_jobs(std::span<const Job> jobs, const Machine& machine) {
   int widest = 1;
   double work = 0;
   for (const Job& job : jobs)
     widest = std::max(widest, width_of(job, machine.threads)), work += job.nanoseconds;
-  std::vector<Stage> best = deal_among(jobs, machine, widest, false);
+  std::vector<Stage> best = assign_among(jobs, machine, widest, false);
   // More threads than any one kernel takes are worth it only for branches that really run side by side.
-  constexpr double kShortPlan = 32 * kMeeting;
+  constexpr double kShortPlan = 32 * kBarrier;
   const double worthwhile = work < 32 * kShortPlan ? 0.75 : 0.9;
   const auto most = static_cast<int>(
       std::min<std::int64_t>(work < kShortPlan ? 1 : threads_worth(work, machine.all_threads),
                              std::int64_t{widest} * machine.kernels_at_once));
   const auto consider = [&](int team_size) {
-    if (auto other = deal_among(jobs, machine, team_size, true);
+    if (auto other = assign_among(jobs, machine, team_size, true);
         nanoseconds_of(other) < worthwhile * nanoseconds_of(best))
       best = std::move(other);
   };

@@ -30,14 +30,14 @@ bool Blas::is_available() {
                        ". Run: pip install 'stoker[cuda", major_, "]'"));
     return false;
   }
-  const Context::Entered entered(context_);
+  const Context::Guard guard(context_);
   if (handle_ == nullptr) check(api_->create(&handle_), "start");
   return true;
 }
 
 void Blas::multiply(const gpu::LibraryProduct& p) {
   const std::scoped_lock lock(mutex_);
-  const Context::Entered entered(context_);
+  const Context::Guard guard(context_);
   // Setting the stream resets the workspace. With one of ours, cuBLAS allocates nothing while recorded.
   check(api_->set_stream(handle_, context_.stream(gpu::Queue::Compute)), "take a stream");
   check(api_->set_workspace(handle_, floats_at(p.scratch), gpu::kLibraryScratchBytes), "take a workspace");

@@ -5,12 +5,12 @@
 
 namespace stoker::cuda {
 
-Context::Entered::Entered(Context& context) : api_(context.api_) {
+Context::Guard::Guard(Context& context) : api_(context.api_) {
   context.open();
   context.check(api_.push_context(context.context_), "enter its context");
 }
 
-Context::Entered::~Entered() {
+Context::Guard::~Guard() {
   Handle popped = nullptr;
   api_.pop_context(&popped);
 }
@@ -46,14 +46,14 @@ Handle Context::stream(gpu::Queue queue) const {
 }
 
 void Context::synchronize() {
-  const Entered entered(*this);
+  const Guard guard(*this);
   const std::scoped_lock lock(recordings_);
   check(api_.synchronize_context(), "finish its work");
 }
 
 void Context::reach(Context& peer) {
   Handle other = peer.handle();
-  const Entered entered(*this);
+  const Guard guard(*this);
   const std::scoped_lock lock(mutex_);
   int is_linked = 0;
   // It may be on already, or be refused. The driver then stages the copies by itself.
@@ -74,7 +74,7 @@ void Context::check(Result result, std::string_view action) const {
 
 void Context::quietly(FunctionRef<void(const DriverApi&)> action) noexcept {
   try {
-    const Entered entered(*this);
+    const Guard guard(*this);
     action(api_);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next use of the device reports it
   }

@@ -19,12 +19,12 @@ class Context {
       : owner_(owner), api_(api), device_(device), name_(std::move(name)) {}
 
   /// Makes the context current, and leaves the thread's own as it was afterwards.
-  class Entered {
+  class Guard {
    public:
-    explicit Entered(Context& context);
-    ~Entered();
-    Entered(const Entered&) = delete;
-    Entered& operator=(const Entered&) = delete;
+    explicit Guard(Context& context);
+    ~Guard();
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
 
     const DriverApi* operator->() const { return &api_; }
 

@@ -10,7 +10,7 @@ namespace {
 
 using gpu::DevicePointer;
 using gpu::Queue;
-using Entered = Context::Entered;
+using Guard = Context::Guard;
 
 /// Destroys a handle of the driver's.
 class Owned {
@@ -37,7 +37,7 @@ class Module final : public gpu::Module {
  public:
   Module(Context& context, std::string binary, int kernels)
       : module_(context, &DriverApi::unload_module), binary_(std::move(binary)), functions_(kernels) {
-    const Entered api(context);
+    const Guard api(context);
     context.check(api->load_module(&module_.handle, binary_.c_str()), "load a kernel");
     for (int i = 0; i < kernels; ++i)
       context.check(api->module_function(&functions_[i], module_.handle, text("kernel_", i).c_str()),
@@ -51,7 +51,7 @@ class Module final : public gpu::Module {
     std::vector<void*> arguments;
     for (void* const& allocation : allocations)
       arguments.push_back(const_cast<void*>(static_cast<const void*>(&allocation)));
-    const Entered api(context);
+    const Guard api(context);
     context.check(api->launch(functions_[kernel], blocks, 1, 1, gpu::kBlockThreads, 1, 1, 0,
                               context.stream(Queue::Compute), arguments.data(), nullptr),
                   "launch a kernel");
@@ -70,30 +70,30 @@ bool has_finished(const Context& context, Result of_query) {
   return of_query == 0;
 }
 
-class Marker final : public gpu::Marker {
+class CudaEvent final : public runtime::Event {
  public:
-  Marker(Context& context, Queue queue, bool is_timed) : event_(context, &DriverApi::destroy_event) {
-    const Entered api(context);
+  CudaEvent(Context& context, Queue queue, bool is_timed) : event_(context, &DriverApi::destroy_event) {
+    const Guard api(context);
     context.check(api->create_event(&event_.handle, kEventSleeps | (is_timed ? 0 : kEventWithoutTiming)),
                   "create an event");
     context.check(api->record_event(event_.handle, context.stream(queue)), "record an event");
   }
 
   bool is_done() const override {
-    return has_finished(event_.context(), Entered(event_.context())->query_event(event_.handle));
+    return has_finished(event_.context(), Guard(event_.context())->query_event(event_.handle));
   }
 
   void wait() const override {
     const runtime::Span span(gpu::kDeviceAtWork);
 
-    event_.context().check(Entered(event_.context())->synchronize_event(event_.handle), "finish its work");
+    event_.context().check(Guard(event_.context())->synchronize_event(event_.handle), "finish its work");
   }
 
-  double seconds_since(const gpu::Marker& earlier) const override {
+  double seconds_since(const runtime::Event& earlier) const override {
     float milliseconds = 0;
     event_.context().check(
-        Entered(event_.context())
-            ->milliseconds_between(&milliseconds, static_cast<const Marker&>(earlier).handle(), handle()),
+        Guard(event_.context())
+            ->milliseconds_between(&milliseconds, static_cast<const CudaEvent&>(earlier).handle(), handle()),
         "time its work");
     return milliseconds / 1e3;
   }
@@ -109,7 +109,7 @@ class Graph final : public gpu::Recording {
   /// Records on a stream of its own, and binds this thread alone, so that other threads work on.
   Graph(Context& context, FunctionRef<void()> work)
       : executable_(context, &DriverApi::destroy_graph_executable) {
-    const Entered api(context);
+    const Guard api(context);
     Owned stream(context, &DriverApi::destroy_stream);
     Owned graph(context, &DriverApi::destroy_graph);
     context.check(api->create_stream(&stream.handle, kStreamNonBlocking), "create a stream");
@@ -132,7 +132,7 @@ class Graph final : public gpu::Recording {
 
   void replay() const override {
     Context& context = executable_.context();
-    context.check(Entered(context)->launch_graph(executable_.handle, context.stream(Queue::Compute)),
+    context.check(Guard(context)->launch_graph(executable_.handle, context.stream(Queue::Compute)),
                   "launch a graph");
   }
 
@@ -143,7 +143,7 @@ class Graph final : public gpu::Recording {
 class PinnedMemory final : public gpu::PinnedMemory {
  public:
   PinnedMemory(Context& context, std::size_t bytes) : memory_(context, &DriverApi::free_host) {
-    context.check(Entered(context)->allocate_host(&memory_.handle, bytes, 0), "pin host memory");
+    context.check(Guard(context)->allocate_host(&memory_.handle, bytes, 0), "pin host memory");
   }
 
   // A copy from it may be in flight if an error cut the work short.
@@ -179,20 +179,20 @@ class Driver final : public gpu::Driver {
 
   void* allocate(std::size_t bytes) override {
     Address address = 0;
-    const Result result = Entered(context_)->allocate(&address, bytes);
+    const Result result = Guard(context_)->allocate(&address, bytes);
     if (result == kOutOfMemory) return nullptr;
     context_.check(result, "allocate memory");
     return reinterpret_cast<void*>(address);
   }
 
   void release(void* allocation) override {
-    context_.check(Entered(context_)->free(address_of({allocation})), "free memory");
+    context_.check(Guard(context_)->free(address_of({allocation})), "free memory");
   }
 
   std::size_t room() override {
     std::size_t free = 0;
     std::size_t total = 0;
-    context_.check(Entered(context_)->memory_info(&free, &total), "report its memory");
+    context_.check(Guard(context_)->memory_info(&free, &total), "report its memory");
     return free;
   }
 
@@ -202,7 +202,7 @@ class Driver final : public gpu::Driver {
 
   // A kernel that faults ruins the context, for every library in the process.
   void require_own(const void* address) override {
-    const Entered api(context_);
+    const Guard api(context_);
     const auto given = reinterpret_cast<Address>(address);
     const auto read = [&](auto& value, int attribute) {
       const Result result = api->pointer_attribute(&value, attribute, given);
@@ -236,7 +236,7 @@ class Driver final : public gpu::Driver {
   void read(void* to, DevicePointer from, std::size_t bytes) override {
     if (bytes > 0)
       context_.check(
-          Entered(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Compute)),
+          Guard(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Compute)),
           "copy to the host");
     finish(Queue::Compute);
   }
@@ -244,14 +244,14 @@ class Driver final : public gpu::Driver {
   void read_pinned(void* to, DevicePointer from, std::size_t bytes) override {
     if (bytes > 0)
       context_.check(
-          Entered(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Transfer)),
+          Guard(context_)->copy_to_host(to, address_of(from), bytes, context_.stream(Queue::Transfer)),
           "copy to the host");
   }
 
   void copy(DevicePointer to, DevicePointer from, std::size_t bytes) override {
     if (bytes > 0)
-      context_.check(Entered(context_)->copy_on_device(address_of(to), address_of(from), bytes,
-                                                       context_.stream(Queue::Compute)),
+      context_.check(Guard(context_)->copy_on_device(address_of(to), address_of(from), bytes,
+                                                     context_.stream(Queue::Compute)),
                      "copy");
   }
 
@@ -261,10 +261,9 @@ class Driver final : public gpu::Driver {
     Context& source = static_cast<Driver&>(peer).context_;
     context_.reach(source);
     if (bytes > 0)
-      context_.check(
-          Entered(context_)->copy_from_peer(address_of(to), context_.handle(), address_of(from),
-                                            source.handle(), bytes, context_.stream(Queue::Compute)),
-          text("copy from ", source.name()));
+      context_.check(Guard(context_)->copy_from_peer(address_of(to), context_.handle(), address_of(from),
+                                                     source.handle(), bytes, context_.stream(Queue::Compute)),
+                     text("copy from ", source.name()));
   }
 
   std::unique_ptr<gpu::Ring> make_ring(std::span<gpu::Driver* const> drivers) override {
@@ -290,7 +289,7 @@ class Driver final : public gpu::Driver {
 
   void* create_queue() override {
     Handle stream = nullptr;
-    context_.check(Entered(context_)->create_stream(&stream, kStreamNonBlocking), "create a stream");
+    context_.check(Guard(context_)->create_stream(&stream, kStreamNonBlocking), "create a stream");
     return stream;
   }
   void destroy_queue(void* queue) noexcept override {
@@ -302,20 +301,20 @@ class Driver final : public gpu::Driver {
     return context_.stream(Queue::Compute);
   }
 
-  void hold_back(Queue queue, const gpu::Marker& marker) override {
-    const auto* own = dynamic_cast<const Marker*>(&marker);
-    if (own == nullptr) return marker.wait();
-    context_.check(Entered(context_)->stream_wait_event(context_.stream(queue), own->handle(), 0),
+  void wait_for_event(Queue queue, const runtime::Event& event) override {
+    const auto* own = dynamic_cast<const CudaEvent*>(&event);
+    if (own == nullptr) return event.wait();
+    context_.check(Guard(context_)->stream_wait_event(context_.stream(queue), own->handle(), 0),
                    "order its streams");
   }
   bool can_split_allocations() const override { return true; }
   bool is_idle() override {
-    return has_finished(context_, Entered(context_)->query_stream(context_.stream(Queue::Compute)));
+    return has_finished(context_, Guard(context_)->query_stream(context_.stream(Queue::Compute)));
   }
   void finish(Queue queue) override {
     const runtime::Span span(gpu::kDeviceAtWork);
 
-    context_.check(Entered(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
+    context_.check(Guard(context_)->synchronize_stream(context_.stream(queue)), "finish its work");
   }
   void finish_others() override { context_.synchronize(); }
   std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override {
@@ -325,13 +324,13 @@ class Driver final : public gpu::Driver {
   void multiply(const gpu::LibraryProduct& product) override { blas_.multiply(product); }
 
  private:
-  std::unique_ptr<gpu::Marker> make_marker(Queue queue, bool is_timed) override {
-    return std::make_unique<Marker>(context_, queue, is_timed);
+  std::unique_ptr<runtime::Event> make_event(Queue queue, bool is_timed) override {
+    return std::make_unique<CudaEvent>(context_, queue, is_timed);
   }
 
   void write_on(Queue queue, DevicePointer to, const void* from, std::size_t bytes) {
     if (bytes > 0)
-      context_.check(Entered(context_)->copy_to_device(address_of(to), from, bytes, context_.stream(queue)),
+      context_.check(Guard(context_)->copy_to_device(address_of(to), from, bytes, context_.stream(queue)),
                      "copy from the host");
   }
 

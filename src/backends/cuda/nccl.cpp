@@ -21,11 +21,11 @@ class Ring final : public gpu::Ring {
       : api_(api), contexts_(std::move(contexts)), members_(contexts_.size()) {
     std::vector<int> devices;
     for (Context* context : contexts_) {
-      const Context::Entered opens_it(*context);
+      const Context::Guard opens_it(*context);
       devices.push_back(context->device());
     }
     // NCCL picks cards through the runtime, which replaces the thread's context: here, one that we pop.
-    const Context::Entered entered(*contexts_[0]);
+    const Context::Guard guard(*contexts_[0]);
     check(api_.create(members_.data(), static_cast<int>(devices.size()), devices.data()), "start");
   }
 
@@ -39,7 +39,7 @@ class Ring final : public gpu::Ring {
   }
 
   void sum(std::span<const Part> parts, DType dtype, std::int64_t count) override {
-    const Context::Entered entered(*contexts_[0]);
+    const Context::Guard guard(*contexts_[0]);
     // One thread speaks for every card, so the calls must be a group.
     check(api_.begin_group(), "begin a sum");
     Result result = 0;

@@ -11,7 +11,7 @@ namespace {
 using ir::Combine;
 using ir::Op;
 
-// `$crew` threads share each of a block's `$lines` lines, and take every `$crew`th element.
+// `$group` threads share each of a block's `$lines` lines, and take every `$group`th element.
 // Neighbouring threads read neighbouring elements, whichever axis that is along.
 constexpr std::string_view kReduction = R"(const int member = $member, slot = $slot;
 const idx line = block * $lines + slot, first = line / $inner % $parts * $length;
@@ -24,7 +24,7 @@ f32 excess = 0;
 i32 where = member;
 if (has_work) {
 best = x[start + (idx)member * $inner];
-for (idx n = member + $crew; n < count; n += $crew) {
+for (idx n = member + $group; n < count; n += $group) {
 const $T next = x[start + n * $inner];
 const i32 there = (i32)n;
 $take
@@ -34,13 +34,13 @@ $share
 if (line < $line_count && member == 0) $y[line] = $result;
 )";
 
-constexpr std::string_view kShareWithCrew = R"(LOCAL $T* const bests = (LOCAL $T*)shared;
+constexpr std::string_view kCombineInGroup = R"(LOCAL $T* const bests = (LOCAL $T*)shared;
 LOCAL i32* const wheres = (LOCAL i32*)(bests + 256);
 bests[member * $lines + slot] = best;
 wheres[member * $lines + slot] = where;
 BARRIER;
 if (has_work && member == 0) {
-for (int n = 1; n < $crew && n < count; ++n) {
+for (int n = 1; n < $group && n < count; ++n) {
 const $T next = bests[n * $lines + slot];
 const i32 there = wheres[n * $lines + slot];
 $take
@@ -87,9 +87,9 @@ struct Reduction {
     const auto [outer, extent, inner] = split;
     const std::int64_t length = ceil_div(extent, parts);
     const std::int64_t line_count = outer * parts * inner;
-    const std::int64_t largest_crew = kBlockThreads / std::min<std::int64_t>(power_of_two_from(inner), 32);
-    const std::int64_t crew = length <= 16 ? 1 : std::min(power_of_two_from(length / 8), largest_crew);
-    const std::int64_t lines = kBlockThreads / crew;
+    const std::int64_t largest_group = kBlockThreads / std::min<std::int64_t>(power_of_two_from(inner), 32);
+    const std::int64_t group = length <= 16 ? 1 : std::min(power_of_two_from(length / 8), largest_group);
+    const std::int64_t lines = kBlockThreads / group;
     const std::string type = compute_type(dtype);
     std::vector<Substitution> names{{"T", type},
                                     {"x", pointer_to(from, type)},
@@ -98,19 +98,19 @@ struct Reduction {
                                     {"inner", inner},
                                     {"parts", parts},
                                     {"length", length},
-                                    {"crew", crew},
+                                    {"group", group},
                                     {"lines", lines},
                                     {"line_count", line_count},
-                                    {"take", take_next(length / crew)},
-                                    {"member", inner == 1 ? text("t % ", crew) : text("t / ", lines)},
-                                    {"slot", inner == 1 ? text("t / ", crew) : text("t % ", lines)},
+                                    {"take", take_next(length / group)},
+                                    {"member", inner == 1 ? text("t % ", group) : text("t / ", lines)},
+                                    {"slot", inner == 1 ? text("t / ", group) : text("t % ", lines)},
                                     {"if_empty", node.combine() == Combine::Product ? 1 : 0},
                                     {"result", node.op == Op::Reduce ? "best" : "where"}};
-    names.emplace_back("share", crew > 1 ? expand(kShareWithCrew, names) : "");
+    names.emplace_back("share", group > 1 ? expand(kCombineInGroup, names) : "");
     return {.code = expand(kReduction, names),
             .blocks = ceil_div(line_count, lines),
-            .depth = 8 + length / crew + crew,
-            .shared_bytes = crew > 1 ? 12 * kBlockThreads : 0,
+            .depth = 8 + length / group + group,
+            .shared_bytes = group > 1 ? 12 * kBlockThreads : 0,
             .reach = (outer + lines) * std::max(extent, parts) * inner,
             .reads = {from},
             .writes = {to}};

@@ -44,8 +44,8 @@ void Backend::upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(vo
 void Backend::download(const runtime::Buffer& from, std::size_t bytes, void* to) {
   const auto stream = own_stream();
   if (runtime::is_profiling()) stream->drain();  // so that the wait does not count as copying
-  stream->naming_suspects([&] { driver_->read(to, {bind(from, false)}, bytes); });
-  from.require_sound();
+  stream->with_fault_context([&] { driver_->read(to, {bind(from, false)}, bytes); });
+  from.require_valid();
   stream->report();
 }
 
@@ -82,7 +82,7 @@ void Backend::use(std::shared_ptr<runtime::Stream> stream) {
 }
 
 void* Backend::bind(const runtime::Buffer& buffer, bool writes) {
-  buffer.users.admit(stream(), writes);
+  buffer.users.record(stream(), writes);
   return buffer.address();
 }
 
@@ -104,10 +104,10 @@ void Backend::synchronize_with_others() {
   driver_->finish_others();
 }
 
-void Backend::hand_in_times() {
+void Backend::flush_times() {
   try {
-    for (const auto& stream : live_streams()) stream->stopwatch().hand_in();
-    transfers_.hand_in();
+    for (const auto& stream : live_streams()) stream->stopwatch().flush();
+    transfers_.flush();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device has no times to give
   }
 }

@@ -37,7 +37,7 @@ class Backend final : public runtime::Backend {
   /// Throws the first failure of a check on any stream that nobody has been told of.
   void report();
   Stopwatch& transfers() { return transfers_; }
-  void hand_in_times();
+  void flush_times();
 
   /// From memory, else from the disk cache, else from the compiler.
   std::shared_ptr<const Module> module_for(const std::string& source, int kernels);

@@ -16,7 +16,7 @@ struct Checks {
     DType dtype;
   };
 
-  /// Three 64-bit words: the number of the failed check from 1, the culprit's position, and its value.
+  /// Three 64-bit words: the number of the failed check from 1, the bad value's position, and its value.
   compiler::Storage status;
   std::vector<Check> all;
 

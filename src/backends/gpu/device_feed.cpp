@@ -106,7 +106,7 @@ DeviceFeed::~DeviceFeed() {
 std::byte* DeviceFeed::reclaim(Slot& slot, std::int64_t bytes) {
   if (!slot.pinned) slot.pinned = driver_.allocate_pinned(std::max<std::int64_t>(bytes, 1));
   if (slot.copied) slot.copied->wait();
-  driver_.hold_back(Queue::Transfer, *slot.used);
+  driver_.wait_for_event(Queue::Transfer, *slot.used);
   return slot.pinned->data();
 }
 
@@ -236,7 +236,7 @@ void DeviceFeed::feed_group(std::int64_t steps, FunctionRef<void()> queue_steps)
   Slot& slot = slots_[half];
   if (!driver_.can_split_allocations()) slot.used = driver_.mark(Queue::Compute);  // the other half too
   stream(slot, half * slot_rows_, steps);
-  driver_.hold_back(Queue::Compute, *slot.copied);
+  driver_.wait_for_event(Queue::Compute, *slot.copied);
   queue_steps();
   slot.used = driver_.mark(Queue::Compute);
 }

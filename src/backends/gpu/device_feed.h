@@ -42,8 +42,8 @@ class DeviceFeed {
   /// Half of the staging memory, on the host and on the device.
   struct Slot {
     std::unique_ptr<PinnedMemory> pinned;
-    std::unique_ptr<Marker> copied;
-    std::unique_ptr<Marker> used;
+    std::unique_ptr<Event> copied;
+    std::unique_ptr<Event> used;
   };
 
   /// The slot's pinned memory, once the device has read what it held.

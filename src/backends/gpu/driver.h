@@ -24,7 +24,7 @@ inline constexpr int kBlockThreads = 256;
 enum class Queue : std::uint8_t { Compute, Transfer };
 
 using DevicePointer = ir::Place;
-using Marker = runtime::Event;
+using runtime::Event;
 
 class CompileError : public Error {
  public:
@@ -146,10 +146,10 @@ class Driver : public Resource {
   /// This thread's Compute: one from create_queue, or null for the default.
   void*& chosen_queue() const;
 
-  std::unique_ptr<Marker> mark(Queue queue, bool is_timed = false) { return make_marker(queue, is_timed); }
-  /// Makes the queue's later work wait for `marker`. The host waits instead for one that the device cannot
+  std::unique_ptr<Event> mark(Queue queue, bool is_timed = false) { return make_event(queue, is_timed); }
+  /// Makes the queue's later work wait for `event`. The host waits instead for one that the device cannot
   /// see.
-  virtual void hold_back(Queue queue, const Marker& marker) = 0;
+  virtual void wait_for_event(Queue queue, const Event& event) = 0;
   /// Whether Transfer and Compute may be at different parts of one allocation, while either writes.
   virtual bool can_split_allocations() const = 0;
   /// Has the device start on what Compute holds.
@@ -168,7 +168,7 @@ class Driver : public Resource {
   virtual void multiply(const LibraryProduct& /*product*/) {}
 
  private:
-  virtual std::unique_ptr<Marker> make_marker(Queue queue, bool is_timed) = 0;
+  virtual std::unique_ptr<Event> make_event(Queue queue, bool is_timed) = 0;
 };
 
 /// Chooses this thread's Compute while it lives.
@@ -186,7 +186,7 @@ class QueueScope {
 };
 
 /// What a search for one kind of device turned up.
-struct Survey {
+struct Discovery {
   std::vector<std::unique_ptr<Driver>> drivers;
   std::vector<Finding> findings;
 };

@@ -89,10 +89,10 @@ void Executable::queue_tasks(Bindings bindings) const {
 void Executable::run(Bindings bindings) const {
   queue_tasks(bindings);
   if (checks_->all.empty()) return;
-  backend_.own_stream()->naming_suspects([&] { checks_->rethrow(backend_.driver(), bindings); });
+  backend_.own_stream()->with_fault_context([&] { checks_->rethrow(backend_.driver(), bindings); });
 }
 
-std::shared_ptr<runtime::Verdict> Executable::queue(Bindings bindings) const {
+std::shared_ptr<runtime::PendingCheck> Executable::queue(Bindings bindings) const {
   queue_tasks(bindings);
   if (checks_->all.empty()) return nullptr;
   auto status = backend_.allocate(checks_->status.bytes);

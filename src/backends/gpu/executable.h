@@ -14,7 +14,7 @@ class Executable final : public runtime::Executable {
 
   /// Returns once the work is queued, unless the plan has checks whose outcome it must wait for.
   void run(Bindings bindings) const override;
-  std::shared_ptr<runtime::Verdict> queue(Bindings bindings) const override;
+  std::shared_ptr<runtime::PendingCheck> queue(Bindings bindings) const override;
   std::string source() const override;
 
   // For the step loop, which puts tasks of its own around these.

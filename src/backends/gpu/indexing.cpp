@@ -26,23 +26,23 @@ $take
 }
 )";
 
-// One block, so that the first culprit is found and recorded by one thread.
-constexpr std::string_view kCheck = R"(LOCAL i64* const culprits = (LOCAL i64*)shared;
-i64 culprit = $size;
+// One block, so that the first bad value is found and recorded by one thread.
+constexpr std::string_view kCheck = R"(LOCAL i64* const first_bad_of = (LOCAL i64*)shared;
+i64 first_bad = $size;
 for (idx i = t; i < $size; i += 256) {
 const $T value = $x[i];
 const bool is_valid = $is_valid;
 $y[i] = is_valid ? (i32)value : 0;
-if (!is_valid && i < culprit) culprit = i;
+if (!is_valid && i < first_bad) first_bad = i;
 }
-culprits[t] = culprit;
+first_bad_of[t] = first_bad;
 BARRIER;
 if (t == 0) {
-for (int n = 1; n < 256 && n < $size; ++n) culprit = culprits[n] < culprit ? culprits[n] : culprit;
-if (culprit < $size && $status[0] == 0) {
+for (int n = 1; n < 256 && n < $size; ++n) first_bad = first_bad_of[n] < first_bad ? first_bad_of[n] : first_bad;
+if (first_bad < $size && $status[0] == 0) {
 $status[0] = $number;
-$status[1] = culprit;
-*(GLOBAL $T*)($status + 2) = $x[culprit];
+$status[1] = first_bad;
+*(GLOBAL $T*)($status + 2) = $x[first_bad];
 }
 }
 )";

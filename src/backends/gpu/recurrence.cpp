@@ -160,7 +160,7 @@ class RecurrenceWriter : ir::RecurrenceDims {
     }
     const CellState before{none.then("state[0][n]"), none.then("state[1][n]")};
     const CellState after =
-        ir::visit_cell(cell, [&]<Cell kCell>() { return advance<kCell>(functions, totals, before); });
+        ir::visit_cell(cell, [&]<Cell kCell>() { return cell_forward<kCell>(functions, totals, before); });
     step += text("if (", is_present(), ") state[0][n] = ", after.output.name,
                  ", state[1][n] = ", after.memory.name, ";\n");
     step += each(states(),
@@ -198,7 +198,7 @@ class RecurrenceWriter : ir::RecurrenceDims {
     const V memory_after = cell == Cell::Lstm ? none.then(state_at(input(kState + 1), "step + 1")) : none;
     const CellState g{none.then("state[0][n]"), none.then("state[1][n]")};
     const CellGradient found = ir::visit_cell(
-        cell, [&]<Cell kCell>() { return retreat<kCell>(functions, totals, before, memory_after, g); });
+        cell, [&]<Cell kCell>() { return cell_backward<kCell>(functions, totals, before, memory_after, g); });
     step += text("const bool is_present = ", is_present(),
                  ";\nif (is_present) state[0][n] = ", found.before.output.name,
                  ", state[1][n] = ", found.before.memory.name, ";\n");

@@ -7,7 +7,7 @@ namespace {
 
 using runtime::Activity;
 
-constexpr std::size_t kMostLaps = 1024;
+constexpr std::size_t kMostTimings = 1024;
 
 const runtime::Site kSteps{Activity::Compute, "a group of steps"};
 const runtime::Site kCopy{Activity::Copy, "data, from the host"};
@@ -32,46 +32,46 @@ void Stopwatch::time_steps(const std::shared_ptr<LaunchTimes>& times, std::int64
   runtime::is_profiling() ? time({times, -1, steps}, queue_work) : queue_work();
 }
 
-void Stopwatch::time(Lap lap, FunctionRef<void()> queue_work) {
-  lap.start = driver_.mark(queue_, true);
+void Stopwatch::time(Timing timing, FunctionRef<void()> queue_work) {
+  timing.start = driver_.mark(queue_, true);
   queue_work();
-  lap.end = driver_.mark(queue_, true);
+  timing.end = driver_.mark(queue_, true);
   std::unique_lock lock(mutex_);
-  laps_.push_back(std::move(lap));
-  const bool is_full = laps_.size() >= kMostLaps;
+  timings_.push_back(std::move(timing));
+  const bool is_full = timings_.size() >= kMostTimings;
   lock.unlock();
-  if (is_full) hand_in();
+  if (is_full) flush();
 }
 
-void Stopwatch::hand_in() {
+void Stopwatch::flush() {
   const std::scoped_lock lock(mutex_);
-  const std::vector<Lap> laps = std::exchange(laps_, {});
-  if (laps.empty()) return;
+  const std::vector<Timing> timings = std::exchange(timings_, {});
+  if (timings.empty()) return;
   // An event on an idle queue ties the device's clock to the host's.
   const QueueScope scope(driver_, compute_);
   driver_.finish(queue_);
   const auto now = driver_.mark(queue_, true);
   driver_.finish(queue_);
   const std::int64_t on_host = runtime::profile_clock();
-  for (const Lap& lap : laps)
-    add_to_profile(lap, on_host - static_cast<std::int64_t>(now->seconds_since(*lap.end) * 1e9));
+  for (const Timing& timing : timings)
+    add_to_profile(timing, on_host - static_cast<std::int64_t>(now->seconds_since(*timing.end) * 1e9));
 }
 
-void Stopwatch::add_to_profile(const Lap& lap, std::int64_t end) const {
-  const double seconds = lap.end->seconds_since(*lap.start);
+void Stopwatch::add_to_profile(const Timing& timing, std::int64_t end) const {
+  const double seconds = timing.end->seconds_since(*timing.start);
   const std::int64_t start = end - static_cast<std::int64_t>(seconds * 1e9);
-  if (!lap.times) return runtime::add_device_time(row_, kCopy, start, end);
-  if (lap.launch >= 0) {
-    lap.times->seconds[lap.launch] = seconds;
-    return runtime::add_device_time(row_, *lap.times->sites[lap.launch], start, end);
+  if (!timing.times) return runtime::add_device_time(row_, kCopy, start, end);
+  if (timing.launch >= 0) {
+    timing.times->seconds[timing.launch] = seconds;
+    return runtime::add_device_time(row_, *timing.times->sites[timing.launch], start, end);
   }
   double total = 0;
-  for (const auto& alone : lap.times->seconds) total += alone;
-  std::vector<runtime::Portion> portions;
-  for (std::size_t i = 0; total > 0 && i < lap.times->sites.size(); ++i)
-    portions.push_back(
-        {lap.times->sites[i].get(), lap.times->seconds[i] / total, static_cast<double>(lap.steps)});
-  runtime::add_device_time(row_, kSteps, start, end, portions);
+  for (const auto& alone : timing.times->seconds) total += alone;
+  std::vector<runtime::TimeShare> shares;
+  for (std::size_t i = 0; total > 0 && i < timing.times->sites.size(); ++i)
+    shares.push_back(
+        {timing.times->sites[i].get(), timing.times->seconds[i] / total, static_cast<double>(timing.steps)});
+  runtime::add_device_time(row_, kSteps, start, end, shares);
 }
 
 }  // namespace stoker::gpu

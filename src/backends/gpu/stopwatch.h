@@ -29,25 +29,25 @@ class Stopwatch {
   void time_copy(FunctionRef<void()> queue_work) { time_steps(nullptr, 0, queue_work); }
 
   /// Waits for what was timed, and adds it to the profile.
-  void hand_in();
+  void flush();
 
  private:
-  struct Lap {
+  struct Timing {
     std::shared_ptr<LaunchTimes> times;
     int launch = -1;
     std::int64_t steps = 0;
-    std::unique_ptr<Marker> start, end;
+    std::unique_ptr<Event> start, end;
   };
 
-  void time(Lap lap, FunctionRef<void()> queue_work);
-  void add_to_profile(const Lap& lap, std::int64_t end) const;
+  void time(Timing timing, FunctionRef<void()> queue_work);
+  void add_to_profile(const Timing& timing, std::int64_t end) const;
 
   Driver& driver_;
   Queue queue_;
   void* compute_;
   std::string row_;
   std::mutex mutex_;
-  std::vector<Lap> laps_;
+  std::vector<Timing> timings_;
 };
 
 }  // namespace stoker::gpu

@@ -8,14 +8,14 @@
 namespace stoker::gpu {
 namespace {
 
-constexpr std::size_t kNamedSuspects = 8;
+constexpr std::size_t kMostNamedInAFault = 8;
 constexpr std::size_t kMostUnsettled = 256;
 
 }  // namespace
 
-class Stream::Verdict final : public runtime::Verdict {
+class Stream::PendingCheck final : public runtime::PendingCheck {
  public:
-  Verdict(Stream& stream, std::shared_ptr<const Checks> checks, std::shared_ptr<runtime::Buffer> status)
+  PendingCheck(Stream& stream, std::shared_ptr<const Checks> checks, std::shared_ptr<runtime::Buffer> status)
       : stream_(stream), checks_(std::move(checks)), status_(std::move(status)) {}
 
   bool has_passed() const override { return has_passed_; }
@@ -26,7 +26,8 @@ class Stream::Verdict final : public runtime::Verdict {
     if (!status_) return;
     const QueueScope scope(stream_.driver_, stream_.queue_);
     try {
-      stream_.naming_suspects([&] { checks_->rethrow(stream_.driver_, DevicePointer{status_->address()}); });
+      stream_.with_fault_context(
+          [&] { checks_->rethrow(stream_.driver_, DevicePointer{status_->address()}); });
       has_passed_ = true;
     } catch (const runtime::IndexCheckError&) {
       failure_ = std::current_exception();
@@ -57,7 +58,7 @@ Stream::Stream(Driver& driver, int number)
 
 Stream::~Stream() {
   try {
-    stopwatch_.hand_in();
+    stopwatch_.flush();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device has no times to give
   }
   if (queue_ != nullptr) driver_.destroy_queue(queue_);
@@ -70,7 +71,7 @@ std::shared_ptr<runtime::Event> Stream::record(bool is_timed) {
 
 void Stream::wait_for(const runtime::Event& event) {
   const QueueScope scope(driver_, queue_);
-  driver_.hold_back(Queue::Compute, event);
+  driver_.wait_for_event(Queue::Compute, event);
 }
 
 bool Stream::is_idle() const {
@@ -82,48 +83,48 @@ void* Stream::handle() const { return queue_ != nullptr ? queue_ : driver_.defau
 
 void Stream::finish() {
   const QueueScope scope(driver_, queue_);
-  naming_suspects([&] { driver_.finish(Queue::Compute); });
+  with_fault_context([&] { driver_.finish(Queue::Compute); });
 }
 
 void Stream::note(std::shared_ptr<const std::string> operations) {
   const std::scoped_lock lock(mutex_);
-  if (!suspects_.empty() && suspects_.back() == operations) return;
-  if (suspects_.size() == kNamedSuspects) suspects_.pop_front();
-  suspects_.push_back(std::move(operations));
+  if (!recent_work_.empty() && recent_work_.back() == operations) return;
+  if (recent_work_.size() == kMostNamedInAFault) recent_work_.pop_front();
+  recent_work_.push_back(std::move(operations));
 }
 
-void Stream::naming_suspects(FunctionRef<void()> wait) {
+void Stream::with_fault_context(FunctionRef<void()> wait) {
   std::unique_lock lock(mutex_);
-  const auto suspects = std::exchange(suspects_, {});
+  const auto recent = std::exchange(recent_work_, {});
   lock.unlock();
   try {
     wait();
   } catch (const Error& error) {
-    if (suspects.empty() || typeid(error) != typeid(Error)) throw;
+    if (recent.empty() || typeid(error) != typeid(Error)) throw;
     std::string names;
-    for (const auto& suspect : suspects) names += text(names.empty() ? "" : "; ", *suspect);
+    for (const auto& operations : recent) names += text(names.empty() ? "" : "; ", *operations);
     throw Error(text(error.what(), " The last operations queued before it: ", names, "."));
   }
 }
 
-std::shared_ptr<runtime::Verdict> Stream::await(std::shared_ptr<const Checks> checks,
-                                                std::shared_ptr<runtime::Buffer> status) {
-  auto verdict = std::make_shared<Verdict>(*this, std::move(checks), std::move(status));
+std::shared_ptr<runtime::PendingCheck> Stream::await(std::shared_ptr<const Checks> checks,
+                                                     std::shared_ptr<runtime::Buffer> status) {
+  auto check = std::make_shared<PendingCheck>(*this, std::move(checks), std::move(status));
   std::unique_lock lock(mutex_);
-  unreported_.push_back(verdict);
+  unreported_.push_back(check);
   const bool is_full = unreported_.size() > kMostUnsettled;
   lock.unlock();
   if (is_full) report();
-  return verdict;
+  return check;
 }
 
 void Stream::report() {
   std::unique_lock lock(mutex_);
-  const auto verdicts = std::exchange(unreported_, {});
+  const auto pending = std::exchange(unreported_, {});
   lock.unlock();
-  for (const auto& verdict : verdicts) verdict->settle();
-  const auto failed = std::ranges::find_if(verdicts, [](const auto& v) { return !v->is_reported(); });
-  if (failed != verdicts.end()) (*failed)->require();
+  for (const auto& check : pending) check->settle();
+  const auto failed = std::ranges::find_if(pending, [](const auto& v) { return !v->is_reported(); });
+  if (failed != pending.end()) (*failed)->require();
 }
 
 }  // namespace stoker::gpu

@@ -30,14 +30,14 @@ class Stream final : public runtime::Stream {
   /// Remembers what was queued, since a device reports a fault only later.
   void note(std::shared_ptr<const std::string> operations);
   /// Runs `wait`, and adds to a fault what was queued before it.
-  void naming_suspects(FunctionRef<void()> wait);
+  void with_fault_context(FunctionRef<void()> wait);
 
   /// For checks that were just queued, and whose status will be at the start of `status`.
-  std::shared_ptr<runtime::Verdict> await(std::shared_ptr<const Checks> checks,
-                                          std::shared_ptr<runtime::Buffer> status);
+  std::shared_ptr<runtime::PendingCheck> await(std::shared_ptr<const Checks> checks,
+                                               std::shared_ptr<runtime::Buffer> status);
 
  private:
-  class Verdict;
+  class PendingCheck;
 
   void finish() override;
 
@@ -45,8 +45,8 @@ class Stream final : public runtime::Stream {
   void* queue_;
   Stopwatch stopwatch_;
   std::mutex mutex_;
-  std::deque<std::shared_ptr<const std::string>> suspects_;
-  std::vector<std::shared_ptr<Verdict>> unreported_;
+  std::deque<std::shared_ptr<const std::string>> recent_work_;
+  std::vector<std::shared_ptr<PendingCheck>> unreported_;
 };
 
 }  // namespace stoker::gpu

@@ -57,10 +57,10 @@ void TaskContext::declare(Task& task, const std::vector<View>& reads, const std:
 }
 
 Storage TaskContext::borrow_workspace(std::int64_t bytes) {
-  // Small loans take turns over this much, so that their kernels need not wait for each other.
+  // Small requests take turns over this much, so that their kernels need not wait for each other.
   constexpr std::int64_t kRotated = 1 << 20;
-  if (next_loan_ + bytes > kRotated) next_loan_ = 0;
-  const std::int64_t start = std::exchange(next_loan_, next_loan_ + round_up(bytes, 256));
+  if (next_scratch_ + bytes > kRotated) next_scratch_ = 0;
+  const std::int64_t start = std::exchange(next_scratch_, next_scratch_ + round_up(bytes, 256));
   borrowed_bytes_ = std::max(borrowed_bytes_, start + bytes);
   return {checks_.status.binding, checks_.status.offset + checks_.status.bytes + start, bytes};
 }

@@ -81,7 +81,7 @@ class TaskContext {
   const compiler::Plan& plan_;
   Backend& backend_;
   std::int64_t borrowed_bytes_ = 0;
-  std::int64_t next_loan_ = 0;
+  std::int64_t next_scratch_ = 0;
   Checks checks_;
 };
 

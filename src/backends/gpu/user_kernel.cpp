@@ -30,7 +30,7 @@ __kernel __attribute__((reqd_work_group_size(256, 1, 1))) void kernel_0($paramet
 )";
 
 /// The line of `source` that the compiler's `log` first points to.
-std::string culprit(std::string_view log, const std::string& file, std::string_view source) {
+std::string failing_line(std::string_view log, const std::string& file, std::string_view source) {
   const std::size_t mention = log.find(file);
   int line = 0;
   if (mention == std::string_view::npos || mention + file.size() >= log.size()) return {};
@@ -88,7 +88,7 @@ Task user_kernel_task(const compiler::Kernel& kernel, const TaskContext& context
     module = context.backend().module_for(task.code, 1);
   } catch (const CompileError& error) {
     throw ValueError(text("the kernel '", name, "' does not compile",
-                          culprit(error.log(), file, source_for(call, dialect)), "\nIt must take ",
+                          failing_line(error.log(), file, source_for(call, dialect)), "\nIt must take ",
                           bindings.size(), " pointers and then ", call.arguments.size(),
                           " integers. The compiler says:\n", error.log()));
   }

@@ -82,7 +82,7 @@ inline constexpr Flags kTimesCommands = 1 << 1;
   X(launch, clEnqueueNDRangeKernel, Result, Handle, Handle, Count, const std::size_t*, const std::size_t*,   \
     const std::size_t*, Count, const Handle*, Handle*)                                                       \
   X(mark, clEnqueueMarkerWithWaitList, Result, Handle, Count, const Handle*, Handle*)                        \
-  X(hold_back, clEnqueueBarrierWithWaitList, Result, Handle, Count, const Handle*, Handle*)                  \
+  X(wait_for_event, clEnqueueBarrierWithWaitList, Result, Handle, Count, const Handle*, Handle*)             \
   X(wait, clWaitForEvents, Result, Count, const Handle*)                                                     \
   X(event_info, clGetEventInfo, Result, Handle, Count, std::size_t, void*, std::size_t*)                     \
   X(event_times, clGetEventProfilingInfo, Result, Handle, Count, std::size_t, void*, std::size_t*)           \

@@ -124,16 +124,16 @@ class Module final : public gpu::Module {
   mutable std::mutex mutex_;
 };
 
-class Marker final : public gpu::Marker {
+class OpenClEvent final : public runtime::Event {
  public:
   /// Takes over the event of a command on `queue`.
-  Marker(Context& context, Queue queue, Handle event) : context_(context), event_(event) {
+  OpenClEvent(Context& context, Queue queue, Handle event) : context_(context), event_(event) {
     // Another queue may wait only for work that has been flushed.
     context.api.flush(context.queue(queue));
   }
-  ~Marker() override { context_.api.release_event(event_); }
-  Marker(const Marker&) = delete;
-  Marker& operator=(const Marker&) = delete;
+  ~OpenClEvent() override { context_.api.release_event(event_); }
+  OpenClEvent(const OpenClEvent&) = delete;
+  OpenClEvent& operator=(const OpenClEvent&) = delete;
 
   bool is_done() const override {
     Result status = 0;
@@ -148,14 +148,14 @@ class Marker final : public gpu::Marker {
     context_.check(context_.api.wait(1, &event_), "finish its work");
   }
 
-  double seconds_since(const gpu::Marker& earlier) const override {
-    return static_cast<double>(nanoseconds() - static_cast<const Marker&>(earlier).nanoseconds()) / 1e9;
+  double seconds_since(const runtime::Event& earlier) const override {
+    return static_cast<double>(nanoseconds() - static_cast<const OpenClEvent&>(earlier).nanoseconds()) / 1e9;
   }
 
   /// False if the queue is of another context, which cannot see it.
-  bool hold_back(Context& context, Queue queue) const {
+  bool wait_for_event(Context& context, Queue queue) const {
     if (&context != &context_) return false;
-    context.check(context.api.hold_back(context.queue(queue), 1, &event_, nullptr), "order its queues");
+    context.check(context.api.wait_for_event(context.queue(queue), 1, &event_, nullptr), "order its queues");
     return true;
   }
 
@@ -252,7 +252,7 @@ class Driver final : public gpu::Driver {
     std::vector copy(static_cast<const std::byte*>(from), static_cast<const std::byte*>(from) + bytes);
     Handle event = nullptr;
     write_on(Queue::Compute, 0, to, copy.data(), bytes, &event);
-    staged_.push_back({std::move(copy), std::make_unique<Marker>(context_, Queue::Compute, event)});
+    staged_.push_back({std::move(copy), std::make_unique<OpenClEvent>(context_, Queue::Compute, event)});
     staged_bytes_ += bytes;
   }
   void write_pinned(DevicePointer to, const void* from, std::size_t bytes) override {
@@ -314,9 +314,9 @@ class Driver final : public gpu::Driver {
     return context_.queue();
   }
 
-  void hold_back(Queue queue, const gpu::Marker& marker) override {
-    const auto* own = dynamic_cast<const Marker*>(&marker);
-    if (own == nullptr || !own->hold_back(context_, queue)) marker.wait();
+  void wait_for_event(Queue queue, const runtime::Event& event) override {
+    const auto* own = dynamic_cast<const OpenClEvent*>(&event);
+    if (own == nullptr || !own->wait_for_event(context_, queue)) event.wait();
   }
   // OpenCL leaves it undefined to change a buffer on one queue while another uses it.
   bool can_split_allocations() const override { return false; }
@@ -337,13 +337,13 @@ class Driver final : public gpu::Driver {
  private:
   struct Staged {
     std::vector<std::byte> bytes;
-    std::unique_ptr<Marker> written;
+    std::unique_ptr<OpenClEvent> written;
   };
 
-  std::unique_ptr<gpu::Marker> make_marker(Queue queue, bool /*is_timed*/) override {
+  std::unique_ptr<runtime::Event> make_event(Queue queue, bool /*is_timed*/) override {
     Handle event = nullptr;
     context_.check(api_.mark(context_.queue(queue), 0, nullptr, &event), "mark its queue");
-    return std::make_unique<Marker>(context_, queue, event);
+    return std::make_unique<OpenClEvent>(context_, queue, event);
   }
 
   void write_on(Queue queue, Count blocking, DevicePointer to, const void* from, std::size_t bytes,

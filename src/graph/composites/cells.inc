@@ -109,14 +109,14 @@ STOKER_CELL_HOT CellState show(ir::CellFunctions f, CellState s) {
 }
 
 template <Cell kCell>
-STOKER_CELL_HOT CellState advance(ir::CellFunctions f, const CellSums& sums, CellState before) {
+STOKER_CELL_HOT CellState cell_forward(ir::CellFunctions f, const CellSums& sums, CellState before) {
   return show<kCell>(f, remember<kCell>(f, sums, before));
 }
 
 /// Carries `g`, the gradient of the state after a step, back over it. The gates are computed again.
 template <Cell kCell>
-STOKER_CELL_HOT CellGradient retreat(ir::CellFunctions f, const CellSums& sums, CellState before,
-                                     V memory_after, CellState g) {
+STOKER_CELL_HOT CellGradient cell_backward(ir::CellFunctions f, const CellSums& sums, CellState before,
+                                           V memory_after, CellState g) {
   const V zero = like(g.output, 0);
   if constexpr (kCell == Cell::Simple) {
     return {{{g.output * activate(f.activation, sums.of[0]).slope, zero, zero, zero}}, {zero, zero}};

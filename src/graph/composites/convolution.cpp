@@ -34,12 +34,12 @@ std::vector<T> between(T first, const std::vector<T>& middle, const std::vector<
 class Convolution {
  public:
   Convolution(ConvAttributes attributes, Shape input, Shape kernel, Shape output)
-      : sweeps_(std::move(attributes.sweeps)),
+      : window_axes_(std::move(attributes.window_axes)),
         groups_(attributes.groups),
         input_(std::move(input)),
         kernel_(std::move(kernel)),
         output_(std::move(output)),
-        rank_(static_cast<int>(sweeps_.size())),
+        rank_(static_cast<int>(window_axes_.size())),
         channels_(input_.back() / groups_),
         filters_(output_.back() / groups_),
         ones_(rank_, 1) {}
@@ -73,8 +73,8 @@ class Convolution {
     bool overlaps = false;
     std::int64_t columns = channels_;
     for (int i = 0; i < rank_; ++i) {
-      overlaps |= sweeps_[i].span(1, kernel_[i]) > sweeps_[i].stride;
-      columns *= sweeps_[i].stride;
+      overlaps |= window_axes_[i].span(1, kernel_[i]) > window_axes_[i].stride;
+      columns *= window_axes_[i].stride;
     }
     if (is_depthwise()) return gather_phases(widened(g), widened(kernel));
     return overlaps && columns >= kVectorOfColumns ? gather_phases(g, kernel) : spread_patches(g, kernel);
@@ -84,7 +84,7 @@ class Convolution {
   bool is_depthwise() const { return groups_ > 1 && channels_ == 1 && filters_ == 1; }
   Shape positions() const { return space_of(output_); }
   Shape taps() const { return taps_of(kernel_); }
-  Value windows(Value x) const { return windows_of(x, positions(), taps(), sweeps_); }
+  Value windows(Value x) const { return windows_of(x, positions(), taps(), window_axes_); }
 
   // Axes of [batch, position, tap, ..., group, channel].
   Axes tap_axes() const { return every_nth_axis(2, 2, rank_); }
@@ -111,20 +111,20 @@ class Convolution {
     const Axes pairs = interleaved({every_nth_axis(2, 1, rank_), every_nth_axis(2 + rank_, 1, rank_)});
     const Value by_window = reshape(transpose(patches, between(1, pairs, {0, 2 * rank_ + 2})),
                                     between(input_[0], interleaved({positions(), taps()}), {input_.back()}));
-    return overlap_add(by_window, input_, sweeps_);
+    return overlap_add(by_window, input_, window_axes_);
   }
 
   /// Inputs a stride apart meet the same taps. So the gradient of each such phase is a convolution of
   /// stride 1 with those taps reversed, and all the phases are computed side by side.
   Value gather_phases(Value g, Value kernel) const {
-    Sweeps back;
+    WindowAxes back;
     Shape phases, phase_taps, places;
     Shape spread = kernel_;
     Shape steps(kernel_.size(), 1);
     Shape covered = input_;
     Shape before(input_.size(), 0);
     for (int i = 0; i < rank_; ++i) {
-      const auto [stride, dilation, padding] = sweeps_[i];
+      const auto [stride, dilation, padding] = window_axes_[i];
       steps[i] = stride > 1 ? dilation : 1;  // with both, the dilation is written out as zeros
       phases.push_back(stride);
       phase_taps.push_back(ceil_div((kernel_[i] - 1) * steps[i] + 1, stride));
@@ -146,7 +146,7 @@ class Convolution {
   // These take weights[tap, phase, ..., channel, group, filter], and give [batch, place, phase, ...,
   // channels].
 
-  Value fold_phases(Value g, Value weights, const Shape& places, const Sweeps& back) const {
+  Value fold_phases(Value g, Value weights, const Shape& places, const WindowAxes& back) const {
     const Shape phase_taps = picked(weights.shape(), every_nth_axis(0, 2, rank_));
     const Shape phases = picked(weights.shape(), every_nth_axis(1, 2, rank_));
     const Value around = reshape(windows_of(g, places, phase_taps, back),
@@ -155,7 +155,7 @@ class Convolution {
     return fold({around, weights}, every_nth_axis(2, 3, rank_), Combine::Sum);
   }
 
-  Value multiply_phases(Value g, Value weights, const Shape& places, const Sweeps& back) const {
+  Value multiply_phases(Value g, Value weights, const Shape& places, const WindowAxes& back) const {
     const Axes tap_order = every_nth_axis(0, 2, rank_);
     const Axes phase_order = every_nth_axis(1, 2, rank_);
     const Shape phases = picked(weights.shape(), phase_order);
@@ -170,7 +170,7 @@ class Convolution {
     return transpose(wide, between(0, pairs, {rank_ + 1, 2 * rank_ + 2}));
   }
 
-  Sweeps sweeps_;
+  WindowAxes window_axes_;
   std::int64_t groups_;
   Shape input_, kernel_, output_;
   int rank_;
@@ -258,14 +258,15 @@ const Composite kConvKernelGradient = kConvolutionFamily;
 ConvAttributes ConvAttributes::of(const Node& node) {
   ConvAttributes attributes{.groups = node.get(kGroups), .output_size = node.get(kOutputSize)};
   for (std::size_t i = 0; i < attributes.output_size.size(); ++i)
-    attributes.sweeps.push_back({node.get(kStrides)[i], node.get(kDilations)[i], node.get(attr::before)[i]});
+    attributes.window_axes.push_back(
+        {node.get(kStrides)[i], node.get(kDilations)[i], node.get(attr::before)[i]});
   return attributes;
 }
 
 Attributes ConvAttributes::list() const {
   Shape strides, dilations, before;
-  for (const Sweep& sweep : sweeps)
-    strides.push_back(sweep.stride), dilations.push_back(sweep.dilation), before.push_back(sweep.before);
+  for (const WindowAxis& along : window_axes)
+    strides.push_back(along.stride), dilations.push_back(along.dilation), before.push_back(along.before);
   return {kStrides(strides), kDilations(dilations), attr::before(before), kGroups(groups),
           kOutputSize(output_size)};
 }

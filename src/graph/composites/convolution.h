@@ -12,7 +12,7 @@ namespace stoker::ir {
 
 /// The attributes of all three.
 struct ConvAttributes {
-  Sweeps sweeps;
+  WindowAxes window_axes;
   std::int64_t groups = 1;
   Shape output_size;  // the result's spatial extents, which fix the padding at the far ends
 

@@ -32,7 +32,8 @@ class Decomposer : RecurrenceDims {
     for (int i = 0; i < gates(); ++i)
       totals.of[i] = totals.of[i] + matmul(dropped(before.output, i), part(weights_, i));
     const CellState after = unless_masked(
-        visit_cell(cell, [&]<Cell kCell>() { return advance<kCell>(functions, totals, before); }), before);
+        visit_cell(cell, [&]<Cell kCell>() { return cell_forward<kCell>(functions, totals, before); }),
+        before);
 
     Values results = finish(joined(listed(after), listed(after), {join_sums(totals)}));
     results.erase(results.begin(), results.begin() + states());
@@ -55,7 +56,7 @@ class Decomposer : RecurrenceDims {
     }
     take_the_rest();
     CellGradient found = visit_cell(
-        cell, [&]<Cell kCell>() { return retreat<kCell>(functions, totals, before, memory_after, g); });
+        cell, [&]<Cell kCell>() { return cell_backward<kCell>(functions, totals, before, memory_after, g); });
     for (Value& sum : found.sums.of) sum = has_mask ? select(mask_, sum, 0) : sum;
     for (int i = 0; i < gates(); ++i)
       found.before.output = found.before.output + dropped(matmul(found.sums.of[i], part(weights_, i)), i);

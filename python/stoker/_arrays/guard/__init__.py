@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from stoker._arrays.guard.frozen import unwatched, watch_trace
 from stoker._arrays.guard.incoming import admit, watching_tf_variables
-from stoker._arrays.guard.round_trips import comes_back, end_tape, note_departure
+from stoker._arrays.guard.round_trips import comes_back, end_tape, note_host_read
 
-__all__ = ["admit", "comes_back", "note_departure", "taping", "unwatched", "watch_trace"]
+__all__ = ["admit", "comes_back", "note_host_read", "taping", "unwatched", "watch_trace"]
 
 
 @contextlib.contextmanager

@@ -133,22 +133,22 @@ def end_call(call: object) -> None:
 
 
 def end_tape() -> None:
-    if _thread.looks is not None and not _core.has_departures():
+    if _thread.looks is not None and not _core.has_host_reads():
         _stop_marking()
         _thread.looks.older.clear()
         _thread.looks.dataflow = Dataflow()
 
 
-def note_departure(array: _core.Array) -> np.ndarray:
+def note_host_read(array: _core.Array) -> np.ndarray:
     """Gives its values, which count as younger than the look."""
-    if _thread.looks is None or not _core.has_departures():
+    if _thread.looks is None or not _core.has_host_reads():
         _stop_marking()
         _thread.looks = _Looks()
     if _thread.usual_allocator is None:
         _thread.usual_allocator = _core.rename_numpy_allocator(_thread.looks.allocator)
         _thread.marking_call = current_call()
     _thread.looks.add(values := _core.ops.stop_gradient(array).numpy())
-    _core.note_departure(
+    _core.note_host_read(
         array,
         f"The values of a tensor were taken out of Stoker {place()}, and the gradient's target depends on "
         "numbers that were made after that. No gradient passes through NumPy, Python or another framework. "

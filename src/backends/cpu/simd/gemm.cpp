@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "backends/cpu/memory.h"
+#include "backends/cpu/offset_iterator.h"
 #include "backends/cpu/simd/vectors-inl.h"
-#include "backends/cpu/walker.h"
 #include "graph/shapes.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -253,7 +253,7 @@ class BlockProduct {
 
   void run_pass(std::int64_t first_k, std::int64_t depth, bool is_last) {
     if constexpr (kGathers) {
-      Walker along_depth(block_.gathering.axes->depth, block_.gathering.first_k + first_k);
+      OffsetIterator along_depth(block_.gathering.axes->depth, block_.gathering.first_k + first_k);
       std::generate_n(depth_offsets_.begin(), depth, [&] { return along_depth.next(); });
       along_rows_.emplace(block_.gathering.axes->rows, block_.gathering.first_row);
     }
@@ -311,7 +311,7 @@ class BlockProduct {
   T* packed_a_ = nullptr;
   T* packed_b_ = nullptr;
   Matrix<T> c_{};
-  std::optional<Walker> along_rows_;
+  std::optional<OffsetIterator> along_rows_;
   std::array<std::int64_t, kGathers ? kNarrowTileRows : 0> row_offsets_{};
   std::array<std::int64_t, kGathers ? kGemmDepth : 0> depth_offsets_{};
 };

@@ -51,7 +51,7 @@ inline constexpr std::int64_t kLoopPositions = 64;
   X(GreaterEqual, as_bool(d, hn::Ge(x, y)))
 
 enum class LaneOp : std::uint8_t {
-// Each reads operand `a`: a value per position, or in its Uniform twin, one value for all.
+// Each reads operand `a`: a value per position, or in its Uniform variant, one value for all.
 #define STOKER_LANE_OP(Name, value) Name, Name##Uniform,
   STOKER_LANE_OPERAND_OPS(STOKER_LANE_OP)
 #undef STOKER_LANE_OP
@@ -73,7 +73,7 @@ enum class LaneOp : std::uint8_t {
   Loop,
 };
 
-constexpr LaneOp uniform_twin(LaneOp op) { return static_cast<LaneOp>(static_cast<int>(op) + 1); }
+constexpr LaneOp uniform_variant(LaneOp op) { return static_cast<LaneOp>(static_cast<int>(op) + 1); }
 
 /// Operands are indices into the machine's table of pointers.
 struct LaneInstruction {

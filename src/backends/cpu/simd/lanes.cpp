@@ -3,8 +3,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/lanes.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/offset_iterator.h"
 #include "backends/cpu/simd/vectors-inl.h"
-#include "backends/cpu/walker.h"
 #include "runtime/host_reader.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -35,7 +35,7 @@ HWY_INLINE V keep_if(M wins, V x, V y) {
 HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, std::int64_t first,
                             std::int64_t count, float* out) {
   const Full d;
-  Walker rows(*op.rows, first / op.columns);
+  OffsetIterator rows(*op.rows, first / op.columns);
   std::int64_t column = first % op.columns;
   for (const float* end = out + count; out < end; column = 0) {
     const std::int64_t run = std::min<std::int64_t>(op.columns - column, end - out);

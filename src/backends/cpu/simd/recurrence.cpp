@@ -160,9 +160,9 @@ struct SomeUnits {
 
 /// `kIsUsual` fixes the activations, and the width as whole vectors, so that a step has no branches.
 template <Cell kCell, bool kIsUsual>
-class Sweep {
+class TimeLoop {
  public:
-  explicit Sweep(const RecurrenceRows& rows)
+  explicit TimeLoop(const RecurrenceRows& rows)
       : io_(rows), dims_(*rows.dims), units_(dims_.units), products_(dims_, rows.weights) {}
 
   void run() {
@@ -285,9 +285,10 @@ class Sweep {
           prefetch(u, step - 2, row);
           const CellState g = gradient_at(step + 1, row, u);
           const CellGradient found =
-              is_masked(at) ? CellGradient{{{all(0), all(0), all(0), all(0)}}, g}
-                            : retreat<kCell>(functions(), load_sums(u, at), load_state(io_.state, u, at),
-                                             load_state(io_.state, u, at + dims_.batch).memory, g);
+              is_masked(at)
+                  ? CellGradient{{{all(0), all(0), all(0), all(0)}}, g}
+                  : cell_backward<kCell>(functions(), load_sums(u, at), load_state(io_.state, u, at),
+                                         load_state(io_.state, u, at + dims_.batch).memory, g);
           store_sums(found.sums, u, at);
           store_state(found.before, u, place(0, row));
         }
@@ -308,18 +309,18 @@ class Sweep {
 };
 
 template <Cell kCell>
-void sweep(const RecurrenceRows& rows) {
+void run_steps(const RecurrenceRows& rows) {
   const auto [activation, gate] = rows.dims->functions;
   const bool is_usual =
       activation == Activation::Tanh && gate == Activation::Sigmoid && rows.dims->units % kLanes == 0;
-  is_usual ? Sweep<kCell, true>(rows).run() : Sweep<kCell, false>(rows).run();
+  is_usual ? TimeLoop<kCell, true>(rows).run() : TimeLoop<kCell, false>(rows).run();
 }
 
 void run(const RecurrenceRows& rows) {
   switch (rows.dims->cell) {
-    case Cell::Simple: return sweep<Cell::Simple>(rows);
-    case Cell::Gru: return sweep<Cell::Gru>(rows);
-    case Cell::Lstm: return sweep<Cell::Lstm>(rows);
+    case Cell::Simple: return run_steps<Cell::Simple>(rows);
+    case Cell::Gru: return run_steps<Cell::Gru>(rows);
+    case Cell::Lstm: return run_steps<Cell::Lstm>(rows);
   }
 }
 

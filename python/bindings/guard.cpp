@@ -1,4 +1,4 @@
-#include "crossings.h"
+#include "guard.h"
 
 #include <nanobind/stl/string.h>
 
@@ -57,7 +57,7 @@ nb::object rename_numpy_allocator(const std::string& name) {
 
 nb::object hand_out(const Array& array) {
   if (!detail::Tape::differentiates(array)) return to_ndarray(array);
-  return calling_python([&] { return guard().attr("note_departure")(array); });
+  return calling_python([&] { return guard().attr("note_host_read")(array); });
 }
 
 void admit(nb::handle object) {
@@ -65,7 +65,7 @@ void admit(nb::handle object) {
 }
 
 bool comes_back(nb::handle object) {
-  return detail::Tape::has_departures() &&
+  return detail::Tape::has_host_reads() &&
          calling_python([&] { return guard().attr("comes_back")(object); }).is(Py_True);
 }
 
@@ -79,11 +79,11 @@ ArrayFunction watched_for_frozen_values(ArrayFunction function) {
   };
 }
 
-void bind_crossings(nb::module_& m) {
+void bind_guard(nb::module_& m) {
   m.def("is_differentiated", &detail::Tape::differentiates, "array"_a);
-  m.def("note_departure", &detail::Tape::note_departure, "array"_a, "refusal"_a);
-  m.def("has_departures", &detail::Tape::has_departures);
-  m.def("note_return", &detail::Tape::note_return, "array"_a);
+  m.def("note_host_read", &detail::Tape::note_host_read, "array"_a, "refusal"_a);
+  m.def("has_host_reads", &detail::Tape::has_host_reads);
+  m.def("note_host_value", &detail::Tape::note_host_value, "array"_a);
   m.def("rename_numpy_allocator", &rename_numpy_allocator, "name"_a);
   m.def("swap_numpy_allocator", &swap_numpy_allocator, "allocator"_a);
 }

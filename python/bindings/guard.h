@@ -18,6 +18,6 @@ bool comes_back(nb::handle object);
 /// `function`, watched for values that a program would freeze.
 ArrayFunction watched_for_frozen_values(ArrayFunction function);
 
-void bind_crossings(nb::module_& m);
+void bind_guard(nb::module_& m);
 
 }  // namespace stoker::python

@@ -5,9 +5,9 @@
 namespace stoker::cuda {
 
 /// The cards that CUDA can drive, and why any others cannot be driven. Opens no context.
-gpu::Survey survey();
+gpu::Discovery discover();
 
 /// Whether cuBLAS can be found for them. Apart, because loading it takes long.
-std::vector<Finding> survey_cublas();
+std::vector<Finding> discover_cublas();
 
 }  // namespace stoker::cuda

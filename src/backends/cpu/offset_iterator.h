@@ -7,10 +7,10 @@
 namespace stoker::cpu {
 
 /// Gives the offsets of strided positions in row-major order, dividing only to find the first.
-class Walker {
+class OffsetIterator {
  public:
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only as many places as there are axes
-  Walker(const compiler::StridedAxes& axes, std::int64_t first)
+  OffsetIterator(const compiler::StridedAxes& axes, std::int64_t first)
       : shape_(axes.shape.data()),
         strides_(axes.strides.data()),
         last_(static_cast<int>(axes.shape.size()) - 1) {

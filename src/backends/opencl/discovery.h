@@ -5,6 +5,6 @@
 namespace stoker::opencl {
 
 /// The devices of all platforms, numbered in the loader's order, and why any cannot be used.
-gpu::Survey survey();
+gpu::Discovery discover();
 
 }  // namespace stoker::opencl

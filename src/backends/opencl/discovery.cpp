@@ -1,4 +1,4 @@
-#include "backends/opencl/survey.h"
+#include "backends/opencl/discovery.h"
 
 #include "backends/opencl/driver.h"
 #include "graph/text.h"
@@ -20,7 +20,7 @@ std::vector<Handle> listed(const auto& list) {
   return handles;
 }
 
-std::string shortcoming_of(const Api& api, Handle device) {
+std::string missing_feature_of(const Api& api, Handle device) {
   const std::string version = api.words(device, DeviceVersion);
   if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1"))
     return text("it has ", version, ", and Stoker needs 1.2");
@@ -33,13 +33,13 @@ std::string shortcoming_of(const Api& api, Handle device) {
 
 }  // namespace
 
-gpu::Survey survey() {
+gpu::Discovery discover() {
   static const auto* const api = new Api;
-  gpu::Survey survey;
+  gpu::Discovery discovery;
   if (!api->library) {
-    survey.findings.push_back(
+    discovery.findings.push_back(
         {Level::Note, text("There is no OpenCL: ", api->library.problem(), "."), text(kInstall)});
-    return survey;
+    return discovery;
   }
   int ordinal = 0;
   for (Handle platform : listed(api->platforms)) {
@@ -50,22 +50,22 @@ gpu::Survey survey() {
       const DeviceInfo info{text("opencl:", ordinal++), api->words(device, DeviceName), is_gpu,
                             api->number<std::uint64_t>(device, GlobalMemory)};
       const std::string subject = text(info.name, " (", info.model, ")");
-      if (const std::string shortcoming = shortcoming_of(*api, device); !shortcoming.empty()) {
-        survey.findings.push_back({is_gpu ? Level::Problem : Level::Note,
-                                   text(subject, " is not usable: ", shortcoming, "."),
-                                   "Install a newer driver from its maker."});
+      if (const std::string missing = missing_feature_of(*api, device); !missing.empty()) {
+        discovery.findings.push_back({is_gpu ? Level::Problem : Level::Note,
+                                      text(subject, " is not usable: ", missing, "."),
+                                      "Install a newer driver from its maker."});
         continue;
       }
-      survey.findings.push_back(
+      discovery.findings.push_back(
           {Level::Fine,
            subject + (is_gpu ? " is usable." : " is not a GPU, so it is used only when it is named.")});
-      survey.drivers.push_back(make_driver(*api, device, info));
+      discovery.drivers.push_back(make_driver(*api, device, info));
     }
   }
   if (ordinal == 0)
-    survey.findings.push_back(
+    discovery.findings.push_back(
         {Level::Note, "OpenCL's loader is installed, but finds no device.", text(kInstall)});
-  return survey;
+  return discovery;
 }
 
 }  // namespace stoker::opencl

@@ -1,4 +1,4 @@
-#include "backends/cuda/survey.h"
+#include "backends/cuda/discovery.h"
 
 #include <array>
 #include <cstdlib>
@@ -75,19 +75,19 @@ std::optional<Card> describe_card(const DriverApi& api, int ordinal) {
   return card;
 }
 
-void add_card(const DriverApi& api, const Card& card, gpu::Survey& survey) {
+void add_card(const DriverApi& api, const Card& card, gpu::Discovery& discovery) {
   const std::string subject = text(card.info.name, " (", card.info.model, ", compute capability ",
                                    card.capability / 10, ".", card.capability % 10, ")");
   const int driver_major = card.driver_version / 1000;
   if (card.capability < kOldestCapability) {
-    survey.findings.push_back(
+    discovery.findings.push_back(
         {Level::Note,
          text(subject, " is too old for CUDA ", kOldestMajor, ". It runs through OpenCL instead."),
          "If it is not listed as an OpenCL device: apt-get install ocl-icd-libopencl1 nvidia-opencl-icd"});
     return;
   }
   if (driver_major < kOldestMajor) {
-    survey.findings.push_back(
+    discovery.findings.push_back(
         {Level::Problem,
          text(subject, ": its driver is too old. It has CUDA ", driver_major, ".",
               card.driver_version % 1000 / 10, ", and Stoker needs ", kOldestMajor, "."),
@@ -101,9 +101,9 @@ void add_card(const DriverApi& api, const Card& card, gpu::Survey& survey) {
   for (int major = newest; major >= kOldestMajor; --major) {
     const Compiler& compiler = compiler_of(major);
     if (compiler.supports(card.capability)) {
-      survey.findings.push_back({Level::Fine, text(subject, " is usable, with NVRTC ", compiler.version(),
-                                                   " from ", compiler.library().path(), ".")});
-      survey.drivers.push_back(make_driver(api, compiler, card));
+      discovery.findings.push_back({Level::Fine, text(subject, " is usable, with NVRTC ", compiler.version(),
+                                                      " from ", compiler.library().path(), ".")});
+      discovery.drivers.push_back(make_driver(api, compiler, card));
       majors_in_use().insert(major);
       return;
     }
@@ -112,43 +112,44 @@ void add_card(const DriverApi& api, const Card& card, gpu::Survey& survey) {
                                         : compiler.library().problem(),
                      ".");
   }
-  survey.findings.push_back({Level::Problem,
-                             text(subject, " needs NVRTC, the compiler of its kernels.", problems),
-                             install_extra(newest)});
+  discovery.findings.push_back({Level::Problem,
+                                text(subject, " needs NVRTC, the compiler of its kernels.", problems),
+                                install_extra(newest)});
 }
 
 }  // namespace
 
-gpu::Survey survey() {
+gpu::Discovery discover() {
   static const auto* const api = new DriverApi;
-  gpu::Survey survey;
+  gpu::Discovery discovery;
   if (api->init == nullptr) {
-    survey.findings.push_back({Level::Note, text("There is no NVIDIA driver: ", api->library.problem(), "."),
-                               text("If this machine has an NVIDIA card: ", kInstallDriver)});
-    return survey;
+    discovery.findings.push_back({Level::Note,
+                                  text("There is no NVIDIA driver: ", api->library.problem(), "."),
+                                  text("If this machine has an NVIDIA card: ", kInstallDriver)});
+    return discovery;
   }
   if (!api->library) {
-    survey.findings.push_back(
+    discovery.findings.push_back(
         {Level::Problem, text("NVIDIA's driver ", api->library.problem(), "."), text(kInstallDriver)});
-    return survey;
+    return discovery;
   }
   int count = 0;
   Result result = api->init(0);
   if (result == 0) result = api->device_count(&count);
   if (result != 0 || count == 0)
-    survey.findings.push_back(failure_to_start(*api, result != 0 ? result : kNoDevice));
+    discovery.findings.push_back(failure_to_start(*api, result != 0 ? result : kNoDevice));
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     if (const std::optional<Card> card = describe_card(*api, ordinal)) {
-      add_card(*api, *card, survey);
+      add_card(*api, *card, discovery);
     } else {
-      survey.findings.push_back(
+      discovery.findings.push_back(
           {Level::Problem, text("cuda:", ordinal, " does not answer."), "Check it with nvidia-smi."});
     }
   }
-  return survey;
+  return discovery;
 }
 
-std::vector<Finding> survey_cublas() {
+std::vector<Finding> discover_cublas() {
   std::vector<Finding> findings;
   for (const int major : majors_in_use()) {
     const CublasApi cublas(major);

@@ -1,4 +1,4 @@
-#include "array/pace.h"
+#include "array/step_timing.h"
 
 #include <chrono>
 
