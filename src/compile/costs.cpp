@@ -13,7 +13,7 @@ using ir::Op;
 
 double count(const ArraySpec& spec) { return static_cast<double>(spec.size()); }
 
-double turns_of(const ir::Node& node) {
+double trip_count(const ir::Node& node) {
   return static_cast<double>(node.op == Op::Scan ? node.get(ir::attr::length) : 1);
 }
 
@@ -21,7 +21,7 @@ double flops_of_graph(const ir::Graph& graph) {
   double flops = 0;
   for (const ir::Node& node : graph.nodes) {
     flops += flops_of(node, graph.input_specs(node));
-    for (const auto& region : node.regions) flops += turns_of(node) * flops_of_graph(*region);
+    for (const auto& region : node.regions) flops += trip_count(node) * flops_of_graph(*region);
   }
   return flops;
 }
@@ -59,7 +59,7 @@ double flops_of(const Kernel& kernel) {
         static_cast<double>(std::ranges::count_if(kernel.program->code, computes) * kernel.program->size);
   }
   for (const Plan& region : kernel.regions) {
-    for (const Kernel& inner : region.kernels) flops += turns_of(*kernel.node) * flops_of(inner);
+    for (const Kernel& inner : region.kernels) flops += trip_count(*kernel.node) * flops_of(inner);
   }
   return flops;
 }

@@ -276,7 +276,7 @@ class Partitioner {
     return ir::reshape(ir::reduce(all, {1}, node.combine()), node.spec.shape);
   }
 
-  /// Empty if the body's rows meet, other than in a running sum.
+  /// Empty if the body combines rows, other than in a running sum.
   std::vector<Shard> scan(const Node& node) {
     const ir::ScanAttributes loop = ir::ScanAttributes::of(node);
     const Graph body = prepared(*node.regions[0]);

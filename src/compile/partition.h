@@ -1,7 +1,7 @@
 // Turns the graph of a whole batch into that of one replica's share.
 //
 // Every array is then the same on all replicas, or split by rows, or a partial sum, to be added up over the
-// replicas. Wherever rows meet (a loss, a gradient, a batch's mean), the partial sums are added up, so the
+// replicas. Where rows are combined (a loss, a gradient, a batch's mean), an all-reduce adds those up, so the
 // results are those of the whole graph but for rounding. What has no rule is computed whole, from gathered
 // rows, on every replica.
 #pragma once

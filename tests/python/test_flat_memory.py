@@ -34,7 +34,7 @@ CASES = {
     "200 models": "watch(lambda _: build().fit(x[:70], x[:70, :1], verbose=0), 200)",
     "100,000 calls of predict": "watch(lambda _: model.predict(x[:1], verbose=0), 100_000)",
     "1,000 batch shapes": """
-sizes = np.arange(1000) * 617 % 1000 + 1  # any stretch of them spans the whole range
+sizes = np.arange(1000) * 617 % 1000 + 1  # any run of them spans the whole range
 watch(lambda turn: model.train_on_batch(x[: sizes[turn - 1]], x[: sizes[turn - 1], :1]), 1000)
 """,
 }

@@ -103,7 +103,7 @@ Job::Job() {
 // mpirun ends the whole job, with an error, when a rank exits without having ended MPI.
 void Job::leave(int exit_status) {
   int is_ended = 0;
-  if (exit_status != 0 || has_parted_ || !fork_guard_.is_same_process()) return;
+  if (exit_status != 0 || has_diverged_ || !fork_guard_.is_same_process()) return;
   api_.is_ended(&is_ended);
   if (is_ended != 0) return;
   try {
@@ -118,9 +118,9 @@ void Job::leave(int exit_status) {
 Job::Proposal Job::agree(const Proposal& proposal) {
   const auto print = static_cast<std::int64_t>(proposal.fingerprint >> 1);
   std::array<std::int64_t, 4> found{print, -print, -proposal.steps, proposal.has_changes ? 1 : 0};
-  if (!has_parted_) take_maxima(found);
-  if (!has_parted_ && found[0] == -found[1]) return {proposal.fingerprint, -found[2], found[3] != 0};
-  has_parted_ = true;
+  if (!has_diverged_) take_maxima(found);
+  if (!has_diverged_ && found[0] == -found[1]) return {proposal.fingerprint, -found[2], found[3] != 0};
+  has_diverged_ = true;
   throw Error(
       found[1] == 0
           ? "a rank has ended while another was still at work. Every rank must make the same calls of fit, "

@@ -25,7 +25,7 @@ class Job {
     std::int64_t steps = 1;
     bool has_changes = false;
   };
-  /// The fewest steps, and whether any has news. Throws unless the fingerprints are the same.
+  /// The fewest steps, and whether any has changes. Throws unless the fingerprints are the same.
   Proposal agree(const Proposal& proposal);
 
   /// Of ints or floats of 32 or 64 bits. Sums are finished in the order in which they were started.
@@ -52,7 +52,7 @@ class Job {
   MpiApi api_;
   MpiHandle ranks_ = nullptr;
   std::deque<Request> under_way_;
-  bool has_parted_ = false;
+  bool has_diverged_ = false;
 };
 
 }  // namespace stoker::collectives

@@ -21,7 +21,7 @@ class Stream::PendingCheck final : public runtime::PendingCheck {
   bool has_passed() const override { return has_passed_; }
   bool is_reported() const { return has_passed_ || is_reported_; }
 
-  void settle() {
+  void resolve() {
     const std::scoped_lock lock(mutex_);
     if (!status_) return;
     const QueueScope scope(stream_.driver_, stream_.queue_);
@@ -36,7 +36,7 @@ class Stream::PendingCheck final : public runtime::PendingCheck {
   }
 
   void require() override {
-    settle();
+    resolve();
     is_reported_ = true;
     if (failure_) std::rethrow_exception(failure_);
   }
@@ -122,7 +122,7 @@ void Stream::report() {
   std::unique_lock lock(mutex_);
   const auto pending = std::exchange(unreported_, {});
   lock.unlock();
-  for (const auto& check : pending) check->settle();
+  for (const auto& check : pending) check->resolve();
   const auto failed = std::ranges::find_if(pending, [](const auto& v) { return !v->is_reported(); });
   if (failed != pending.end()) (*failed)->require();
 }
