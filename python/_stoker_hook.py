@@ -15,7 +15,9 @@ _FRONT_END = "stoker._tensorflow.loading"
 
 
 def _chosen_backend() -> object:
-    """Keras' own rule: the variable, or else keras.json."""
+    """But for `stoker run`, Keras' own rule: the variable, or else keras.json."""
+    if "STOKER_RUN" in os.environ:  # `stoker run` overrules the script, in its child processes too
+        os.environ["KERAS_BACKEND"] = "stoker"
     if name := os.environ.get("KERAS_BACKEND"):
         return name
     import json
@@ -28,6 +30,22 @@ def _chosen_backend() -> object:
             return json.load(file).get("backend")
     except (OSError, ValueError, AttributeError):
         return None
+
+
+def _is_run_by_stoker() -> bool:
+    """Whether this is the very process that `stoker run` became."""
+    return os.environ.get("STOKER_RUN") == str(os.getpid())
+
+
+def _report_at_exit() -> None:
+    if not _is_run_by_stoker():  # a forked child
+        return
+    if "stoker" not in sys.modules:
+        print("stoker: the script never imported Keras, so Stoker used no device", file=sys.stderr)
+        return
+    from stoker._tools import devices_used
+
+    devices_used.finish()
 
 
 class _KerasFinder:
@@ -45,8 +63,16 @@ class _KerasFinder:
         from stoker._keras.compat import loading
         from stoker._tensorflow.loading import watched_spec
 
+        if name == "keras" and _is_run_by_stoker():
+            from stoker._tools import devices_used
+
+            devices_used.start()
         spec = None if name == "tensorflow" else loading.find_spec(name, path)
         return watched_spec(name, lambda: self.is_chosen) if name in ("keras", "tensorflow") else spec
 
 
 sys.meta_path.insert(0, _KerasFinder())
+if _is_run_by_stoker():
+    import atexit
+
+    atexit.register(_report_at_exit)

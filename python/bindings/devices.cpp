@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "array/embedder.h"
+#include "array/mixing.h"
 #include "backends/registry.h"
 #include "bindings.h"
 #include "graph/text.h"
@@ -63,6 +64,7 @@ void bind_devices(nb::module_& m) {
       "name"_a);
   m.def("is_gpu_available", &is_gpu_available, "Whether there is a usable device that really is a GPU.");
   m.def("current_device", &current_device);
+  m.def("allow_mixed_devices", &detail::allow_mixed_devices, "is_allowed"_a);
   m.def(
       "synchronize",
       [] {

@@ -1,7 +1,10 @@
 #include "stoker/array.h"
 
+#include <atomic>
+
 #include "array/apply.h"
 #include "array/embedder.h"
+#include "array/mixing.h"
 #include "array/number.h"
 #include "array/tape.h"
 #include "array/trace.h"
@@ -76,7 +79,14 @@ Array detail::moved_to(runtime::Backend& backend, const Array& array) {
   return ArrayState::wrap({array.spec(), &backend, buffer_on(backend, array)});
 }
 
+namespace {
+std::atomic<bool> may_mix_devices{false};
+}
+
+void detail::allow_mixed_devices(bool is_allowed) { may_mix_devices = is_allowed; }
+
 runtime::Backend& detail::backend_for(const Arrays& arrays) {
+  if (may_mix_devices && arrays.size() > 1) return runtime::current_backend();
   runtime::Backend* found = nullptr;
   for (const Array& array : arrays) {
     const ArrayState& state = ArrayState::of(array);

@@ -12,7 +12,7 @@ import numpy as np
 
 from stoker import _core
 from stoker._arrays.assumptions import Assumptions, Place, PythonStateError, warn_of_many_traces
-from stoker._arrays.devices import device
+from stoker._arrays.devices import device, note_use
 from stoker._arrays.host_values import Double, Number, Numbers, as_double, is_number, widened
 from stoker._arrays.programs import Programs
 from stoker._arrays.tape import is_variable
@@ -151,6 +151,7 @@ class CompiledFunction:
         return variant
 
     def _new_variant(self, call: _Call) -> _Variant:
+        note_use()
         variant = None
         # Some code accepts only a real int or float. Any other fault is raised again.
         with contextlib.suppress(TypeError, ValueError, AttributeError):

@@ -1,7 +1,12 @@
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from stoker import _core
+
+# The GPUs that a script has put out of sight. They are used only when they are named.
+hidden: frozenset[str] = frozenset()
+# Is told the devices of each step that is about to run.
+use_listener: Callable[[list[str]], None] | None = None
 
 
 @contextlib.contextmanager
@@ -12,6 +17,22 @@ def device(name: str | _core.Device) -> Iterator[None]:
         yield
     finally:
         scope.close()
+
+
+def set_default(name: str) -> None:
+    _core.configure(name, None, None, None, None, None, None)
+
+
+def note_use(names: Iterable[str] = ()) -> None:
+    """With none given, of the current device."""
+    if use_listener:
+        use_listener([_core.device_named(name) for name in names] or [_core.current_device()])
+
+
+def gpus() -> list[str]:
+    """CUDA's cards, or if there are none, OpenCL's real GPUs."""
+    names = [device.name for device in _core.devices() if device.is_gpu]
+    return [name for name in names if name.startswith("cuda")] or names
 
 
 def names_or_all(devices: Iterable[str | _core.Device] | None = None) -> list[str]:
@@ -25,4 +46,4 @@ def names_or_all(devices: Iterable[str | _core.Device] | None = None) -> list[st
     if current == "cpu":
         return [current]
     kinds = {device.name: (device.name.partition(":")[0], device.is_gpu) for device in _core.devices()}
-    return [name for name, kind in kinds.items() if kind == kinds[current]]
+    return [name for name, kind in kinds.items() if kind == kinds[current] and name not in hidden - {current}]

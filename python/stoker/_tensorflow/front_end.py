@@ -3,7 +3,19 @@
 import contextlib
 
 from stoker._arrays.guard import outgoing
-from stoker._tensorflow import custom_gradient, dispatch, function, pipelines, tape, tensors, text, variables
+from stoker._tensorflow import (
+    custom_gradient,
+    devices,
+    dispatch,
+    distribute,
+    function,
+    pipelines,
+    settings,
+    tape,
+    tensors,
+    text,
+    variables,
+)
 from stoker._tensorflow.ops import random, tensor_array
 from stoker._tensorflow.remedies import remedy_for
 from stoker._tensorflow.replacing import Replacer, find
@@ -13,6 +25,8 @@ from stoker._tensorflow.table import TABLE
 def install(undo: contextlib.ExitStack) -> None:
     replace = Replacer(undo)
     dispatch.install(replace, TABLE)
+    for part in (devices, settings, distribute):
+        part.install(replace)
     for part in (tensors, variables, tape, function, custom_gradient, tensor_array, text, pipelines):
         part.install(replace)
     replace.attribute(outgoing, "remedy_for", remedy_for)

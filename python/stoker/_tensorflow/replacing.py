@@ -4,6 +4,7 @@ import contextlib
 import functools
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -39,6 +40,10 @@ class Replacer:
             self.undo.callback(delattr, holder, name)
         else:
             self.undo.callback(setattr, holder, name, before)
+
+    def around(self, original: Any, function: Callable[..., Any]) -> None:
+        """`function` takes the place of `original`, and is given it ahead of the arguments."""
+        self.everywhere(original, functools.wraps(original)(lambda *a, **k: function(original, *a, **k)))
 
     def everywhere(self, original: Any, value: Any) -> None:
         """Under each of its public names."""

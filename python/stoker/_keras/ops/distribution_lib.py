@@ -3,14 +3,18 @@
 import functools
 import random
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from keras.src.backend.common import global_state
 
 from stoker import _core
-from stoker._arrays.devices import names_or_all
+from stoker._arrays import devices
 
 _RANK = "rank:"
+
+# The distribution that a model made now keeps for life, and uses whenever Keras has none.
+for_new_models: ContextVar[Any] = ContextVar("for_new_models", default=None)
 
 
 def process_id() -> int:
@@ -27,9 +31,12 @@ def list_devices(device_type: str | None = None) -> list[str]:
         return [f"{_RANK}{rank}" for rank in range(num_processes())]
     kind = device_type and device_type.lower()
     if kind == "gpu":
-        gpus = [device.name for device in _core.devices() if device.is_gpu]
-        return [name for name in gpus if name.startswith("cuda")] or gpus
-    names = [d.name for d in _core.devices() if d.name.partition(":")[0] == kind] if kind else names_or_all()
+        return [name for name in devices.gpus() if name not in devices.hidden]
+    names = (
+        [d.name for d in _core.devices() if d.name.partition(":")[0] == kind]
+        if kind
+        else devices.names_or_all()
+    )
     return ["cpu:0" if name == "cpu" else name for name in names]
 
 
@@ -53,6 +60,12 @@ def distribute_tensor(tensor: Any, layout: Any) -> Any:
 
 def current() -> Any:
     return global_state.get_global_attribute("distribution")
+
+
+def device_names(distribution: Any) -> list[str]:
+    """This process' own. Empty stands for the current device."""
+    names = [] if distribution is None else map(str, distribution.device_mesh.devices.flat)
+    return [name for name in names if not name.startswith(_RANK)]
 
 
 def spans_ranks() -> bool:
@@ -86,6 +99,11 @@ def replicas_for(distribution: Any, is_predicting: bool) -> _core.Replicas | Non
             None
             if names in (["cpu:0"], ["cpu"]) and _core.current_device() == "cpu"
             else _replicas(tuple(names))
+        )
+    if distribution is not current():
+        raise NotImplementedError(
+            "A MirroredStrategy is for the devices of one process. Under mpirun, call "
+            "keras.distribution.set_distribution(keras.distribution.DataParallel()) in its place."
         )
     if len(names) > 1 and names != list_devices():
         raise ValueError(

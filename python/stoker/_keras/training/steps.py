@@ -16,7 +16,7 @@ from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sampl
 
 from stoker import _core
 from stoker._arrays import compiled as compiled_functions
-from stoker._arrays import guard, origins, spans
+from stoker._arrays import devices, guard, origins, spans
 from stoker._arrays.assumptions import Assumptions, PythonStateError
 from stoker._arrays.guard.frozen import FrozenDrawError
 from stoker._arrays.programs import Compiled, Programs
@@ -149,6 +149,16 @@ class Step:
         return self.run_eagerly(structure, arrays)
 
     def run_eagerly(self, structure: Structure, arrays: list[_core.Array]) -> Outputs:
+        if self.owner.replicas is not None and distribution_lib.current() is None:  # the model's own
+            if len(self.owner.devices) > 1:
+                warnings.warn(
+                    f"This step runs eagerly, so it uses {self.owner.devices[0]} alone: only a compiled step "
+                    "can be shared among devices.",
+                    PerformanceWarning,
+                    stacklevel=1,
+                )
+            with devices.device(self.owner.devices[0]):
+                return self.run_on_one_device(structure, [x.to(_core.current_device()) for x in arrays])
         if self.owner.replicas is not None:
             raise NotImplementedError(
                 "This step runs eagerly, op by op, and only a compiled step can be shared among devices. "
@@ -201,7 +211,9 @@ class StepFunction:
 
         self.model = model
         self._settings = _settings()
-        self.replicas = distribution_lib.replicas_for(distribution_lib.current(), mode == "predict")
+        distribution = distribution_lib.current() or model._own_distribution
+        self.replicas = distribution_lib.replicas_for(distribution, mode == "predict")
+        self.devices = distribution_lib.device_names(distribution)
         self.assumptions = Assumptions([model, self._function], model._written_by_traces, _UNUSED[mode])
         self.draws_global_seeds = False
         self._has_python_state = False

@@ -12,6 +12,7 @@ from keras.src.trainers.data_adapters.data_adapter_utils import unpack_x_y_sampl
 from keras.src.utils.traceback_utils import filter_traceback
 
 from stoker import _core
+from stoker._arrays import devices
 from stoker._arrays.assumptions import warn_of_many_traces
 from stoker._arrays.tape import GradientTape
 from stoker._arrays.trees import arranged_like, flatten
@@ -19,6 +20,7 @@ from stoker._keras.compat.trainer import BaseTrainer
 from stoker._keras.feeding.array_data import held_out_rows
 from stoker._keras.feeding.dispatch import split_sources, to_source
 from stoker._keras.feeding.source import Options, Source
+from stoker._keras.ops import distribution_lib
 from stoker._keras.patches import lanes, seeding
 from stoker._keras.training import runs, single_batches
 from stoker._keras.training.building import build
@@ -48,6 +50,7 @@ class StokerTrainer(BaseTrainer):
         self._seed_call_heeded = seeding.latest
         self._times_changed = 0
         self._evaluating = threading.RLock()  # threads share the metrics' variables
+        self._own_distribution = distribution_lib.for_new_models.get()
         object.__setattr__(self, "_written_by_traces", {})  # not tracked, since it may hold layers
 
     # The steps, which a subclass may override.
@@ -119,7 +122,9 @@ class StokerTrainer(BaseTrainer):
     def _function(self, mode: Mode) -> StepFunction:
         """Through the method that a subclass may override."""
         getattr(self, f"make_{mode}_function")()
-        return _own_function(getattr(self, f"{mode}_function"), mode)
+        function = _own_function(getattr(self, f"{mode}_function"), mode)
+        devices.note_use(function.devices)
+        return function
 
     # Loops
 

@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
     for output in outputs:
         if output.suffix.lower() not in (".html", ".json") or not os.access(output.parent, os.W_OK):
             raise ValueError(f"cannot save to {output}. Name an .html or .json file in a writable folder.")
-    os.environ["KERAS_BACKEND"] = "stoker"
+    os.environ.update(KERAS_BACKEND="stoker", STOKER_RUN=str(os.getpid()))
     with stoker.profile() as profile:
         status = _run_script(options.script, options.arguments)
     print(f"\n{profile}")
