@@ -12,6 +12,7 @@ from processes import run_python
 from support import assert_same_weights
 
 import stoker as sk
+from stoker._keras.callbacks.fingerprint import difference, fingerprint
 from stoker._keras.feeding.sampling import sampled_rows
 
 X = np.random.default_rng(0).normal(size=(60, 4)).astype("float32")
@@ -173,6 +174,18 @@ def test_the_sample_is_bounded_and_meets_every_fold():
         assert (len(sample), sample[0], sample[-1]) == (1 << 16, 0, rows - 1)
         assert set(sample % 5) == set(range(5))
     assert len(sampled_rows(10**6, 224 * 224 * 3)) == 16
+
+
+def test_under_another_keras_the_settings_still_count_but_not_the_graph():
+    def described(rate):
+        x = keras.Input((2,))
+        return fingerprint(keras.Model(x, keras.layers.Dropout(rate)(x + 1)), {})
+
+    saved = described(0.1) | {"operation 0": "NotEqual"}
+    assert difference(saved, described(0.1)) == "operation 0 was NotEqual, and is now Add"
+    saved["Keras"] = "3.0"
+    assert difference(saved, described(0.1)) is None
+    assert difference(saved, described(0.2)) == "layer 2.rate was 0.1, and is now 0.2"
 
 
 def test_what_training_changes_is_no_other_run_but_what_the_user_changes_is(tmp_path):

@@ -19,7 +19,7 @@ X[1][::2, 4:] = 0
 Y = _random.randint(0, 3, 40)
 
 
-def network(seed=1):
+def network(seed=1, normalization=layers.LayerNormalization):
     keras.utils.set_random_seed(seed)
     image, words = keras.Input((6, 6, 2)), keras.Input((7,), dtype="int32")
     seen = layers.Conv2D(4, 3, use_bias=False)(sk.layers.RandomRoll(1, max_shift=2)(image))
@@ -27,7 +27,9 @@ def network(seed=1):
     seen = layers.GlobalAveragePooling2D()(layers.Conv2DTranspose(3, 3, 2, "same")(seen))
     read = layers.Embedding(5, 4, mask_zero=True)(words)
     read = layers.Bidirectional(layers.LSTM(2, return_sequences=True))(read)
-    read = layers.GRU(3)(layers.LayerNormalization()(read + layers.MultiHeadAttention(2, 2)(read, read)))
+    # Keras 3.15 changed the scale of attention's default initializer.
+    attention = layers.MultiHeadAttention(2, 2, kernel_initializer=keras.initializers.RandomNormal(0, 0.5))
+    read = layers.GRU(3)(normalization()(read + attention(read, read)))
     both = layers.Dropout(0.2)(layers.Concatenate()([seen, read]))
     model = keras.Model([image, words], layers.Dense(3, "softmax", kernel_regularizer="l2")(both))
     model.compile(keras.optimizers.AdamW(0.01), keras.losses.SparseCategoricalCrossentropy())
@@ -48,8 +50,9 @@ def write(folder):
     results = {"start": model.get_weights(), "saved": train(model, folder / "checkpoints", 1)}
     results["predictions"] = model.predict(X, verbose=0)
     model.save(folder / "model.keras")
-    with tempfile.TemporaryDirectory() as scratch:
-        results["trained"] = train(network(), scratch, 3)
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        results["trained"] = train(network(), one, 3)
+        results["unnormalized"] = train(network(normalization=layers.Identity), other, 3)
     results["variants"] = {name: runs.train_variant(name)[1] for name in runs.VARIANTS}
     return results
 

@@ -24,6 +24,7 @@ from keras.src.optimizers.base_optimizer import BaseOptimizer
 
 from stoker._arrays.assumptions.source_code import functions_in, is_users_class, is_users_file, names_in
 from stoker._core import Array
+from stoker._keras.compat.differences import SERIES, VARIES_IN_FINGERPRINTS
 from stoker._keras.feeding.sampling import sampled_rows
 from stoker._keras.training.bookkeeping import BOOKKEEPING
 
@@ -126,17 +127,23 @@ def restores_itself(layer: Any) -> bool:
 
 class _Walk:
     def __init__(self, model: Any) -> None:
-        self.found: Fingerprint = {}
-        graph = [op for layer in model._flatten_layers() for op in getattr(layer, "_operations", ())]
-        self._parts = list({id(part): part for part in (*model._flatten_layers(), *graph)}.values())
-        self._labels = {id(part): f"layer {number}" for number, part in enumerate(self._parts)}
+        layers = {id(layer): layer for layer in model._flatten_layers()}
+        graph = [op for layer in layers.values() for op in getattr(layer, "_operations", ())]
+        operations = {id(op): op for op in graph if id(op) not in layers}
+        self.found: Fingerprint = {
+            "Keras": SERIES,
+            "the number of layers": str(len(layers) - 1),
+            "the number of operations": str(len(operations)),
+        }
+        self._parts = [*layers.values(), *operations.values()]
+        self._labels = {key: f"layer {number}" for number, key in enumerate(layers)}
+        self._labels |= {key: f"operation {number}" for number, key in enumerate(operations)}
         self._labels[id(model)] = "model"
         self._names = {part.name: self._labels[id(part)] for part in self._parts}
         self._mentioned: set[str] = set()  # the attributes that the user's code names
         self._seen: dict[int, Any] = {}  # holds them, so that no id is used again
 
     def add_layers(self) -> None:
-        self.found["the number of layers"] = str(len(self._parts) - 1)
         for part in self._parts:
             label = self._labels[id(part)]
             self._add_object(label, part, 0)
@@ -307,7 +314,10 @@ def fingerprint(model: Any, data: Mapping[str, Any]) -> Fingerprint:
 
 def difference(saved: Fingerprint, now: Fingerprint) -> str | None:
     """The first, in words. Only what both have counts, since a new Keras brings new settings."""
+    is_other_keras = saved.get("Keras", SERIES) != SERIES
     for name, text in now.items():
+        if is_other_keras and (name == "Keras" or VARIES_IN_FINGERPRINTS.search(name)):
+            continue
         if saved.get(name, text) != text:
             if "#" in text + saved[name]:  # a digest
                 return f"{name} was different"
