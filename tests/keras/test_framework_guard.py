@@ -66,7 +66,7 @@ def test_what_cannot_be_followed_is_refused_with_its_place(options, words, run_e
     "draw",
     [
         lambda: tf.random.poisson([], 1000.0),
-        lambda: TF_GENERATOR.normal([4]),
+        lambda: TF_GENERATOR.truncated_normal([4]),
         lambda: torch.randn(4),
         lambda: torch.empty(4).uniform_(),
         lambda: torch.distributions.Normal(0.0, 1.0).sample(),

@@ -109,7 +109,7 @@ def test_tf_nn_functions_as_activations(name, tmp_path):
 @pytest.mark.parametrize(
     "call",
     [
-        tf.math.digamma,
+        tf.math.bessel_i1,
         lambda x: tf.math.zeta(x, 2.0),
         torch.relu,
         torch.nn.functional.gelu,

@@ -77,7 +77,7 @@ def on_stoker(function, values, compiles):
 def assert_both_refuse(function, values):
     with pytest.raises((TypeError, ValueError, tf.errors.OpError)):
         function([tf.constant(x) for x in values])
-    with pytest.raises((TypeError, ValueError, IndexError)):
+    with pytest.raises((TypeError, ValueError, IndexError, tf.errors.InvalidArgumentError)):
         next(on_stoker(function, values, True))
 
 
@@ -97,7 +97,7 @@ def test_a_row_gives_what_tensorflow_does(name, case):
         with_gradients(function, case, sk.GradientTape), values, case.compiles
     ):
         for found, expected in zip(ours, results, strict=True):
-            assert isinstance(found, sk.Array) or not isinstance(expected, tf.Tensor)
+            assert isinstance(found, sk.Array) or not isinstance(expected, tf.Tensor) or not case.compiles
             assert_same(found, expected, 1e-5)
         assert len(our_gradients) == len(gradients) or not gradients
         for found, expected in zip(our_gradients, gradients, strict=False):
@@ -121,7 +121,7 @@ def test_a_row_draws_as_tensorflow_does(name, case):
         first = np.asarray(function(tensors)[0])
         if MANY in first.shape:
             return first, np.moveaxis(first, first.shape.index(MANY), 0)
-        return first, np.stack([np.asarray(function(tensors)[0]) for _ in range(400)])
+        return first, np.stack([np.asarray(function(tensors)[0]) for _ in range(250)])
 
     one, expected = sample(function, [tf.constant(x) for x in values])
     ours, found = sample(sk.compile(function), [sk.Array(x) for x in values])

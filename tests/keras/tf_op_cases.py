@@ -75,11 +75,11 @@ FIRST = IMAGES.transpose(0, 3, 1, 2)
 LABELS = i32(3, 0, 2)
 
 # Control flow. test_tf_training.py has more.
-cases("cond", call(scalar(True, bool), lambda: tf.sin(V), lambda: tf.cos(V)))
+cases("cond compat.v1.cond", call(scalar(True, bool), lambda: tf.sin(V), lambda: tf.cos(V)))
 cases("case", call([(scalar(False, bool), lambda: tf.sin(V))], default=lambda: tf.cos(V)))
 cases("switch_case", call(scalar(5, "int32"), [lambda: tf.sin(V), lambda: tf.cos(V)]))
-cases("foldl scan", call(lambda a, x: a * x + 1, M), call(lambda a, x: a - x, M, V))
-cases("map_fn vectorized_map", call(lambda x: x * tf.reduce_sum(x), M))
+cases("foldl foldr scan", call(lambda a, x: a * x + 1, M), call(lambda a, x: a - x, M, V))
+cases("map_fn vectorized_map compat.v1.map_fn", call(lambda x: x * tf.reduce_sum(x), M))
 cases("while_loop", call(lambda i, x: i < 3, lambda i, x: (i + 1, x * x), (0, U)))
 
 # New tensors
@@ -117,6 +117,7 @@ cases("repeat", call(M, 2), call(M, repeats=[2, 0, 1], axis=0), call(M, [3], -1)
 cases("reverse_sequence", call(T, i32(1, 3), 1), call(T, i32(2, 0, 4), seq_axis=2, batch_axis=1))
 cases("roll", call(M, 1, 1), call(T, shift=[-1, 5], axis=[1, -1]), call(M, scalar(2, "int32"), 0))
 cases("shape size", call(T), call(scalar(1)), call(M, out_type=tf.int64))
+cases("broadcast_dynamic_shape", call([3, 1], [2, 1, 4]))
 cases("rank", call(T))
 cases("tile", call(M, [2, 1]), call(INTS, multiples=(0, 2)), refused(M, [2]))
 cases("transpose", call(T), call(T, perm=[0, 2, 1]), call(T, (2, 0, 1)), call(COMPLEX, conjugate=True))
@@ -130,6 +131,7 @@ cases("squeeze", call(T[:1, :, :1]), call(T[:1, :, :1], axis=-1), call(T[:1], []
 
 # Indexing
 cases("boolean_mask", eager(M, MASK), eager(T, MASK[:, 0], axis=1), eager(M, MASK[:, 0] & False))
+cases("dynamic_stitch", eager([i32(2, 0, 3), scalar(1, "int32")], [M, V]))
 cases("dynamic_partition", eager(M, i32(1, 0, 1), 3))
 cases(
     "gather", call(M, i32(2, 2, 0)), call(T, i32([0, 3], [1, 1]), axis=-1), call(M, 1), call(M, [0], None, 1)
@@ -156,6 +158,8 @@ cases("abs math.angle math.conj math.imag math.real", call(COMPLEX), call(M))
 cases("acos asin atanh sqrt math.erfinv math.log math.log1p math.rsqrt math.lgamma", call(U), refused(INTS))
 cases("asinh atan cos cosh exp sin sinh tan tanh sigmoid", call(M), call(x=M.astype("float64"), name="n"))
 cases("erf erfc expm1 log_sigmoid reciprocal", call(M), under="math.")
+cases("math.digamma", call(U * 30), call(M * 3), call(U.astype("float64")))
+cases("math.ndtri", call(U))
 cases("acosh", call(U + 1))
 cases("floor math.ceil math.rint math.reciprocal_no_nan", call(KINKS))
 cases("is_finite is_inf is_nan", call(WILD), under="math.")
@@ -220,6 +224,8 @@ cases(
     "math.bincount", eager(abs(INTS)), call(LABELS, V[:3], 3, 3), eager(LABELS, minlength=6, dtype=tf.float32)
 )
 cases("math.confusion_matrix", eager(LABELS, i32(3, 1, 1)), call(LABELS, LABELS, 5, U[:, 0], tf.float32))
+cases("histogram_fixed_width histogram_fixed_width_bins", call(KINKS, [-1.0, 4.0], nbins=4))
+cases("math.invert_permutation", call(i32(2, 0, 1)))
 cases("math.in_top_k", call(i32(1, 0, 7), TIES, 1), call(LABELS, M, k=2))
 cases("math.top_k", call(TIES), call(T, k=2), call(INTS, 3, index_type=tf.int64))
 SEGMENTS = call(M, i32(2, 0, 2), 4), call(TIES, i32(1, -1, 1), num_segments=2), call(T, INTS[:2, :3] % 2, 2)
@@ -272,6 +278,9 @@ cases("nn.silu", call(M, beta=2.0))
 cases("nn.leaky_relu", call(KINKS, alpha=0.01))
 cases("nn.softmax nn.log_softmax", call(T), call(T * 100, axis=1), call(logits=M, axis=-2))
 cases("nn.bias_add", call(T, V), call(T, V[:3], "NCW"), refused(T, V[:1]))
+cases("nn.weighted_moments", call(M, [0], U), call(T, [1, 2], U[0], keepdims=True))
+cases("nn.log_poisson_loss", call(U * 4, M), call(U * 4, M, compute_full_loss=True))
+cases("nn.scale_regularization_loss", call(V))
 cases("nn.moments", call(T, [0, 1]), call(T, axes=-1, keepdims=True))
 cases("nn.batch_normalization", call(M, V, U[0], M[0], M[1], 1e-3), call(M, V, U[0], None, None, 0.1))
 cases("nn.local_response_normalization", call(IMAGES), call(IMAGES, 1, 2.0, alpha=0.1, beta=0.75))
@@ -319,6 +328,11 @@ cases("nn.avg_pool2d nn.max_pool2d", call(IMAGES, ksize=[1, 3, 2, 1], strides=(2
 cases("nn.max_pool2d", call(np.round(IMAGES), 2, 2, "SAME"))
 cases("nn.avg_pool1d nn.max_pool1d", call(T, 2, 1, "SAME"))
 cases("nn.avg_pool3d nn.max_pool3d", call(CUBES, 2, 2, "SAME"))
+cases(
+    "nn.max_pool_with_argmax",
+    call(IMAGES, 2, 2, "SAME"),
+    call(IMAGES, 3, 2, "VALID", include_batch_in_index=True),
+)
 cases("nn.pool", call(IMAGES, [2, 2], "MAX"), call(IMAGES, [3, 3], "AVG", [2, 2], "SAME"))
 cases("nn.depth_to_space nn.space_to_depth", call(normal(2, 4, 2, 8), 2))
 
@@ -366,6 +380,147 @@ cases("image.ssim", call(LARGE, LARGE**2, 1.0), call(PHOTOS[0], PHOTOS[1], 255, 
 cases("image.ssim", call(LARGE, LARGE**2, 1.0, 3, return_index_map=True), refused(IMAGES, IMAGES, 1.0))
 cases("image.ssim_multiscale", call(LARGE, LARGE**2, 1.0, (0.3, 0.3, 0.4), filter_size=3))
 
+# Stateless draws
+cases(
+    "random.stateless_normal random.stateless_uniform",
+    call([3, 3], i32(1, -2)),
+    call([4], [7, 2**40], V, 3.0),
+)
+cases(
+    "random.stateless_uniform",
+    call([9], i32(1, 2), -3, 50, tf.int32),
+    call([2], [0, 0], None, None, tf.int32),
+)
+cases("random.stateless_normal", refused([2], 1))
+
+# Signals
+cases("fft ifft fft2d ifft2d fftshift ifftshift irfft irfft2d", call(COMPLEX), under="signal.")
+cases("signal.fft", refused(INTS))
+cases("signal.fftshift signal.ifftshift", call(T, axes=1))
+cases("signal.rfft", call(T), call(M, [7]), call(M.tolist(), fft_length=[3]))
+cases("signal.irfft", call(COMPLEX, [7]))
+cases("signal.rfft2d", call(T), call(T.tolist(), [4, 3]))
+cases("signal.frame", call(KINKS, 4, 3), call(T, 2, 2, pad_end=True, pad_value=9, axis=1))
+cases("signal.overlap_and_add", call(T, 2))
+cases("signal.stft", call(normal(2, 20), 6, 3), call(KINKS, 4, 3, 4, window_fn=None, pad_end=True))
+cases("signal.inverse_stft", call(COMPLEX, 6, 2, 6), call(COMPLEX[:, :3], 3, 1))
+
+# Checks, Python functions and results of any length
+cases("Assert", eager(scalar(True, bool), [V]), refused(scalar(False, bool), ["no", V]))
+cases("assert_equal debugging.assert_near", eager(M, M), call(3.0, 3.0), refused(M, M2))
+cases("assert_greater debugging.assert_greater_equal", eager(U, 0.0), refused(M, 0.0))
+cases("assert_less debugging.assert_less_equal", eager(U, 1.0), refused(M, 0.0))
+cases("debugging.assert_positive debugging.assert_non_negative", eager(U), refused(M))
+cases("assert_rank", call(M, 2), refused(M, 1))
+cases("debugging.assert_shapes", call([(M, ("N", 4)), (U, ("N", None))]), refused([(M, ("N", "N"))]))
+cases("debugging.assert_all_finite debugging.check_numerics", eager(M, "m"), refused(WILD, "m"))
+cases("print", eager("a", V))
+cases("numpy_function", eager(np.sort, [V], tf.float32))
+cases("py_function", eager(lambda x: (x * x, x), [V], [tf.float32] * 2), eager(np.sort, [LABELS], tf.int32))
+cases("get_static_value", eager(LABELS))
+CORNERS = f32([0, 0, 1, 1], [0, 0.1, 1, 1], [2, 2, 3, 3])
+cases("image.non_max_suppression", eager(CORNERS, U[:, 0], 5))
+cases("image.combined_non_max_suppression", eager(CORNERS[None, :, None], U[None], 2, 4))
+
+
+def of_numpy(names, *calls):
+    cases(names, *calls, under="experimental.numpy.")
+
+
+of_numpy("array asarray zeros_like ones_like", call(M), call([1.5]), call([1, 2]), call(INTS, float))
+of_numpy("zeros ones", call((2, 3)), call(2, dtype=np.int32))
+of_numpy("arange", call(4), call(1, 2, 0.25), call(3, dtype=np.float32))
+of_numpy("abs absolute negative square", call(KINKS), call(INTS))
+of_numpy("arctan ceil cos exp expm1 floor isfinite isnan log log10 log1p log2 sin sqrt tan tanh", call(U))
+of_numpy("sqrt", call(abs(INTS)))
+PROMOTED = call(M, V), call(TIES, 2), call(INTS, 0.5), call(INTS, V), call(0.5, V)
+of_numpy("add subtract multiply divide true_divide maximum minimum", *PROMOTED, call(INTS, DIVISORS))
+of_numpy("equal not_equal greater greater_equal less less_equal", *PROMOTED[1:3])
+of_numpy("power", call(U, V), call(INTS, 2))
+of_numpy("matmul dot", call(T, M.T), call(M, V), call(V, V))
+of_numpy("outer", call(V, M))
+of_numpy("tensordot", call(T, M))
+of_numpy("einsum", call("ij,kj", M, M2))
+of_numpy("sum prod mean max min std var", call(T), call(T, axis=(0, -1), keepdims=True), call(INTS, 1))
+of_numpy("var", call(M, 1, ddof=1))
+of_numpy("all any", call(MASK, 0), call(INTS))
+of_numpy("argmax argmin cumsum", call(TIES), call(TIES, axis=-1))
+of_numpy("clip", call(KINKS, -1, 1), call(KINKS, None, 0), call(INTS, 0, None))
+of_numpy("where", call(MASK, M, 0), call(INTS, 1, 0.5), eager(MASK))
+of_numpy("concatenate stack", call([M, M2]), call((M, INTS), axis=1))
+of_numpy("broadcast_to reshape tile", call(M, (1, 3, 4)))
+of_numpy("expand_dims flip squeeze", call(T[:1], 0))
+of_numpy("transpose", call(T), call(T, (1, 0, 2)))
+of_numpy("moveaxis swapaxes", call(T, 0, -1))
+
+
+def of_keras(names, *calls):
+    cases(names, *calls, under="keras.backend.")
+
+
+of_keras(
+    "abs cos elu exp hard_sigmoid relu round sigmoid sign sin softplus softsign square tanh", call(KINKS)
+)
+of_keras("log sqrt", call(U))
+of_keras("sqrt", call(f32(-1, 4)))
+of_keras("elu", call(KINKS, 0.5))
+of_keras(
+    "relu", call(KINKS, alpha=0.1), call(KINKS, 0.1, max_value=2.5, threshold=0.5), call(KINKS, max_value=6)
+)
+of_keras(
+    "batch_flatten flatten ones_like zeros_like shape softmax stop_gradient transpose expand_dims", call(T)
+)
+of_keras("argmax argmin cumprod cumsum l2_normalize", call(M), call(M, axis=0))
+of_keras("all any max mean min prod std sum var", call(TIES + U), call(T, axis=[0, 2], keepdims=True))
+of_keras("mean", call(MASK, -1))
+of_keras("equal not_equal greater greater_equal less less_equal maximum minimum pow", call(TIES, 2))
+of_keras("arange", call(4), call(1, 7, 2, "float32"))
+of_keras("constant", call(2, shape=(2,)))
+of_keras("cast", call(MASK, "float32"))
+of_keras("cast_to_floatx", call(INTS))
+of_keras("clip", call(KINKS, 0, 1), call(KINKS, 1e-7, None))
+of_keras("concatenate stack", call([M, M2]), call([M, M2], axis=1))
+of_keras("dot", call(M, M2.T), call(T, M2.T))
+of_keras("batch_dot", call(M, M2, axes=1), call(T, T, axes=[2, 2]), call(IMAGES, SQUARE))
+of_keras("gather", call(M, i32(2, 0)))
+of_keras("one_hot", call(LABELS, 4))
+of_keras("in_top_k", call(M, LABELS, 2))
+of_keras("permute_dimensions", call(T, (1, 2, 0)))
+of_keras("repeat", call(M, 2))
+of_keras("repeat_elements", call(T, 2, 1))
+of_keras("reshape tile", call(M, (2, 6)))
+of_keras("reverse squeeze", call(T[:1], 0))
+of_keras("switch", call(MASK, M, M2), call(scalar(False, bool), M, M2))
+of_keras("map_fn", call(lambda x: x * x, M))
+of_keras("batch_normalization", call(M, V, U[0], M[0], M[1]))
+of_keras("bias_add", call(T, V), call(T, M))
+of_keras("binary_crossentropy binary_focal_crossentropy", call(U[::-1], U), call(U, M, from_logits=True))
+of_keras(
+    "categorical_crossentropy categorical_focal_crossentropy", call(U[::-1], U), call(U, M, from_logits=True)
+)
+of_keras("sparse_categorical_crossentropy", call(LABELS, U), eager(LABELS, M, True, ignore_class=0))
+of_keras("ctc_batch_cost", call(SPELLED, unit(2, 5, 4), i32([5], [4]), i32([2], [1])))
+of_keras("conv1d", call(T, normal(2, 4, 2), padding="causal"))
+of_keras(
+    "conv2d depthwise_conv2d",
+    call(IMAGES, KERNEL, (2, 2), "same"),
+    call(IMAGES, KERNEL, dilation_rate=(2, 2)),
+)
+of_keras("conv3d", call(CUBES, normal(2, 2, 2, 2, 3)))
+of_keras("pool2d", call(IMAGES, (2, 2), (2, 2)), call(IMAGES, (3, 3), padding="same", pool_mode="avg"))
+of_keras("pool3d", call(CUBES, (2, 2, 2)))
+of_keras(
+    "resize_images", call(IMAGES, 2, 2, "channels_last"), call(FIRST, 1, 2, "channels_first", "bilinear")
+)
+of_keras("spatial_2d_padding", call(IMAGES))
+of_keras("temporal_padding", call(T, (2, 0)))
+cases("compat.v1.gather", call(M, i32(1, 0), axis=1))
+cases("compat.v1.pad", call(M, [[1, 0], [0, 1]], constant_values=2))
+cases("compat.v1.nn.avg_pool compat.v1.nn.max_pool", call(IMAGES, [1, 2, 2, 1], [1, 2, 2, 1], "SAME"))
+cases("compat.v1.math.in_top_k", call(M, LABELS, 2))
+cases("compat.v1.nn.convolution", call(IMAGES, KERNEL, "SAME", [2, 1]))
+cases("compat.v1.nn.depthwise_conv2d", call(IMAGES, KERNEL, [1, 1, 1, 1], "SAME", rate=[2, 2]))
+
 # These draw, so their results are compared as distributions.
 DRAWS = defaultdict(list)
 
@@ -388,3 +543,7 @@ draws("image.random_crop", call(M, [2, 2]), refused(M, [4, 2]))
 draws("image.random_flip_left_right image.random_flip_up_down", call(SWATCH), call(IMAGES[:, :2, :2]))
 draws("image.random_brightness image.random_hue", call(SWATCH, 0.2))
 draws("image.random_contrast image.random_saturation", call(SWATCH, 0.5, 1.5))
+draws("keras.backend.random_normal keras.backend.truncated_normal", call((MANY,), 1.0, stddev=2.0))
+draws("keras.backend.random_uniform", call((MANY,), -1, 1))
+draws("keras.backend.random_bernoulli", call((MANY,), p=0.2))
+draws("keras.backend.dropout", call(np.ones(MANY, "float32"), 0.25))

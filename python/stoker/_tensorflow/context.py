@@ -9,12 +9,14 @@ from keras.src.backend.common.keras_tensor import KerasTensor
 
 from stoker import _core
 from stoker._arrays import origins
+from stoker._arrays.guard.frames import module_of, outwards
 from stoker._arrays.guard.frozen import is_building
 from stoker._core import Array
 from stoker._keras.ops.control_flow import is_stepping
 from stoker._keras.ops.core import Variable
 
 OWN_TYPES = (Array, Variable)
+_BUILDING = ("__init__", "build", "build_wrapper", "compute_output_spec")
 
 executing_eagerly = tf.executing_eagerly
 
@@ -47,7 +49,16 @@ def is_in_step() -> bool:
 
 def runs_once() -> bool:
     """Whether a layer is being built. What is made there outlives the trace."""
-    return is_building(sys._getframe(1))
+    if _core.is_tracing():
+        return is_building(sys._getframe(1))
+    for frame in outwards(sys._getframe(1)):
+        if frame.f_code.co_name in _BUILDING:
+            return True
+        if (module_of(frame), frame.f_code.co_name) == ("keras.src.layers.layer", "__call__"):
+            break
+        if module_of(frame).startswith("stoker._keras.training"):
+            break
+    return False
 
 
 def holds(nest: Any, kinds: type | tuple[type, ...]) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from stoker._arrays.guard.frames import ForeignCallError, place
+from stoker._core import Array
 from stoker._tensorflow import context, symbolic, text
 from stoker._tensorflow.ops.arguments import NotAnArrayError
 from stoker._tensorflow.replacing import Replacer, find
@@ -22,6 +23,24 @@ class InSteps:
     """A row that Stoker takes in eager steps too, whatever its arguments: it draws, or calls a function."""
 
     implementation: Implementation
+
+
+@dataclass(frozen=True)
+class Around:
+    """A row that leaves the work to the original. `call` gets that, and the arguments as they were given."""
+
+    call: Implementation
+
+
+Entry = Implementation | InSteps | Around
+
+
+def _as_written(original: Any, *args: Any, **kwargs: Any) -> Any:
+    return original(*(Array(x) if isinstance(x, context.OWN_TYPES) else x for x in args), **kwargs)
+
+
+# Keras wrote tensorflow.keras.backend with tf.*, so its calls reach the other rows.
+AS_WRITTEN = Around(_as_written)
 
 
 class _Row:
@@ -77,7 +96,8 @@ def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
         except NotImplementedError as error:
             if type(error) is not NotImplementedError:
                 raise
-            raise ForeignCallError(f"tf.{row.name} ({place()}): {error}") from None
+            lack = str(error)
+        raise ForeignCallError(f"tf.{row.name} ({place()}): {lack}")
 
     @functools.wraps(original)
     def dispatch(*args: Any, **kwargs: Any) -> Any:
@@ -108,8 +128,26 @@ def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
     return dispatch
 
 
-def install(replace: Replacer, table: Mapping[str, Implementation | InSteps]) -> None:
-    originals = {name: find(name) for name in table}
-    for name, entry in table.items():
-        row = _Row(name, originals[name], entry.implementation if isinstance(entry, InSteps) else entry)
-        replace.everywhere(originals[name], _dispatching(row, originals[name], isinstance(entry, InSteps)))
+def _surrounding(name: str, original: Any, call: Implementation) -> Any:
+    @functools.wraps(original)
+    def dispatch(*args: Any, **kwargs: Any) -> Any:
+        if context.executing_eagerly() and not _is_keras_own_use(sys._getframe(1).f_globals):
+            if context.is_symbolic((args, kwargs)):
+                return symbolic.call(name, args, kwargs)
+            if context.is_in_step() or context.holds((args, kwargs), context.OWN_TYPES):
+                return call(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    return dispatch
+
+
+def _replacement(name: str, original: Any, entry: Entry) -> Any:
+    if isinstance(entry, Around):
+        return _surrounding(name, original, entry.call)
+    row = _Row(name, original, entry.implementation if isinstance(entry, InSteps) else entry)
+    return _dispatching(row, original, isinstance(entry, InSteps))
+
+
+def install(replace: Replacer, table: Mapping[str, Entry]) -> None:
+    for name, original in [(name, find(name)) for name in table]:
+        replace.everywhere(original, _replacement(name, original, table[name]))

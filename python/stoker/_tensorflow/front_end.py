@@ -16,7 +16,7 @@ from stoker._tensorflow import (
     text,
     variables,
 )
-from stoker._tensorflow.ops import random, tensor_array
+from stoker._tensorflow.ops import philox, random, tensor_array
 from stoker._tensorflow.remedies import remedy_for
 from stoker._tensorflow.replacing import Replacer, find
 from stoker._tensorflow.table import TABLE
@@ -27,7 +27,7 @@ def install(undo: contextlib.ExitStack) -> None:
     dispatch.install(replace, TABLE)
     for part in (devices, settings, distribute):
         part.install(replace)
-    for part in (tensors, variables, tape, function, custom_gradient, tensor_array, text, pipelines):
+    for part in (tensors, variables, tape, function, custom_gradient, tensor_array, philox, text, pipelines):
         part.install(replace)
     replace.attribute(outgoing, "remedy_for", remedy_for)
     replace.everywhere(find("random.set_seed"), random.set_seed)

@@ -1,22 +1,27 @@
 """What to write in place of a function that is not in the table."""
 
-import importlib
+import re
 
-# Where Keras' name differs.
+from keras import ops
+
+# Where Keras' name differs from that of TensorFlow's own definition.
 _RENAMED = {
-    "batch_matrix_inverse": "linalg.inv",
-    "matrix_determinant": "linalg.det",
-    "matrix_inverse": "linalg.inv",
-    "matrix_solve": "linalg.solve",
-    "self_adjoint_eig": "linalg.eigh",
+    "bessel_i0": "i0",
+    "ctc_beam_search_decoder": "ctc_decode",
+    "ctc_greedy_decoder": "ctc_decode",
+    "igamma": "gammainc",
+    "lu": "lu_factor",
+    "matrix_solve_ls": "lstsq",
+    "next_after": "nextafter",
 }
 
 
 def remedy_for(call: str) -> str:
-    """`call` has the name of TensorFlow's own definition, such as "tf.ctc_loss_v3"."""
-    name = call.rpartition(".")[2].removesuffix("_v2").removesuffix("_v3")
-    ops = importlib.import_module("keras.ops")
-    places = (f"{prefix}{name}" for prefix, m in (("", ops), ("image.", ops.image)) if hasattr(m, name))
-    if found := _RENAMED.get(name) or next(places, None):
-        return f"Use keras.ops.{found} instead."
-    return "Write it with keras.ops, or with the tf.* functions that Stoker runs (see docs/coming-from.md)."
+    """`call` has the name of TensorFlow's own definition, such as "tf.ctc_beam_search_decoder_v2"."""
+    framework, _, name = call.partition(".")
+    name = re.sub(r"_v\d$", "", name)
+    if hasattr(ops, name := _RENAMED.get(name, name)):
+        return f"Use keras.ops.{name} instead."
+    if framework != "tf":
+        return "Use keras.ops, which works on every backend."
+    return "Write it with keras.ops, or with the tf.* functions that Stoker runs (see docs/tensorflow.md)."

@@ -1,10 +1,16 @@
 """Stoker's tensors answer as TensorFlow's do, and mix with them."""
 
+import dis
+import functools
+import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from stoker._arrays import guard
@@ -76,6 +82,29 @@ def _set_shape(x: Any, shape: Any) -> None:
     tf.TensorShape(tuple(x.shape)).assert_is_compatible_with(shape)
 
 
+@functools.lru_cache(maxsize=1024)
+def _before_dtype_members(code: CodeType) -> frozenset[int]:
+    """The places in `code` whose value is then asked for a member that only a tf.DType has."""
+    members = {name for name in code.co_names if name in dir(tf.DType) and not hasattr(np.dtype, name)}
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"] if members else []
+    return frozenset(
+        offset
+        for step, following in itertools.pairwise(steps)
+        if following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in members
+        for offset in range(step.offset, following.offset)
+    )
+
+
+def _either_dtype(own: Callable[[Array], Any]) -> property:
+    """NumPy's dtypes take no new members, and NumPy takes no other. So x.dtype.is_floating looks ahead."""
+
+    def dtype(x: Array) -> Any:
+        caller = sys._getframe(1)
+        return tf.as_dtype(own(x)) if caller.f_lasti in _before_dtype_members(caller.f_code) else own(x)
+
+    return property(dtype)
+
+
 def to_array(tensor: Any) -> Array:
     """Of one of TensorFlow's tensors. The tapes that are on are told, so that its gradient can go back."""
     if not hasattr(tensor, "_numpy"):
@@ -117,6 +146,7 @@ def _add_members(replace: Replacer, kind: Any) -> None:
 def install(replace: Replacer) -> None:
     for kind in context.OWN_TYPES:
         _add_members(replace, kind)
+    replace.attribute(Array, "dtype", _either_dtype(vars(Array)["dtype"].fget))
     replace.attribute(Variable, "read_value", lambda variable: variable.value)
     replace.attribute(tf.Tensor, "__stoker_array__", to_array)
     for name, own in OPERATORS.items():

@@ -99,6 +99,13 @@ def explain_rejection(error: TypeError) -> None:
         raise _refusal("A jax.* function", place(users[-1] if users else None)) from error
 
 
+def _is_constant(x: Any) -> bool:
+    """Such as a shape. Whatever another framework makes of it holds for every step."""
+    if not isinstance(x, _core.Array) or x.is_traced or _core.is_differentiated(x):
+        return False
+    return _core.is_tracing() or (x.ndim < 2 and x.dtype.kind == "i")
+
+
 def refuse_foreign_calls(cls: Any) -> None:
     """Gives a class of tensors the hooks that TensorFlow, PyTorch and JAX call."""
     if hasattr(cls, "__torch_function__"):  # Keras has been imported afresh
@@ -106,7 +113,8 @@ def refuse_foreign_calls(cls: Any) -> None:
     to_numpy = cls.__array__
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
-        _check_caller(sys._getframe(1))
+        if not _is_constant(self):
+            _check_caller(sys._getframe(1))
         return to_numpy(self, dtype, copy)
 
     cls.__array__ = __array__

@@ -136,3 +136,7 @@ def scan(
 def foldl(function: Callable[[Any, Any], Any], elements: Any, initializer: Any) -> Any:
     found = scan(function, elements, initializer, 1, True, False, True, False)
     return tf.nest.map_structure(lambda x: x[-1], found)
+
+
+def foldr(function: Callable[[Any, Any], Any], elements: Any, initializer: Any) -> Any:
+    return foldl(function, tf.nest.map_structure(lambda x: x[::-1], _stacks(elements)), initializer)

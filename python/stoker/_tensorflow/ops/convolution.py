@@ -1,14 +1,18 @@
 """Convolution and pooling."""
 
+import math
+from collections import namedtuple
 from collections.abc import Callable
 from typing import Any
 
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import chosen
 from stoker._keras.ops.nn import convolution, patches
-from stoker._tensorflow.ops.arguments import TensorLike, floats, integers, same_dtype, tensor
+from stoker._tensorflow.ops.arguments import TensorLike, dtype_name, floats, integers, same_dtype, tensor
 
 _PADDINGS = {"VALID": parts.Padding.VALID, "SAME": parts.Padding.SAME}
+
+PooledWithArgmax = namedtuple("PooledWithArgmax", "output argmax")
 
 
 class _Layout:
@@ -117,7 +121,7 @@ def pooling(averages: bool) -> Callable[..., Array]:
         layout = _Layout(x.ndim - 2, data_format)
 
         def pooled(x: Array) -> Array:
-            x, kind = layout.padded(x, padding, float("-inf"))
+            x, kind = layout.padded(x, padding, -math.inf)
             return parts.pool(x, layout.steps(size), layout.steps(strides), kind, averages)
 
         return layout.apply(pooled, x)
@@ -139,13 +143,32 @@ def space_to_depth(x: TensorLike, size: int, data_format: str) -> Array:
     return _Layout(2, data_format).apply(lambda x: patches.space_to_depth(x, size), tensor(x))
 
 
-def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str) -> Array:
+def max_pool_with_argmax(
+    x: TensorLike, size: Any, strides: Any, padding: str, data_format: str, dtype: Any, counts_batch: bool
+) -> Any:
+    x = tensor(x)
+    places = ops.arange(x.size if counts_batch else x[0].size, dtype=dtype_name(dtype)).reshape(
+        -1, *x.shape[1:]
+    )
+    values, places = (
+        extract_patches(y, size, strides, 1, padding, fill) for y, fill in ((x, -math.inf), (places, 0))
+    )
+    values, places = (y.reshape(*y.shape[:3], -1, x.shape[-1]) for y in (values, places))
+    best = ops.argmax(values, 3, True)
+    return PooledWithArgmax(*(ops.take_along_axis(y, best, 3)[:, :, :, 0] for y in (values, places)))
+
+
+def extract_patches(
+    images: Any, sizes: Any, strides: Any, rates: Any, padding: str, fill: float = 0
+) -> Array:
     x, layout = tensor(images), _Layout(2, None)
     is_same = chosen("padding", padding.upper(), _PADDINGS) is parts.Padding.SAME
     for axis, size, step, gap in zip((1, 3), *map(layout.steps, (sizes, strides, rates)), strict=True):
         if is_same:
             total = max((x.shape[axis] - 1) // step * step + (size - 1) * gap + 1 - x.shape[axis], 0)
-            x = ops.pad(x, [(total // 2, total - total // 2) if i == axis else (0, 0) for i in range(x.ndim)])
+            x = ops.pad(
+                x, [(total // 2, total - total // 2) if i == axis else (0, 0) for i in range(x.ndim)], fill
+            )
         x = parts.sliding_windows(x, axis, size, step, gap)
     batch, rows, height, columns, width, channels = x.shape
     return ops.swapaxes(x, 2, 3).reshape(batch, rows, columns, height * width * channels)

@@ -1,6 +1,7 @@
 """Functions of each element, where TensorFlow's differ from the engine's."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 from stoker import _core
 from stoker._core import Array, ops, parts
+from stoker._keras.ops.arguments import widened
 from stoker._tensorflow.ops.arguments import (
     TensorLike,
     booleans,
@@ -123,6 +125,19 @@ def zero_at_zero(function: Binary) -> Binary:
         return ops.where(is_lost, 0, function(x, ops.where(is_lost, 1, y)))
 
     return guarded
+
+
+def digamma(x: TensorLike) -> Array:
+    """Six steps up bring the asymptotic series to float32's precision. Negatives are reflected."""
+    x = floats(x)
+    wide = widened(x)
+    is_low = wide < 0
+    start, steps = ops.where(is_low, 1 - wide, wide), 6 if x.dtype.itemsize < 8 else 20
+    far, t = start + steps, 1 / ops.square(start + steps)
+    series = ops.log(far) - 0.5 / far - t * (1 / 12 - t * (1 / 120 - t * (1 / 252 - t / 240)))
+    value = series - sum(1 / (start + i) for i in range(steps))
+    value = ops.where(is_low, value - math.pi / ops.tan(math.pi * ops.where(is_low, wide % 1, 0.25)), value)
+    return ops.where((wide <= 0) & (wide % 1 == 0), math.nan, value).astype(x.dtype)
 
 
 def add_n(inputs: Any) -> Array:

@@ -79,6 +79,17 @@ def dynamic_partition(x: TensorLike, partitions: Any, count: int) -> list[Array]
     return [boolean_mask(x, partitions == i, 0) for i in range(count)]
 
 
+def dynamic_stitch(indices: Any, pieces: Any) -> Array:
+    indices, pieces = [tensor(x) for x in indices], same_dtype(*pieces)
+    places = ops.concatenate([x.flatten() for x in indices])
+    rows = ops.concatenate(
+        [x.reshape(i.size, *x.shape[i.ndim :]) for i, x in zip(indices, pieces, strict=True)]
+    )
+    return scatter(None)(
+        ops.zeros((int(places.max()) + 1, *rows.shape[1:]), rows.dtype), places[:, None], rows
+    )
+
+
 def block(x: TensorLike, begin: Any, size: Any) -> Array:
     """tf.slice. Only the size has to be known in a trace."""
     x, size = tensor(x), integers(size)

@@ -1,5 +1,6 @@
 """Activations, losses and normalisation."""
 
+import math
 from typing import Any
 
 from stoker._core import Array, ops, parts
@@ -48,6 +49,15 @@ def bias_add(x: TensorLike, bias: TensorLike, data_format: str | None) -> Array:
 def moments(x: TensorLike, over: Any, shift: Any, keepdims: Any) -> tuple[Array, Array]:
     x = floats(x)
     return ops.mean(x, axes(over), bool(keepdims)), ops.var(x, axes(over), bool(keepdims))
+
+
+def weighted_moments(x: TensorLike, over: Any, weights: Any, keepdims: Any) -> tuple[Array, Array]:
+    x, over = floats(x), axes(over)
+    weights = ops.broadcast_to(tensor(weights).astype(x.dtype), x.shape)
+    shares = ops.divide_no_nan(weights, weights.sum(over, True))
+    mean = ops.sum(shares * x, over, True)
+    variance = ops.sum(shares * ops.square(x - mean), over, bool(keepdims))
+    return mean.reshape(variance.shape), variance
 
 
 def batch_normalization(
@@ -110,6 +120,17 @@ def sparse_softmax_cross_entropy(labels: TensorLike, logits: TensorLike) -> Arra
     if labels.dtype.kind not in "iu":
         raise TypeError(f"The labels are {labels.dtype.name}, but must be integers. Use tf.cast.")
     return ops.sparse_cross_entropy(logits, labels)
+
+
+def log_poisson_loss(targets: TensorLike, logs: TensorLike, is_full: bool) -> Array:
+    targets, logs = _of_one_shape("log_poisson_loss", targets, logs)
+    loss = ops.exp(logs) - logs * targets
+    if not is_full:
+        return loss
+    counts = ops.where(targets > 1, targets, 1)
+    return loss + ops.where(
+        targets > 1, (counts + 0.5) * ops.log(counts) - counts + math.log(2 * math.pi) / 2, 0
+    )
 
 
 def compute_average_loss(losses: Any, weights: Any, batch_size: Any) -> Array:

@@ -1,5 +1,6 @@
-"""tf.random. Its seeds are variables, so a compiled step draws anew each time and a checkpoint holds them."""
+"""tf.random. It draws from Keras' global seed generator, which steps advance and checkpoints hold."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,39 +10,54 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from keras.src.random import seed_generator
 
-from stoker._arrays.guard.frames import is_library, module_of, outwards
+from stoker._arrays.guard.frames import module_of, outwards
 from stoker._core import Array, ops, random
 from stoker._keras.ops import random as keras_random
 from stoker._tensorflow.ops.arguments import TensorLike, dtype_name, floats, integers, same_dtype, tensor
 from stoker._tensorflow.ops.image import images
 
 _set_seed = tf.random.set_seed
+# These call what TensorFlow would make a graph of: a step, or the body of a loop.
+_GRAPH_CALLERS = (
+    "stoker._arrays.compiled",
+    "stoker._keras.training",
+    "stoker._keras.ops.control_flow",
+    "stoker._keras.ops.rnn",
+    "stoker._tensorflow.ops.control_flow",
+)
+
+
+class _Global:
+    is_seeded = False
+
+
+def _keys_of_this_graph() -> dict[int, Array]:
+    """They hang on its frame, and so end with it."""
+    for inner, outer in itertools.pairwise(outwards(sys._getframe())):
+        if module_of(outer).startswith(_GRAPH_CALLERS):
+            keys: dict[int, Array] = inner.f_locals.setdefault("__stoker_keys__", {})
+            return keys
+    return {}
 
 
 def key(seed: int | None) -> Array:
-    """For one draw. As in a graph, each call in the source that has a `seed` has a sequence of its own."""
+    """For one draw. As in a graph, the draws of one step that have the same `seed` are alike."""
     shared = seed_generator.global_seed_generator()
     if seed is None:
         return Array(shared.next())
-    frame = next(f for f in outwards(sys._getframe()) if not is_library(module_of(f)) or f.f_back is None)
-    sequences, site = vars(shared).setdefault("_of_tf_ops", {}), (seed, frame.f_code, frame.f_lasti)
-    if site not in sequences:
-        sequences[site] = seed_generator.SeedGenerator(_mixed(seed, vars(shared).get("_tf_seed", 0)))
-    return Array(sequences[site].next())
-
-
-def _mixed(seed: int, global_seed: int) -> int:
-    return (seed * 1_000_003 + global_seed) % 2**31
+    if seed not in (keys := _keys_of_this_graph()):
+        kept = Array([_Global.is_seeded, 1], "uint32")
+        keys[seed] = Array(shared.next()) * kept + Array([(seed + 1) * 1_000_003 % 2**32, 0], "uint32")
+    return keys[seed]
 
 
 def set_seed(seed: int | None) -> None:
     _set_seed(seed)
+    _Global.is_seeded = seed is not None
     # keras.utils.set_random_seed has replaced the generator already.
-    if seed is None or module_of(sys._getframe(1)).startswith("keras."):
-        return
-    seeded = seed_generator.SeedGenerator(seed % 2**31)
-    seeded._tf_seed = seed
-    global_state.set_global_attribute(seed_generator.GLOBAL_SEED_GENERATOR, seeded)
+    if seed is not None and not module_of(sys._getframe(1)).startswith("keras."):
+        seeded = seed_generator.SeedGenerator(seed % 2**31)
+        global_state.set_global_attribute(seed_generator.GLOBAL_SEED_GENERATOR, seeded)
 
 
 def _spread(draw: Callable[..., Array]) -> Callable[..., Array]:

@@ -193,6 +193,17 @@ def bincount(x: TensorLike, weights: Any, least: Any, most: Any, dtype: Any) -> 
     return segment_sum(ops.ones(x.shape, dtype_name(dtype)) if weights is None else weights, x, count)
 
 
+def histogram_bins(x: TensorLike, ends: Any, count: Any, dtype: Any) -> Array:
+    x, (low, high) = tensor(x), tensor(ends, tensor(x).dtype)
+    return ops.clip(ops.floor((x - low) / (high - low) * int(count)), 0, int(count) - 1).astype(
+        dtype_name(dtype)
+    )
+
+
+def histogram(x: TensorLike, ends: Any, count: Any, dtype: Any) -> Array:
+    return bincount(histogram_bins(x, ends, count, "int32"), None, count, count, dtype)
+
+
 def confusion_matrix(
     labels: TensorLike, predictions: TensorLike, classes: Any, weights: Any, dtype: Any
 ) -> Array:
