@@ -1,5 +1,8 @@
 """Each row of the table against TensorFlow itself, in dtype, shape, value and gradient."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -84,6 +87,13 @@ def assert_both_refuse(function, values):
 def test_every_row_has_a_case():
     assert sorted(TABLE) == sorted([*CASES, *DRAWS])
     assert len({id(find(name)) for name in TABLE}) == len(TABLE) >= 250
+
+
+def test_the_manual_lists_every_row():
+    page = (Path(__file__).parents[2] / "docs/tensorflow.md").read_text().partition("## The functions")[2]
+    lines = [re.findall("`(.*?)`", line) for line in page.splitlines() if line.startswith("| `tf")]
+    listed = [f"{module}.{name}" for module, *names in lines for name in names]
+    assert sorted(listed) == sorted(f"tf.{name}" for name in TABLE)
 
 
 @pytest.mark.parametrize(("name", "case"), each(CASES))

@@ -191,8 +191,11 @@ ROWS: list[Row] = [
 
     # Other frameworks
     Wrap("activations:get", "(identifier)", "patches.foreign:translating",
-         why="tf.nn.relu and its kin cannot take Stoker's arrays.",
+         why="A saved model could not name tf.nn.softmax and its kin.",
          test="test_other_frameworks.py::test_tf_nn_functions_as_activations"),
+    Wrap("saving.serialization_lib:serialize_keras_object", "(obj)", "patches.foreign:with_tf_constants",
+         why="A tf.constant in a model's config can be saved only under TensorFlow.",
+         test="test_tf_in_models.py::test_a_functional_model_is_built_with_them_and_saved"),
     Wrap("layers.preprocessing.normalization:tf", "LazyModule", "patches.foreign:TensorFlowIfLoaded",
          why="`adapt` imports TensorFlow to ask whether its data is a tf.data.Dataset.",
          test="test_keras_ops.py::test_adapt_needs_no_tensorflow"),

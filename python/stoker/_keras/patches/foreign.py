@@ -5,6 +5,9 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from stoker._arrays.guard.incoming import is_instance
+from stoker._core import Array
+
 # TensorFlow's functions that compute what one of Keras' activations does.
 _ACTIVATIONS = {
     **{name: name for name in ("elu", "gelu", "leaky_relu", "relu", "relu6", "selu", "sigmoid", "silu")},
@@ -24,6 +27,13 @@ def translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return get(identifier)
 
     return get_activation
+
+
+def with_tf_constants(serialize: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def serialize_keras_object(obj: Any) -> Any:
+        return serialize(Array(obj) if is_instance(obj, "tensorflow", "Tensor") else obj)
+
+    return serialize_keras_object
 
 
 def with_portable_optimizers(retrieve: Callable[..., Any]) -> Callable[..., Any]:

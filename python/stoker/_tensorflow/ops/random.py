@@ -21,8 +21,7 @@ _set_seed = tf.random.set_seed
 _GRAPH_CALLERS = (
     "stoker._arrays.compiled",
     "stoker._keras.training",
-    "stoker._keras.ops.control_flow",
-    "stoker._keras.ops.rnn",
+    "stoker._keras.ops",
     "stoker._tensorflow.ops.control_flow",
 )
 
