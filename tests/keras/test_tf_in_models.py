@@ -154,9 +154,7 @@ def test_tensorflow_stays_itself_on_its_own_tensors_and_in_pipelines():
         return tf.square(y - p)
 
     assert isinstance(tf.reduce_sum(tf.constant(X)), tf.Tensor)
-    assert isinstance(
-        tf.random.normal([2]), tf.Tensor
-    )
+    assert isinstance(tf.random.normal([2]), tf.Tensor)
     rows = tf.data.Dataset.from_tensor_slices(ops.array(X)).map(augmented).batch(8)
     np.testing.assert_array_equal(next(iter(rows)), np.maximum(X, 0))
     np.testing.assert_array_equal(trained(loss=loss), trained())

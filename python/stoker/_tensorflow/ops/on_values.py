@@ -13,7 +13,6 @@ from stoker._tensorflow import context
 from stoker._tensorflow.ops.arguments import tensor
 from stoker._tensorflow.ops.elementwise import cast
 
-
 _constant = tf.constant
 
 
