@@ -101,6 +101,15 @@ void add_composite_gradients(const Node& node, Value forward, Values seeds, cons
   for (const auto& [id, source] : left) totals[id] = *next++;
 }
 
+/// The same for a node with regions or a call.
+void add_region_gradients(const Node& node, Value forward, const Values& seeds,
+                          const std::vector<bool>& wanted, Values& totals) {
+  const Values parts = region_gradients(forward, seeds, wanted);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (wanted[i]) accumulate(totals[node.inputs[i]], parts[i]);
+  }
+}
+
 }  // namespace
 
 Values backward(const Values& outputs, const Values& seeds, const Values& sources,
@@ -135,10 +144,7 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
       const Values seeded = has_results(node.op) ? result_gradients[id] : Values{gradients[id]};
       add_composite_gradients(node, forward[id], seeded, wanted, gradients);
     } else if (has_results(node.op)) {
-      const Values parts = region_gradients(forward[id], result_gradients[id], wanted);
-      for (std::size_t i = 0; i < parts.size(); ++i) {
-        if (wanted[i]) accumulate(gradients[node.inputs[i]], parts[i]);
-      }
+      add_region_gradients(node, forward[id], result_gradients[id], wanted, gradients);
     } else {
       for (std::size_t i = 0; i < wanted.size(); ++i) {
         if (wanted[i]) accumulate(gradients[node.inputs[i]], input_gradient(forward[id], gradients[id], i));

@@ -230,7 +230,7 @@ class NodeVerifier {
     const Shape& whole = is_one_value ? spec_.shape : x.shape;
     const ArraySpec& indices = in_[1];
     require(whole.size() == 3 && indices.shape.size() == 3, "its operands must have three axes");
-    const ArraySpec rows{x.dtype, with_extent(whole, 1, indices.shape[1])};
+    ArraySpec rows{x.dtype, with_extent(whole, 1, indices.shape[1])};
     require(indices.dtype == DType::Int32, "its indices must be int32");
     require(broadcast_shapes(indices.shape, rows.shape) == rows.shape, "its indices do not broadcast");
     if (gathers) return rows;

@@ -86,7 +86,7 @@ void add_many_within(const Indices& indices, Bindings bindings, std::int64_t out
                      std::int64_t end, const float* updates, float* out) {
   auto* totals = reinterpret_cast<double*>(thread_scratch(Scratch::Tile, (end - begin) * sizeof(double)));
   std::copy_n(out, end - begin, totals);
-  scatter_within(indices, bindings, outer, begin, end, updates, totals, std::plus<double>());
+  scatter_within(indices, bindings, outer, begin, end, updates, totals, std::plus<>());
   for (std::int64_t i = 0; i < end - begin; ++i) out[i] = static_cast<float>(totals[i]);
 }
 
