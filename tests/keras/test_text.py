@@ -13,6 +13,7 @@ import tensorflow as tf
 import text_models
 from keras import layers
 from numpy.testing import assert_allclose, assert_array_equal
+from parallel_support import data_parallel
 from text_models import (
     ROWS,
     TABLE,
@@ -230,6 +231,22 @@ def test_strings_as_outputs():
     echo = Wrapper(lambda x: {"text": x})
     with pytest.warns(sk.PerformanceWarning):
         assert echo.predict(TEXTS, 8, **QUIET)["text"].tolist() == [text.encode() for text in TEXTS]
+
+
+def test_strings_that_change_shape_in_a_last_batch_of_one():
+    first, rest = keras.Input((1,), dtype="string"), keras.Input((2,), dtype="string")
+    joined = layers.Lambda(lambda x: tf.reshape(x, (tf.shape(x)[0], 3)), (3,))(
+        layers.Concatenate()([first, rest])
+    )
+    crossed = layers.HashedCrossing(99)([first, lookup()(rest[:, :1])])
+    model, x = keras.Model([first, rest], [lookup()(joined), crossed]), [TAGS[:, :1], TAGS[:, 1:]]
+    for found, expected in zip(model.predict(x, 7, **QUIET), model(x), strict=True):
+        assert_array_equal(found, expected)
+
+
+def test_data_parallel(agrees):
+    with data_parallel(["cpu", "cpu"]):
+        agrees("features")
 
 
 def test_labels_that_a_step_looks_up():

@@ -48,7 +48,7 @@ def call(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any
     if name == "reshape" and len(args) == 2 and type(args[0]) is Text and args[0].ndim:
         x, shape = args
         wanted = np.broadcast_to(False, x.shape).reshape([int(extent) for extent in shape]).shape
-        if wanted[:1] == tuple(x.shape[:1]) and (len(x) > 1 or int(shape[0]) == -1):
+        if wanted[:1] == tuple(x.shape[:1]):
             return apply(name, function, (x, (-1, *wanted[1:])), is_by_row=True)
     return apply(name, function, args, kwargs, _is_by_row(name, function, args, kwargs))
 

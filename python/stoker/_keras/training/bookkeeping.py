@@ -4,6 +4,7 @@ _OF_A_RUN = """
     history stop_training stop_evaluating stop_predicting steps_per_execution train_function test_function
     predict_function _initial_epoch _epochs_begun _shuffle_seed _has_warned_of_eager_steps _times_changed
     _written_by_traces _seed_call _seed_call_heeded _jit_compile _compiled_trainable_state _compile_config
+    generate_function
 """
 _OF_A_CALL = """
     _called _per_thread _losses _loss_ids _losses_override _dropout_mask _recurrent_dropout_mask _parent_path

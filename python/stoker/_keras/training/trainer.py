@@ -25,6 +25,7 @@ from stoker._keras.patches import lanes, seeding
 from stoker._keras.training import runs, single_batches
 from stoker._keras.training.building import build
 from stoker._keras.training.epochs import FitData
+from stoker._keras.training.generation import GenerateFunction
 from stoker._keras.training.loop import Loop
 from stoker._keras.training.steps import Mode, StepFunction
 
@@ -39,6 +40,8 @@ def _own_function(function: Any, mode: Mode) -> StepFunction:
 
 
 class StokerTrainer(BaseTrainer):
+    generate_function = GenerateFunction()
+
     def __init__(self) -> None:
         super().__init__()
         self.train_function: StepFunction | None = None
