@@ -47,6 +47,7 @@ def trained(name, threads, **options):
     )
     model.compile(keras.optimizers.Adam(global_clipnorm=1), "mse")
     x = np.random.default_rng(0).uniform(0, 8, (150, *shape)).astype("float32")
+    x = np.floor(x) if name == "attention" else x
     model.fit(x, x.reshape(150, -1)[:, :2], epochs=2, **options)
     return model
 
