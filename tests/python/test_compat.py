@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 import os
 import re
 import shutil
@@ -111,6 +110,7 @@ def test_each_row_refuses_another_target_by_name(row, monkeypatch):
         ("layers:LSTMCell._compute_carry_and_output", "self.activation", "self.squash"),
         ("layers:LSTMCell._compute_carry_and_output_fused", "self.activation", "self.squash"),
         ("layers.preprocessing.index_lookup:IndexLookup._lookup_dense", "self.invert", "self.inverts"),
+        ("layers.preprocessing.index_lookup:IndexLookup._lookup_dense", "self.invert", "self.backwards"),
         ("layers:Layer.add_loss", "._losses", "._penalties"),
         ("layers:LSTMCell.get_dropout_mask", "_dropout_mask", "_kept"),
         ("layers:LSTMCell.get_recurrent_dropout_mask", "_dropout_mask", "_kept"),
@@ -130,16 +130,6 @@ def test_a_change_to_what_stoker_relies_on_is_noticed(target, old, new, monkeypa
     monkeypatch.setattr(owner, name, *changed.values())
     with pytest.raises(ImportError, match=target.replace(":", ".")):
         [row.apply() for row in ROWS if type(row) is Check]
-
-
-def test_the_backend_has_every_function_that_this_keras_needs():
-    """Keras 3.16 has fallbacks for some of them, and older versions have not."""
-    source = "".join(file.read_text() for file in Path(keras.__path__[0], "src/ops").glob("*.py"))
-    needed = set(re.findall(r"\bbackend\.((?:ops\.)?(?:core|image|linalg|math|nn|numpy))\.(\w+)\(", source))
-    needed -= set(re.findall(r'hasattr\(\s*backend\.([\w.]+),\s*"(\w+)"', source))
-    assert len(needed) > 250
-    modules = {module: operator.attrgetter(module)(keras.src.backend) for module, _ in needed}
-    assert [name for module, name in needed if not hasattr(modules[module], name)] == []
 
 
 def test_a_rename_keeps_to_its_target_and_needs_all_its_names():

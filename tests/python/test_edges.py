@@ -72,12 +72,6 @@ def test_the_norm_of_a_complex_vector():
     assert ops.norm(ops.view_as_complex(np.float32([[0, 3], [4, 0]])), 2).item() == 5
 
 
-def test_normalize_in_float16():
-    x = sk.array([[0, 0], [300, 400]], "float16")
-    np.testing.assert_allclose(ops.normalize(x), [[0, 0], [0.6, 0.8]], rtol=1e-3)
-    assert np.isfinite(gradient(ops.normalize, x).numpy()).all()
-
-
 def test_uniform_leaves_out_its_upper_end():
     assert keras.random.uniform((20_000,), 1.0, 2.0, "float16", seed=1).numpy().max() < 2
 

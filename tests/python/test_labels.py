@@ -80,6 +80,9 @@ def test_ignore_class_beside_metrics(void):
     assert loss == pytest.approx(each[COUNTS > 0].mean(), rel=1e-5)
     assert top_k == pytest.approx(COUNTS.mean())
     assert watched[1].total_cm.numpy().sum() == COUNTS.sum()
+    iou = metrics.MeanIoU(3, ignore_class=255)
+    iou.update_state([[0, 255], [2, 1]], [[0, 1], [2, 1]], np.int32([[1, 1], [2, 3]]))
+    assert iou.total_cm.numpy().tolist() == [[1, 0, 0], [0, 3, 0], [0, 0, 2]]
 
 
 @pytest.mark.parametrize("bad", [255, -1, np.nan, 0.5, 1.9999999])

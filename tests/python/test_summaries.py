@@ -11,7 +11,7 @@ import pytest
 from keras import layers
 from PIL import Image
 from processes import run_python
-from support import Noise, assert_same_weights, classifier, classifier_after, labelled_rows
+from support import KERAS, Noise, assert_same_weights, classifier, classifier_after, labelled_rows
 from tensorboard.backend.event_processing.event_accumulator import (
     STORE_EVERYTHING_SIZE_GUIDANCE,
     EventAccumulator,
@@ -293,12 +293,11 @@ def test_keras_own_callback_needs_no_tensorflow(tmp_path, monkeypatch):
     assert scalars(tmp_path / "train", "epoch_loss") == dict(enumerate(history["loss"]))
     assert scalars(tmp_path / "validation", "epoch_accuracy") == dict(enumerate(history["val_accuracy"]))
     found = read(tmp_path / "train")
-    assert (
-        len(found.Histograms(f"{model.weights[0].path}/histogram"))
-        == len(found.Images(f"{model.weights[0].path}/image"))
-        == 2
-    )
+    # Keras 3.13 gives both layers' kernels one tag.
+    tag, count = (model.weights[0].path, 2) if KERAS >= (3, 14) else ("kernel", 4)
+    assert len(found.Histograms(f"{tag}/histogram")) == len(found.Images(f"{tag}/image")) == count
     assert found.Tensors("keras")[0].tensor_proto.string_val[0].decode() == model.to_json()
 
     model.fit(X, Y, callbacks=[keras.callbacks.TensorBoard(tmp_path / "often", update_freq=3)], verbose=0)
-    assert list(scalars(tmp_path / "often" / "train", "batch_loss")) == [3, 6]
+    steps = [3, 6] if KERAS >= (3, 15) else [1, 2, 3, 4, 5, 6, 7]  # older ones never advance their counter
+    assert list(scalars(tmp_path / "often" / "train", "batch_loss")) == steps

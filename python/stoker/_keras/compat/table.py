@@ -121,7 +121,7 @@ ROWS: list[Row] = [
          uses="_built _dtype", test="test_float64.py::test_losses_and_metrics_of_float64_predictions"),
     Wrap("ops.nn:_normalize", "(x, axis=-1, order=2, epsilon=None)", "patches.normalize:without_overflow",
          why="It gives zeros where the squares overflow, and in float16 NaN for a row of zeros.",
-         test="test_edges.py::test_normalize_in_float16"),
+         test="test_keras_ops.py::test_normalize_in_float16"),
 
     # Integer inputs and indices
     Wrap("models:Functional._convert_inputs_to_tensors", "(self, flat_inputs)",
@@ -181,6 +181,9 @@ ROWS: list[Row] = [
          "(y_true, y_pred, k=5, from_sorted_ids=False)", "patches.labels:checking_top_k_labels",
          why="It casts labels to int32.", uses="in_top_k",
          test="test_labels.py::test_metrics_neither_wrap_nor_truncate_labels"),
+    Wrap("metrics.iou_metrics:_IoUBase.update_state", _WEIGHTED, "patches.labels:without_other_labels",
+         why="It would count the -1 that the next row gives a label that is no class as the last class.",
+         before=(3, 15), test="test_labels.py::test_ignore_class_beside_metrics"),
     Wrap("metrics.iou_metrics:_IoUBase.update_state", _WEIGHTED, "patches.labels:with_whole_labels",
          why="It casts labels to int32 before it leaves out those that are no class.",
          uses="sparse_y_true num_classes",

@@ -21,14 +21,14 @@ def building_outside_graphs(maybe_build: Callable[[Any, Any], None]) -> Callable
 
 
 def allowing_mixed_tensors(describe: Callable[..., None]) -> Callable[..., None]:
-    def describe_call(spec: Any, signature: Any, context_args: Any, args: Any, kwargs: Any) -> None:
+    def describe_call(spec: Any, signature: Any, call_context_args: Any, args: Any, kwargs: Any) -> None:
         given = dict(kwargs)
         try:
-            describe(spec, signature, context_args, args, kwargs)
+            describe(spec, signature, call_context_args, args, kwargs)
         except ValueError:
             kind = getattr(sys.modules.get("tensorflow"), "Tensor", ())
             leaves, structure = flatten((args, given))
             described = (KerasTensor(x.shape, x.dtype.name) if isinstance(x, kind) else x for x in leaves)
-            describe(spec, signature, context_args, *structure.unflatten(described))
+            describe(spec, signature, call_context_args, *structure.unflatten(described))
 
     return describe_call

@@ -156,6 +156,16 @@ def checking_top_k_labels(
     return original(y_true, y_pred, k, from_sorted_ids)
 
 
+def without_other_labels(update_state: Function) -> Function:
+    def update(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        if metric.sparse_y_true and not any_symbolic_tensors((y_true, y_pred)):
+            weights = Array(1 if sample_weight is None else sample_weight).flatten()
+            sample_weight = ops.where(Array(y_true).flatten() < 0, 0, weights)
+        return update_state(metric, y_true, y_pred, sample_weight)
+
+    return update
+
+
 def with_whole_labels(update_state: Function) -> Function:
     def update(metric: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
         if metric.sparse_y_true and not any_symbolic_tensors((y_true, y_pred)):
