@@ -9,6 +9,7 @@ from stoker._tensorflow import (
     dispatch,
     distribute,
     function,
+    models,
     pipelines,
     settings,
     tape,
@@ -25,7 +26,7 @@ from stoker._tensorflow.table import TABLE
 def install(undo: contextlib.ExitStack) -> None:
     replace = Replacer(undo)
     dispatch.install(replace, TABLE)
-    for part in (devices, settings, distribute):
+    for part in (devices, settings, distribute, models):
         part.install(replace)
     for part in (tensors, variables, tape, function, custom_gradient, tensor_array, philox, text, pipelines):
         part.install(replace)
