@@ -218,9 +218,9 @@ def test_a_loop_of_ones_own_runs_on_one_replica_and_is_refused_on_more():
         losses = [shared(batch) for batch in data]
         return losses[0], model.get_weights()[0]
 
-    loss, weights = loop(tf.distribute.MirroredStrategy(["CPU:0"]))
-    np.testing.assert_allclose(loss, network().test_on_batch(X[:8], Y[:8]), rtol=1e-5)
-    np.testing.assert_allclose(weights, trained(network()), rtol=1e-5)
+    for loss, weights in map(loop, [tf.distribute.MirroredStrategy(["CPU:0"]), tf.distribute.get_strategy()]):
+        np.testing.assert_allclose(loss, network().test_on_batch(X[:8], Y[:8]), rtol=1e-5)
+        np.testing.assert_allclose(weights, trained(network()), rtol=1e-5)
     with pytest.raises(NotImplementedError, match=r"MirroredStrategy\.run .* 2 replicas"):
         loop(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
 

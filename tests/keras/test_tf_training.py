@@ -336,3 +336,38 @@ def test_functions_on_a_functional_models_tensors_become_layers(tmp_path):
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     assert model.output_shape == (None,)
     assert_close(loaded.predict(X, verbose=0), (np.sin(X) + X).sum(1))
+
+
+def test_a_step_written_for_keras_2():
+    class Model(keras.Sequential):
+        def train_step(self, data):
+            x, y = data
+            with tf.GradientTape() as tape:
+                predicted = self(x)
+                loss = self.compiled_loss(y, predicted, regularization_losses=self.losses)
+            self.optimizer.apply(tape.gradient(loss, self.weights), self.weights)
+            self.compiled_metrics.update_state(y, predicted)
+            return self.get_metrics_result()
+
+    found = []
+    for model in (network(Model), network()):
+        model.compile("sgd", "mse", metrics=["mae"])
+        found.append([model.train_on_batch(X, Y, return_dict=True)["mae"], model.get_weights()])
+    assert_close(*found)
+
+
+def test_tensorflows_files_refuse_what_they_would_leave_out(tmp_path):
+    module = tf.Module()
+    module.scale = tf.Variable(2.0)
+    path = tf.train.Checkpoint(module=module).save(tmp_path / "plain")
+    module.scale.assign(0.0)
+    tf.train.Checkpoint(module=module).restore(path)
+    assert module.scale == 2
+    module.parts = [network()]
+    for held in (module, network(), [keras.optimizers.Adam()], keras.Variable(1.0)):
+        with pytest.raises(NotImplementedError, match="save_weights"):
+            tf.train.Checkpoint(held=held)
+        with pytest.raises(NotImplementedError, match="save_weights"):
+            tf.train.Checkpoint().held = held
+        with pytest.raises(NotImplementedError, match=r"\.keras file"):
+            tf.saved_model.save(held, tmp_path / "exported")

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 from keras.src.distribution import DataParallel
+from tensorflow.python.distribute.distribute_lib import _DefaultDistributionStrategy
 
 from stoker import _core
 from stoker._keras.ops import distribution_lib
@@ -79,9 +80,7 @@ class MirroredStrategy:
 
     def reduce(self, reduce_op: Any, value: Any, axis: int | None) -> Any:
         self._require_one_replica("reduce")
-        kind = tf.distribute.ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
-        fold = tf.reduce_sum if kind is tf.distribute.ReduceOp.SUM else tf.reduce_mean
-        return value if axis is None else tf.nest.map_structure(lambda x: fold(x, axis), value)
+        return _reduced(reduce_op, value, axis)
 
     def gather(self, value: Any, axis: int) -> Any:
         self._require_one_replica("gather")
@@ -95,6 +94,13 @@ class MirroredStrategy:
         if name.startswith("_") or not hasattr(_MirroredStrategy, name):
             raise AttributeError(f"'MirroredStrategy' object has no attribute {name!r}")
         raise NotImplementedError(f"Stoker has no MirroredStrategy.{name}. Use scope() and fit.")
+
+
+def _reduced(reduce_op: Any, value: Any, axis: int | None) -> Any:
+    """Over one replica."""
+    kind = tf.distribute.ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
+    fold = tf.reduce_sum if kind is tf.distribute.ReduceOp.SUM else tf.reduce_mean
+    return value if axis is None else tf.nest.map_structure(lambda x: fold(x, axis), value)
 
 
 def _engine_names(given: Any) -> list[str]:
@@ -121,5 +127,7 @@ def install(replace: Replacer) -> None:
         replace.attribute(find(f"distribute.{name}"), "__init__", _refusing(name, remedy))
     replace.everywhere(tf.compat.v1.distribute.MirroredStrategy, MirroredStrategy)
     replace.everywhere(_MirroredStrategy, MirroredStrategy)
+    # The strategy that stands where there is none, as in `MirroredStrategy() if gpus else get_strategy()`.
+    replace.attribute(_DefaultDistributionStrategy, "reduce", staticmethod(_reduced))
     replace.around(tf.distribute.get_strategy, lambda original: _in_scope.get() or original())
     replace.around(tf.distribute.has_strategy, lambda original: _in_scope.get() is not None)

@@ -11,6 +11,7 @@ from stoker._tensorflow import (
     function,
     models,
     pipelines,
+    refusals,
     settings,
     tape,
     tensors,
@@ -26,7 +27,7 @@ from stoker._tensorflow.table import TABLE
 def install(undo: contextlib.ExitStack) -> None:
     replace = Replacer(undo)
     dispatch.install(replace, TABLE)
-    for part in (devices, settings, distribute, models):
+    for part in (devices, settings, distribute, models, refusals):
         part.install(replace)
     for part in (tensors, variables, tape, function, custom_gradient, tensor_array, philox, text, pipelines):
         part.install(replace)
