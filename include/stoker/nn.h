@@ -53,6 +53,8 @@ struct AttentionOptions {
   std::optional<Array> mask;    ///< Likewise; false hides a key from a query.
   std::optional<double> scale;  ///< Of the scores. By default, one over the root of the width.
   bool is_causal = false;
+  double dropout = 0;                ///< The share of the weights that is dropped, as random::dropout would.
+  std::optional<Array> dropout_key;  ///< Needed for that.
 };
 
 /// Softmax attention over arrays of [batch, tokens, heads, width]. Groups of query heads may share a key

@@ -78,10 +78,12 @@ void bind_networks(nb::module_& m) {
         "x"_a, "axes"_a, "scale"_a.none(), "offset"_a.none(), "epsilon"_a);
   m.def("attention",
         lenient(+[](const Array& query, const Array& key, const Array& value, const OptionalArray& bias,
-                    const OptionalArray& mask, std::optional<double> scale,
-                    bool is_causal) { return attention(query, key, value, {bias, mask, scale, is_causal}); }),
+                    const OptionalArray& mask, std::optional<double> scale, bool is_causal, double dropout,
+                    const OptionalArray& dropout_key) {
+          return attention(query, key, value, {bias, mask, scale, is_causal, dropout, dropout_key});
+        }),
         "query"_a, "key"_a, "value"_a, "bias"_a = nb::none(), "mask"_a = nb::none(), "scale"_a = nb::none(),
-        "is_causal"_a = false);
+        "is_causal"_a = false, "dropout"_a = 0.0, "dropout_key"_a = nb::none());
   m.def("ctc_loss", lenient(ctc::loss), "logits"_a, "lengths"_a, "labels"_a, "label_lengths"_a, "blank"_a);
   m.def("ctc_decode_greedily",
         lenient(+[](const Array& logits, const Array& lengths, bool merges_repeats, std::int64_t blank) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/registry.h"
+#include "compile/blocking.h"
 #include "compile/compile.h"
 #include "compile/costs.h"
 #include "graph/text.h"
@@ -14,6 +15,26 @@ namespace {
 
 const runtime::Site kCompiling{runtime::Activity::Compile, "compiling"};
 
+/// A block's kernels stand for all the `blocks`.
+void summarize_kernels(const compiler::Plan& plan, std::int64_t blocks, ProgramSummary& summary) {
+  for (const compiler::Kernel& kernel : plan.kernels) {
+    if (kernel.node && kernel.node->label == compiler::kBlocksOfRows) {
+      summarize_kernels(kernel.regions[0], kernel.node->get(ir::attr::length), summary);
+      continue;
+    }
+    const auto runs = static_cast<double>(blocks);
+    KernelSummary& line =
+        summary.kernels.emplace_back(KernelSummary{.operations = compiler::describe_operations(kernel),
+                                                   .flops = runs * compiler::flops_of(kernel),
+                                                   .bytes = runs * compiler::bytes_of(kernel, plan)});
+    for (const compiler::View& view : kernel.writes()) line.results.push_back(view.spec);
+    for (const ir::Origin& origin : kernel.origins) {
+      const std::string layer = origin.layer + (origin.backward ? " (backward)" : "");
+      if (!origin.layer.empty() && std::ranges::count(line.layers, layer) == 0) line.layers.push_back(layer);
+    }
+  }
+}
+
 }  // namespace
 
 const compiler::DebugOptions& debug_options() {
@@ -24,14 +45,15 @@ const compiler::DebugOptions& debug_options() {
 }
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
-                           const std::vector<int>& updated) {
+                           const std::vector<int>& updated, std::size_t inputs) {
   const runtime::Span span(kCompiling);
   return compiler::compile(
       graph, updated,
       {.claims = [&](const ir::Node& node, const ir::Specs& inputs) { return backend.claims(node, inputs); },
        .multiplies = [&](DType narrow) { return backend.multiplies(narrow); },
        .narrow_elements = backend.narrow_elements(),
-       .skips_zeros = backend.skips_zeros(),
+       .abilities = backend.abilities(),
+       .inputs = inputs,
        .debug = debug_options()});
 }
 
@@ -75,7 +97,7 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
   }
   std::ranges::sort(variables_, {}, &BoundVariable::variable);
   graph_ = std::move(recording.graph);
-  plan_ = compile_for(*backend_, graph_, updated_);
+  plan_ = compile_for(*backend_, graph_, updated_, inputs_.size());
 }
 
 ProgramState::Loaded ProgramState::borrow() {
@@ -85,7 +107,7 @@ ProgramState::Loaded ProgramState::borrow() {
     // Any plan of the graph has the same bindings.
     loaded_ = {version, backend_->narrow_elements() == narrow_elements_
                             ? backend_->load(plan_)
-                            : backend_->load(compile_for(*backend_, graph_, updated_))};
+                            : backend_->load(compile_for(*backend_, graph_, updated_, inputs_.size()))};
   }
   Loaded borrowed{loaded_.settings_version, loaded_.executable, std::move(loaded_.workspace)};
   if (!borrowed.workspace) borrowed.workspace = backend_->allocate(borrowed.executable->workspace_bytes());
@@ -108,17 +130,7 @@ ProgramSummary ProgramState::summarize() {
                          .workspace_bytes = executable->workspace_bytes(),
                          .source = executable->source()};
   for (const BoundVariable& bound : variables_) summary.variable_bytes += bound.variable->spec.bytes();
-  for (const compiler::Kernel& kernel : plan_.kernels) {
-    KernelSummary& line =
-        summary.kernels.emplace_back(KernelSummary{.operations = compiler::describe_operations(kernel),
-                                                   .flops = compiler::flops_of(kernel),
-                                                   .bytes = compiler::bytes_of(kernel, plan_)});
-    for (const compiler::View& view : kernel.writes()) line.results.push_back(view.spec);
-    for (const ir::Origin& origin : kernel.origins) {
-      const std::string layer = origin.layer + (origin.backward ? " (backward)" : "");
-      if (!origin.layer.empty() && std::ranges::count(line.layers, layer) == 0) line.layers.push_back(layer);
-    }
-  }
+  summarize_kernels(plan_, 1, summary);
   return summary;
 }
 

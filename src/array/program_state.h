@@ -10,7 +10,7 @@ namespace stoker::detail {
 const compiler::DebugOptions& debug_options();
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
-                           const std::vector<int>& updated);
+                           const std::vector<int>& updated, std::size_t inputs = 0);
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs);
 

@@ -1,4 +1,5 @@
 #include "compile/cluster.h"
+#include "graph/shapes.h"
 
 #include <algorithm>
 
@@ -51,32 +52,53 @@ bool needs_kernel(Op op) {
   return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result;
 }
 
+bool takes_epilogue(const ir::Graph& graph, const ir::Node& node, const Abilities& abilities) {
+  return node.op == Op::Matmul || node.op == Op::WinogradConv ||
+         (abilities.sums_rows && node.op == Op::Scatter && ir::sums_rows(node, graph[node.inputs[1]].spec));
+}
+
+bool takes_prologue(const ir::Graph& graph, const ir::Node& node) {
+  // A thread holds all the terms of a sum along a row. Smaller work fuses with its neighbours instead.
+  constexpr std::int64_t kLongestRow = 1 << 20;
+  constexpr std::int64_t kFewestTerms = 1024;
+  if (node.op != Op::Reduce || node.combine() != ir::Combine::Sum || node.spec.dtype != DType::Float32)
+    return false;
+  const auto [outer, extent, inner] = split_at(graph[node.inputs[0]].spec.shape, node.axis());
+  return outer * extent * inner >= kFewestTerms && (inner > 1 || extent <= kLongestRow);
+}
+
 std::vector<NodeId> Cluster::nodes() const {
   std::vector<NodeId> all = elementwise;
-  if (main != ir::kNoNode) all.insert(all.begin(), main);
+  if (main != ir::kNoNode) all.insert(has_prologue ? all.end() : all.begin(), main);
   return all;
 }
 
-std::vector<Cluster> form_clusters(const Layout& layout, bool fuse, std::int64_t narrow_elements) {
+std::vector<Cluster> form_clusters(const Layout& layout, const Options& options) {
   const ir::Graph& graph = layout.graph;
   std::vector<Cluster> clusters;
   std::vector<int> sole_reader(graph.size(), kUnread);
-  const std::vector<bool> is_branch = find_branches(layout, narrow_elements);
+  const std::vector<bool> is_branch = find_branches(layout, options.narrow_elements);
 
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const ir::Node& node = graph[id];
     if (!needs_kernel(node.op)) continue;
     const bool elementwise = ir::is_elementwise(node.op);
     int home = sole_reader[id];
-    const bool joins = fuse && !is_branch[id] && home >= 0 &&
-                       clusters[home].elementwise.size() < kMostFusedNodes &&
-                       (elementwise || (node.op == Op::Matmul && clusters[home].main == ir::kNoNode));
+    const auto fits = [&](const Cluster& cluster) {
+      if (cluster.elementwise.size() >= kMostFusedNodes) return false;
+      if (cluster.main != ir::kNoNode && graph[cluster.main].op == Op::Reduce)
+        return elementwise && layout.overwrites[id] == ir::kNoNode;
+      return elementwise || (cluster.main == ir::kNoNode && takes_epilogue(graph, node, options.abilities));
+    };
+    const bool joins = options.optimize && !is_branch[id] && home >= 0 && fits(clusters[home]);
     if (!joins) {
       home = static_cast<int>(clusters.size());
       clusters.emplace_back();
     }
     if (elementwise) {
       clusters[home].elementwise.push_back(id);
+      clusters[home].has_prologue =
+          clusters[home].main != ir::kNoNode && graph[clusters[home].main].op == Op::Reduce;
     } else {
       clusters[home].main = id;
     }

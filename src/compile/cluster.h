@@ -4,6 +4,7 @@
 // update gathers behind the matmul that gives its gradient. It cannot form a cycle.
 #pragma once
 
+#include "compile/compile.h"
 #include "compile/layout.h"
 
 namespace stoker::compiler {
@@ -13,14 +14,20 @@ inline constexpr std::size_t kMostFusedNodes = 96;
 
 bool needs_kernel(ir::Op op);
 
+/// Whether elementwise work on the node's result can run in its kernel.
+bool takes_epilogue(const ir::Graph& graph, const ir::Node& node, const Abilities& abilities);
+/// Likewise for the work that gives its input.
+bool takes_prologue(const ir::Graph& graph, const ir::Node& node);
+
 struct Cluster {
   ir::NodeId main = ir::kNoNode;        // the one node that is not elementwise, if any
   std::vector<ir::NodeId> elementwise;  // in an order that can run
+  bool has_prologue = false;            // they come before the main node, and not after it
 
   std::vector<ir::NodeId> nodes() const;
 };
 
 /// Clusters in the order of their last nodes.
-std::vector<Cluster> form_clusters(const Layout& layout, bool fuse, std::int64_t narrow_elements);
+std::vector<Cluster> form_clusters(const Layout& layout, const Options& options);
 
 }  // namespace stoker::compiler

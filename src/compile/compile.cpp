@@ -1,22 +1,28 @@
 #include "compile/compile.h"
 
+#include "compile/blocking.h"
 #include "compile/emit.h"
 #include "compile/memory.h"
+#include "compile/monitor.h"
+#include "compile/recompute.h"
 #include "compile/simplify.h"
 
 namespace stoker::compiler {
 
 Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Options& options) {
   PassMonitor monitor(options.debug, graph);
-  ir::Graph simplest = lower(graph, options);
+  const std::optional<ir::Graph> blocked =
+      options.optimize && options.abilities.blocks_rows ? block_rows(graph, options) : std::nullopt;
+  ir::Graph simplest = lower(blocked ? *blocked : graph, options);
   monitor.after("lower", simplest);
   simplest = simplify(std::move(simplest), options.optimize);
+  if (options.optimize) simplest = recompute_cheap_values(std::move(simplest));
   monitor.after("simplify", simplest);
   const Layout layout = lay_out(simplest, updated);
   monitor.after("layout", layout);
-  const std::vector<Cluster> clusters = form_clusters(layout, options.optimize, options.narrow_elements);
+  const std::vector<Cluster> clusters = form_clusters(layout, options);
   monitor.after("cluster", layout, clusters);
-  const Schedule order = schedule(layout, clusters, options.optimize);
+  const Schedule order = schedule(layout, clusters, options);
   monitor.after("schedule", layout, order);
   Plan plan = emit(layout, order);
   plan_memory(plan, options.optimize, options.narrow_elements);
@@ -24,9 +30,12 @@ Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Opti
 
   plan.dump_folder = monitor.folder();
   Options nested = options;
+  nested.inputs = 0;
   nested.debug.dump_folder = monitor.folder();
   for (Kernel& kernel : plan.kernels) {
     if (!kernel.node) continue;
+    // A block has one thread, so nothing is gained by keeping its branches apart.
+    nested.narrow_elements = kernel.node->label == kBlocksOfRows ? 0 : options.narrow_elements;
     for (const auto& region : kernel.node->regions) kernel.regions.push_back(compile(*region, {}, nested));
   }
   return plan;

@@ -1,10 +1,15 @@
-// Graph to plan: lower, simplify, lay out, cluster, schedule, emit, plan memory. No pass changes rounding.
+// Graph to plan: block, lower, simplify, lay out, cluster, schedule, emit, plan memory. Rounding changes only
+// through the backend's Abilities, and then by the shapes alone.
 #pragma once
 
-#include "compile/monitor.h"
 #include "compile/plan.h"
 
 namespace stoker::compiler {
+
+struct DebugOptions {
+  bool verify = false;
+  std::string dump_folder;  // empty for no dump
+};
 
 struct Options {
   /// Off, every node is a kernel with storage of its own: the reference for the passes.
@@ -17,8 +22,9 @@ struct Options {
   /// Work on fewer elements than this leaves threads over, so its branches are kept apart, to run side by
   /// side.
   std::int64_t narrow_elements = 0;
-  /// Whether the backend has the kernels of graph/sparse_convolution.h.
-  bool skips_zeros = false;
+  Abilities abilities;
+  /// How many of the first parameters are a caller's inputs, and so may be a batch.
+  std::size_t inputs = 0;
   DebugOptions debug;
 };
 

@@ -5,6 +5,7 @@
 #include "graph/composite.h"
 #include "graph/shapes.h"
 #include "graph/sparse_convolution.h"
+#include "graph/winograd.h"
 
 namespace stoker::compiler {
 namespace {
@@ -41,6 +42,13 @@ double flops_of(const ir::Node& node, const ir::Specs& inputs) {
           node.op == Op::SparseInputGradient ? inputs[1].size() : node.spec.size() / node.spec.shape[0];
       const std::int64_t patch = weights / inputs[0].shape.back();
       return 2 * static_cast<double>(ir::SparseAttributes::of(node).nonzeros) * static_cast<double>(patch);
+    }
+    case Op::WinogradConv:
+    case Op::WinogradKernelGradient: {
+      const Shape& tiled = node.op == Op::WinogradConv ? node.spec.shape : inputs[1].shape;
+      const int tile = node.get(ir::attr::tile);
+      const std::int64_t tiles = tiled[0] * ceil_div(tiled[1], tile) * ceil_div(tiled[2], tile);
+      return 2 * static_cast<double>(tiles * (tile + 2) * (tile + 2) * inputs[0].shape[3] * tiled[3]);
     }
     case Op::Fold: return count(inputs[0]) * static_cast<double>(inputs.size());
     case Op::Reduce:

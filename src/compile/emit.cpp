@@ -93,6 +93,9 @@ class Emitter {
   }
 
   static int append(ElementProgram& program, Instruction instruction) {
+    // Readers that were given copies of a cheap value may have been fused after all.
+    if (const auto known = std::ranges::find(program.code, instruction); known != program.code.end())
+      return static_cast<int>(known - program.code.begin());
     program.code.push_back(std::move(instruction));
     return static_cast<int>(program.code.size()) - 1;
   }
@@ -115,9 +118,10 @@ class Emitter {
   }
 
   ElementProgram emit_program(const Cluster& cluster) {
-    ElementProgram program{.size = graph_[cluster.elementwise[0]].spec.size()};
+    ElementProgram program{.size = graph_[cluster.elementwise[0]].spec.size(),
+                           .is_prologue = cluster.has_prologue};
     std::unordered_map<NodeId, int> computed;
-    for (const NodeId id : cluster.nodes()) {
+    for (const NodeId id : cluster.has_prologue ? cluster.elementwise : cluster.nodes()) {
       const Node& node = graph_[id];
       Instruction instruction{id == cluster.main ? Op::Result : node.op, node.spec.dtype};
       if (id != cluster.main) {
@@ -137,13 +141,12 @@ class Emitter {
     Kernel kernel;
     if (cluster.main != kNoNode) {
       kernel.node = graph_[cluster.main];
-      for (const NodeId input : kernel.node->inputs) kernel.inputs.push_back(view_of(input));
+      for (const NodeId input : kernel.node->inputs) {
+        if (!cluster.has_prologue) kernel.inputs.push_back(view_of(input));
+      }
     }
-    if (cluster.elementwise.empty()) {
-      kernel.outputs = result_views(cluster.main);
-    } else {
-      kernel.program = emit_program(cluster);
-    }
+    if (cluster.elementwise.empty() || cluster.has_prologue) kernel.outputs = result_views(cluster.main);
+    if (!cluster.elementwise.empty()) kernel.program = emit_program(cluster);
     for (const NodeId id : cluster.nodes()) {
       const auto& origin = graph_[id].origin;
       if (origin && std::ranges::find(kernel.origins, *origin) == kernel.origins.end())

@@ -3,6 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compile/cluster.h"
 #include "graph/shapes.h"
 
 namespace stoker::compiler {
@@ -25,7 +26,9 @@ class LayoutBuilder {
     if (ir::is_view(node.op)) return add_view(std::move(node));
     if (node.op == Op::Scatter && root_op(node.inputs[0]) == Op::Constant)
       node.inputs[0] = one_value_of(node.inputs[0]);
-    if (!ir::is_elementwise(node.op) && node.op != Op::Result) {
+    if (ir::is_elementwise(node.op)) {
+      for (NodeId& input : node.inputs) input = with_long_rows(input, node.spec.shape);
+    } else if (node.op != Op::Result) {
       for (NodeId& input : node.inputs) {
         if (!strides_do(node.op, input)) input = shared_copy(input);
       }
@@ -62,6 +65,36 @@ class LayoutBuilder {
   NodeId one_value_of(NodeId uniform) {
     const NodeId root = layout_.accesses[uniform].root;
     return add({.op = Op::Broadcast, .spec = {layout_.graph[root].spec.dtype, {1, 1, 1}}, .inputs = {root}});
+  }
+
+  /// An operand that repeats only along some of the short last axes, as a group's mean does, is written out
+  /// along all of them. That is little, and lets it be read a vector at a time.
+  NodeId with_long_rows(NodeId operand, const Shape& shape) {
+    constexpr std::int64_t kLongRow = 16;
+    constexpr std::int64_t kWorthACopy = 1 << 14;
+    if (layout_.graph[operand].spec.size() == 1 || element_count(shape) < kWorthACopy) return operand;
+    const Node& node = layout_.graph[operand];
+    const Strides strides = broadcast_strides(node.spec.shape, layout_.accesses[operand].strides, shape);
+    Shape rows = shape;
+    Strides steps = strides;
+    merge_axes(rows, steps);
+    if (rows.size() < 3 || rows.back() >= kLongRow || steps.back() != 0 || steps.end()[-3] != 0 ||
+        rows.end()[-3] < kLongRow)
+      return operand;
+    NodeId small = add(
+        {.op = Op::Broadcast, .spec = {node.spec.dtype, shape}, .inputs = {operand}, .origin = node.origin});
+    for (int axis = 0; axis < rank_of(shape); ++axis) {
+      if (strides[axis] != 0 || split_at(shape, axis).inner < rows.back()) continue;
+      small = add({.op = Op::Slice,
+                   .spec = {node.spec.dtype, with_extent(layout_.graph[small].spec.shape, axis, 1)},
+                   .inputs = {small},
+                   .attributes = {ir::attr::axis(axis), ir::attr::start(0), ir::attr::step(1)},
+                   .origin = node.origin});
+    }
+    return add({.op = Op::Broadcast,
+                .spec = {node.spec.dtype, shape},
+                .inputs = {copy(small)},
+                .origin = node.origin});
   }
 
   NodeId copy(NodeId id) {
@@ -114,7 +147,9 @@ class LayoutBuilder {
 }  // namespace
 
 bool Layout::reads_in_step(NodeId consumer, NodeId input) const {
-  return ir::is_elementwise(graph[consumer].op) && graph[consumer].spec.size() == graph[input].spec.size() &&
+  const Node& reader = graph[consumer];
+  return (ir::is_elementwise(reader.op) ? reader.spec.size() == graph[input].spec.size()
+                                        : takes_prologue(graph, reader)) &&
          is_whole_root(*this, input);
 }
 

@@ -19,7 +19,8 @@ struct Layout {
   std::vector<ir::NodeId> overwrites;     // per node: the parameter that it replaces, if any
   std::vector<ir::NodeId> fresh_outputs;  // the roots of the outputs that replace none
 
-  /// Whether `consumer` is elementwise and reads the root of `input` position for position.
+  /// Whether `consumer` is elementwise, or takes a prologue, and reads the root of `input` position for
+  /// position.
   bool reads_in_step(ir::NodeId consumer, ir::NodeId input) const;
 };
 

@@ -9,11 +9,6 @@
 
 namespace stoker::compiler {
 
-struct DebugOptions {
-  bool verify = false;
-  std::string dump_folder;  // empty for no dump
-};
-
 class PassMonitor {
  public:
   /// A dump gets a new folder of its own, named for the process, its turn and the size of `input`.

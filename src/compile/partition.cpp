@@ -31,14 +31,6 @@ struct Shard {
   bool is_whole() const { return !split && !is_partial; }
 };
 
-/// With conds and custom gradients out of the way. A composite with no rule of its own is decomposed.
-Graph prepared(const Graph& graph) {
-  const auto has_rule = [](const Node& node, const ir::Specs&) {
-    return ir::definition_of(node.op).shard != nullptr;
-  };
-  return lower(graph, {.claims = has_rule, .multiplies = [](DType) { return true; }});
-}
-
 bool is_costly(const Graph& graph, const Node& node) {
   if (node.op == Op::Matmul || ir::has_results(node.op)) return true;
   if (!ir::is_composite(node.op)) return false;
@@ -279,7 +271,7 @@ class Partitioner {
   /// Empty if the body combines rows, other than in a running sum.
   std::vector<Shard> scan(const Node& node) {
     const ir::ScanAttributes loop = ir::ScanAttributes::of(node);
-    const Graph body = prepared(*node.regions[0]);
+    const Graph body = lower_for_splitting(*node.regions[0]);
     std::vector<Shard> forms;
     for (std::int64_t i = 0; i < std::ssize(node.inputs); ++i) {
       std::optional<Split>& split = forms.emplace_back(Shard{.split = shards_[node.inputs[i]].split}).split;
@@ -342,7 +334,7 @@ Partition partition(const Graph& graph, const std::vector<bool>& is_batch, const
   std::vector<Shard> forms;
   for (const bool has_rows : is_batch)
     forms.push_back({.split = has_rows ? std::optional(Split{}) : std::nullopt});
-  const Graph source = prepared(graph);
+  const Graph source = lower_for_splitting(graph);
   Partitioner partitioner(source, share, false);
   partitioner.run(forms);
   return std::move(partitioner).finish();

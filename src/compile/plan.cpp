@@ -57,6 +57,9 @@ LeftOperand LeftOperand::of(const ir::Node& matmul, const View& view) {
 }
 
 ir::Specs Kernel::input_specs() const {
+  if (program && program->is_prologue)
+    return {
+        {node->spec.dtype, with_extent(node->spec.shape, node->axis(), program->size / node->spec.size())}};
   ir::Specs specs;
   for (const View& input : inputs) specs.push_back(input.spec);
   return specs;
@@ -78,13 +81,16 @@ std::vector<View> Kernel::writes() const {
 
 std::string describe_operations(const Kernel& kernel) {
   std::string line;
-  if (kernel.node) line = kernel.node->call ? kernel.node->label : ir::name_of(kernel.node->op);
+  if (kernel.node)
+    line = ir::has_results(kernel.node->op) && !kernel.node->label.empty() ? kernel.node->label
+                                                                           : ir::name_of(kernel.node->op);
   if (!kernel.program) return line;
   std::string names;
   for (const Instruction& instruction : kernel.program->code) {
     if (ir::is_elementwise(instruction.op))
       names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
   }
+  if (kernel.program->is_prologue) return text("[", names, "] ", line);
   return text(line, line.empty() ? "[" : " [", names, "]");
 }
 

@@ -56,6 +56,8 @@ struct Instruction {
   DType dtype = DType::Float32;
   std::vector<int> operands;
   ir::ElementBits bits{};
+
+  bool operator==(const Instruction&) const = default;
 };
 
 /// Scalar code that runs once for each of `size` positions. Every view has `size` elements, in a
@@ -72,14 +74,23 @@ struct ElementProgram {
   std::vector<Instruction> code;
   std::vector<View> inputs;
   std::vector<Output> outputs;
+  bool is_prologue = false;  // the last instruction then gives the main node's input
+};
+
+/// What a backend wants of the compiler, beyond what every backend gets.
+struct Abilities {
+  bool sparse_convolutions = false;  // see graph/sparse_convolution.h
+  bool winograd = false;             // see graph/winograd.h
+  bool sums_rows = false;            // such a Scatter takes an epilogue, and gathers its own updates
+  bool blocks_rows = false;          // see compile/blocking.h
 };
 
 struct Plan;
 
-/// A main node, an element program, or a matmul with a program as its epilogue.
+/// A main node, an element program, or both: a product with its epilogue, or a sum with its prologue.
 struct Kernel {
   std::optional<ir::Node> node;
-  std::vector<View> inputs;   // the node's: dense, except for a matmul or a fold
+  std::vector<View> inputs;   // the node's: dense, except for a matmul or a fold, and none after a prologue
   std::vector<View> outputs;  // the node's: dense, and none if there is an epilogue
   std::optional<ElementProgram> program;
   std::vector<Plan> regions;

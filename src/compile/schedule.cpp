@@ -20,14 +20,14 @@ constexpr std::int64_t kLargeOperand = 1 << 16;
 /// overwrite its parameters: their other readers have run, and so has all that can fail.
 class Scheduler {
  public:
-  Scheduler(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse)
+  Scheduler(const Layout& layout, const std::vector<Cluster>& clusters, const Options& options)
       : layout_(layout),
         clusters_(clusters),
-        fuse_(fuse),
+        options_(options),
         states_(clusters.size()),
         is_late_(layout.graph.size()) {
     link_clusters();
-    if (fuse) mark_urgent();
+    if (options.optimize) mark_urgent();
     for (int i = 0; i < std::ssize(states_); ++i) enqueue(i);
   }
 
@@ -173,9 +173,10 @@ class Scheduler {
   }
 
   void add_kernel(int first) {
-    Cluster kernel{.main = clusters_[first].main};
+    Cluster kernel{.main = clusters_[first].main, .has_prologue = clusters_[first].has_prologue};
     const bool takes_followers =
-        fuse_ && (kernel.main == kNoNode || layout_.graph[kernel.main].op == Op::Matmul);
+        options_.optimize && (kernel.main == kNoNode ||
+                              takes_epilogue(layout_.graph, layout_.graph[kernel.main], options_.abilities));
     std::vector<int> members;
     for (int next = first; next >= 0; next = takes_followers ? find_follower(kernel, members) : -1) {
       members.push_back(next);
@@ -195,7 +196,7 @@ class Scheduler {
 
   const Layout& layout_;
   const std::vector<Cluster>& clusters_;
-  bool fuse_;
+  const Options& options_;
   std::vector<State> states_;
   std::vector<bool> is_late_;
   std::set<int> ready_;
@@ -214,8 +215,8 @@ bool can_fail(const ir::Node& node) {
                              [](const auto& region) { return std::ranges::any_of(region->nodes, can_fail); });
 }
 
-Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse) {
-  return Scheduler(layout, clusters, fuse).run();
+Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, const Options& options) {
+  return Scheduler(layout, clusters, options).run();
 }
 
 }  // namespace stoker::compiler

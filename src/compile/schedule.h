@@ -13,6 +13,6 @@ struct Schedule {
 
 bool can_fail(const ir::Node& node);
 
-Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, bool fuse);
+Schedule schedule(const Layout& layout, const std::vector<Cluster>& clusters, const Options& options);
 
 }  // namespace stoker::compiler

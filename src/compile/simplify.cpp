@@ -6,6 +6,7 @@
 #include "graph/composite.h"
 #include "graph/convert.h"
 #include "graph/sparse_convolution.h"
+#include "graph/winograd.h"
 
 namespace stoker::compiler {
 namespace {
@@ -38,6 +39,10 @@ Graph rewrite(const Graph& source, const std::function<Value(const Node&, const 
   return graph;
 }
 
+Value reshaped_once(Value x, const Shape& shape) {
+  return ir::reshape(x.node().op == Op::Reshape ? x.input(0) : x, shape);
+}
+
 Value apply_identities(const Node& node, const Values& inputs) {
   const Value x = inputs[0];
   const auto as_result = [&](Value v) { return ir::broadcast(v, node.spec.shape); };
@@ -45,6 +50,11 @@ Value apply_identities(const Node& node, const Values& inputs) {
     case Op::Copy: return node.attributes.contains(ir::attr::barrier) ? Value{} : x;
     case Op::StopGradient: return x;
     case Op::Reshape: return x.node().op == Op::Reshape ? ir::reshape(x.input(0), node.spec.shape) : Value{};
+    case Op::Transpose: {
+      Axes moved = node.get(ir::attr::permutation);
+      std::erase_if(moved, [&](int axis) { return x.shape()[axis] == 1; });
+      return std::ranges::is_sorted(moved) ? reshaped_once(x, node.spec.shape) : Value{};
+    }
     case Op::Broadcast: return x.size() == node.spec.size() ? ir::reshape(x, node.spec.shape) : Value{};
     case Op::Multiply:
       if (ir::uniform_value(x) == 1) return as_result(inputs[1]);
@@ -114,6 +124,12 @@ bool multiplies(const Options& options, DType dtype) {
   return !is_narrow_number(dtype) || (options.multiplies && options.multiplies(dtype));
 }
 
+/// As a graph network does, with `take` and then `segment_sum`.
+bool gathers_its_updates(const Node& node, const Values& inputs) {
+  return inputs.size() == 3 && ir::sums_rows(node, inputs[1].spec()) && inputs[2].node().op == Op::Gather &&
+         inputs[2].input(1).spec() == inputs[1].spec();
+}
+
 /// What takes the place of a composite's results. Nothing, if the backend takes it as it is.
 Values lower_composite(const Node& node, const Values& inputs, const Options& options) {
   const auto is_claimed = [&](const Values& operands) {
@@ -124,9 +140,12 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
   const Values wide = ir::widened_operands(inputs);
   if (ir::ids_of(wide) != ir::ids_of(inputs) && is_claimed(wide))
     return ir::add_composite(node.op, wide, node.attributes);
-  if (const Value sparse = options.skips_zeros ? ir::as_sparse_convolution(node, wide) : Value{})
-    return {sparse};
   const bool stays_narrow = definition.keeps_narrow_operands && multiplies(options, inputs[0].dtype());
+  if (const Value sparse =
+          options.abilities.sparse_convolutions ? ir::as_sparse_convolution(node, wide) : Value{})
+    return {sparse};
+  if (const int tile = options.abilities.winograd ? ir::winograd_tile(node, stays_narrow ? inputs : wide) : 0)
+    return {ir::as_winograd_convolution(node, wide, tile)};
   return definition.decompose(node, stays_narrow ? inputs : wide);
 }
 
@@ -154,6 +173,9 @@ Graph lower(const Graph& graph, const Options& options) {
     if (node.op == Op::Matmul && !multiplies(options, inputs[0].dtype()))
       return ir::add_node(node.op, node.spec,
                           {widened_under_views(inputs[0]), widened_under_views(inputs[1])}, node.attributes);
+    if (options.abilities.sums_rows && gathers_its_updates(node, inputs))
+      return ir::add_node(node.op, node.spec, {inputs[0], inputs[1], inputs[2].input(0), inputs[2].input(1)},
+                          node.attributes);
     if (node.op == Op::Rsqrt) return 1 / ir::sqrt(inputs[0]);  // which fuse, and have SIMD forms
     if (node.op != Op::Result) return {};
     const Value whole = inputs[0];
@@ -175,10 +197,17 @@ Graph lower(const Graph& graph, const Options& options) {
   return result;
 }
 
-Graph simplify(Graph graph, bool optimize) {
+Graph lower_for_splitting(const Graph& graph) {
+  const auto has_rule = [](const Node& node, const ir::Specs&) {
+    return ir::definition_of(node.op).shard != nullptr;
+  };
+  return lower(graph, {.claims = has_rule, .multiplies = [](DType) { return true; }});
+}
+
+Graph simplify(Graph graph, bool optimize, bool keeps_barriers) {
   if (optimize) share_equal_nodes(graph);
   return rewrite(graph, [&](const Node& node, const Values& inputs) {
-    return optimize && node.op == Op::Copy ? inputs[0] : Value{};
+    return optimize && !keeps_barriers && node.op == Op::Copy ? inputs[0] : Value{};
   });
 }
 

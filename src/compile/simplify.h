@@ -7,8 +7,11 @@ namespace stoker::compiler {
 /// Replaces what the backend is not to see, such as unclaimed composites, and applies exact identities.
 ir::Graph lower(const ir::Graph& graph, const Options& options);
 
-/// Shares equal nodes, and drops dead ones.
-ir::Graph simplify(ir::Graph graph, bool optimize);
+/// With conds and custom gradients out of the way. A composite with no data-parallel rule is decomposed.
+ir::Graph lower_for_splitting(const ir::Graph& graph);
+
+/// Shares equal nodes, and drops dead ones. Barriers must be kept if the graph is to be simplified again.
+ir::Graph simplify(ir::Graph graph, bool optimize, bool keeps_barriers = false);
 
 /// The parameters, and the nodes that an output depends on.
 std::vector<bool> find_live(const ir::Graph& graph);

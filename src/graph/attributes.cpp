@@ -7,8 +7,13 @@
 
 namespace stoker::ir {
 
-// Inlined, it makes GCC 12 warn about alternatives that a variant does not hold.
-[[gnu::noinline]] Attributes::Attributes(std::initializer_list<Attribute> all) : all_(all) {}
+// GCC 12 warns about the alternatives that a variant does not hold.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+Attributes::Attributes(std::initializer_list<Attribute> all) : all_(all) {}
+#pragma GCC diagnostic pop
 
 Attributes Attributes::with(Attribute attribute) const {
   Attributes copy = *this;

@@ -106,6 +106,12 @@ inline int row_axes_of(const Node& matmul) {
   return matmul.attributes.contains(attr::row_axes) ? matmul.get(attr::row_axes) : 1;
 }
 
+/// Whether it is a Scatter that adds whole float32 rows to one matrix.
+inline bool sums_rows(const Node& node, const ArraySpec& indices) {
+  return node.op == Op::Scatter && node.combine() == Combine::Sum && node.spec.dtype == DType::Float32 &&
+         node.spec.shape[0] == 1 && indices.shape[2] == 1;
+}
+
 /// Bytes that are equal for two nodes exactly when they compute the same from the same inputs.
 std::string structural_key(const Node& node);
 std::string structural_key(const Graph& graph);

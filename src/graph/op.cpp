@@ -16,11 +16,12 @@ constexpr std::array kRows = {
 
 // clang-format off
 constexpr std::array kOtherNames = {
-    "copy", "stop_gradient", "cast", "select", "threefry", "iota",
+    "copy", "stop_gradient", "cast", "select", "threefry", "uniform", "iota",
     "reshape", "transpose", "broadcast", "window", "slice",
     "parameter", "constant",
     "concatenate", "pad", "bitcast", "reduce", "arg_reduce", "fold", "arg_fold", "cumulate", "argsort", "matmul",
     "gather", "scatter", "check_index", "sparse_input_gradient", "sparse_kernel_gradient",
+    "winograd_weights", "winograd_conv", "winograd_kernel_gradient",
 #define STOKER_COMPOSITE(Name, name, ...) #name,
 #include "graph/composites/list.def"
     "cond", "while", "scan", "custom", "opaque", "result",

@@ -19,6 +19,7 @@ enum class Op : std::uint8_t {
   Cast,          // (x)
   Select,        // (condition, if true, if false)
   Threefry,      // (key 0, key 1, counter): 32 random bits
+  Uniform,       // (key 0, key 1, counter): a float32 in [0, 1), from a cheap hash. The keys must be random
   Iota,          // (): each element's row-major position
 
   // Views. They move no data unless a consumer needs it dense.
@@ -44,12 +45,17 @@ enum class Op : std::uint8_t {
                 // rest k. The operands may be narrow. The result has the dtype of the accumulator
   Gather,       // (x[outer, n, inner], indices[outer or 1, m, inner or 1]): indices are clamped
   Scatter,  // (x, indices as for Gather, updates[outer, m, inner]) {combine}: in index order. Once laid out,
-            // x may be one value
+            // x may be one value. A backend that sums_rows may be given a fourth input: then the updates are
+            // the Gather of the last two
   CheckIndex,  // (x) {low, high}: x as int32; fails the run unless x is whole and low <= x < high
 
   // Only for a backend that asks for them: see graph/sparse_convolution.h.
   SparseInputGradient,   // (g, kernel[filters, taps..., channels]) {SparseAttributes}: for the padded image
   SparseKernelGradient,  // (g, padded image) {SparseAttributes}: [parts to sum, filters, taps..., channels]
+  // Likewise: see graph/winograd.h.
+  WinogradWeights,  // (kernel[3, 3, channels, filters]) {tile}: [tile + 2, tile + 2, channels, filters]
+  WinogradConv,     // (x, those weights) {tile, before}
+  WinogradKernelGradient,  // (x, g) {tile, before}: [parts to sum, 3, 3, channels, filters]
 
 // Composites: see graph/composite.h.
 #define STOKER_COMPOSITE(Name, ...) Name,
@@ -74,11 +80,11 @@ enum class Domain : std::uint8_t { Any, Number, Real, Inexact, RealFloat, Intege
 constexpr bool is_tabled(Op op) { return op < Op::Copy; }
 constexpr bool is_elementwise(Op op) { return op <= Op::Iota; }
 constexpr bool is_view(Op op) { return op >= Op::Reshape && op <= Op::Slice; }
-constexpr bool is_composite(Op op) { return op > Op::SparseKernelGradient && op < Op::Cond; }
+constexpr bool is_composite(Op op) { return op > Op::WinogradKernelGradient && op < Op::Cond; }
 
 /// A composite's row in its list.
 constexpr std::size_t composite_number(Op op) {
-  return static_cast<std::size_t>(op) - static_cast<std::size_t>(Op::SparseKernelGradient) - 1;
+  return static_cast<std::size_t>(op) - static_cast<std::size_t>(Op::WinogradKernelGradient) - 1;
 }
 
 inline constexpr std::array kCompositeHasResults = {

@@ -69,13 +69,14 @@ bool repays_listing(const Shape& g, const Shape& kernel, const WindowAxis& last)
   constexpr std::int64_t kShortestLine = 32;
   constexpr std::int64_t kSmallestPatch = 96;
   constexpr std::int64_t kFewestFilters = 16;
-  constexpr std::int64_t kFewestPlaces = 512;
+  constexpr std::int64_t kFewestPlaces = 200;
+  constexpr std::int64_t kPlacesForAThread = 4096;
   constexpr std::int64_t kFewestImages = 4;
   const std::int64_t filters = kernel.back();
   const std::int64_t line = kernel.end()[-2] * (last.dilation == 1 ? kernel.end()[-3] : 1);
   return filters >= kFewestFilters && line >= kShortestLine &&
          element_count(kernel) / filters >= kSmallestPatch && element_count(g) / filters >= kFewestPlaces &&
-         g[0] >= kFewestImages;
+         (g[0] >= kFewestImages || element_count(g) / filters <= kPlacesForAThread);
 }
 
 /// Enough for the threads. The shapes alone decide, so that the sum is the same for any number of them.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <ranges>
 
 #include "graph/convert.h"
 #include "graph/shapes.h"
@@ -133,6 +134,11 @@ Value threefry(Value key0, Value key1, Value counter) {
   return add_node(Op::Threefry, {DType::UInt32, joint_shape(Op::Threefry, operands)}, operands);
 }
 
+Value uniform(Value key0, Value key1, Value counter) {
+  const Values operands{key0, key1, counter};
+  return add_node(Op::Uniform, {DType::Float32, joint_shape(Op::Uniform, operands)}, operands);
+}
+
 Value reshape(Value x, const Shape& shape) {
   return x.shape() == shape ? x : add_node(Op::Reshape, {x.dtype(), shape}, {x});
 }
@@ -191,22 +197,26 @@ Value check_index(Value x, std::int64_t low, std::int64_t high, std::string what
 }
 
 Value reduce(Value x, const Axes& axes, Combine combine) {
+  std::vector<Axes> runs;  // of adjacent axes, the innermost first
+  for (const int axis : std::views::reverse(axes)) {
+    if (runs.empty() || runs.back().back() != axis + 1) runs.emplace_back();
+    runs.back().push_back(axis);
+  }
+  // Each is one node. A run too short to fill a vector waits until the others have made the array small.
+  constexpr std::int64_t kShortRun = 16;
+  const auto extent_of = [&](const Axes& run) { return element_count(picked(x.shape(), run)); };
+  std::ranges::stable_partition(runs, [&](const Axes& run) { return extent_of(run) > kShortRun; });
   Value result = widened(x);
-  // Each run of adjacent axes is one node, the innermost run first.
-  for (auto last = axes.rbegin(); last != axes.rend();) {
+  for (const Axes& run : runs) {
+    if (extent_of(run) == 1) continue;
     Shape shape = result.shape();
-    AxisSplit split = split_at(shape, *last);
-    shape[*last] = 1;
-    for (++last; last != axes.rend() && *last == *(last - 1) - 1; ++last) {
-      split.extent *= shape[*last];
-      split.outer = split_at(shape, *last).outer;
-      shape[*last] = 1;
-    }
-    if (split.extent == 1) continue;
-    const Value grouped = reshape(result, {split.outer, split.extent, split.inner});
-    result = reshape(add_node(Op::Reduce, {result.dtype(), {split.outer, 1, split.inner}}, {grouped},
-                              {attr::axis(1), attr::combine(combine)}),
-                     shape);
+    const std::int64_t outer = split_at(shape, run.back()).outer;
+    const std::int64_t inner = split_at(shape, run.front()).inner;
+    for (const int axis : run) shape[axis] = 1;
+    result = reshape(
+        add_node(Op::Reduce, {result.dtype(), {outer, 1, inner}},
+                 {reshape(result, {outer, extent_of(run), inner})}, {attr::axis(1), attr::combine(combine)}),
+        shape);
   }
   return cast(result, x.dtype());
 }

@@ -64,6 +64,7 @@ Value cast(Value x, DType dtype);
 Value widened(Value x);
 Value select(Value condition, Term if_true, Term if_false);
 Value threefry(Value key0, Value key1, Value counter);
+Value uniform(Value key0, Value key1, Value counter);
 
 #define STOKER_UNARY(Name, name, ...) \
   inline Value name(Value x) { return unary(Op::Name, x); }

@@ -141,8 +141,10 @@ class NodeVerifier {
         require(takes(3).dtype == DType::Bool, "its condition must be boolean");
         return {shared_dtype(1), joint_shape()};
       case Op::Threefry:
+      case Op::Uniform:
         require(takes(3).dtype == DType::UInt32, "its operands must be uint32");
-        return {shared_dtype(), joint_shape()};
+        shared_dtype();
+        return {node_.op == Op::Uniform ? DType::Float32 : DType::UInt32, joint_shape()};
       case Op::Concatenate: return concatenate();
       case Op::Pad: return pad();
       case Op::Bitcast: require(takes(1).bytes() == spec_.bytes(), "it must keep every byte"); return spec_;
@@ -158,6 +160,9 @@ class NodeVerifier {
       case Op::CheckIndex:
         wide(takes(1).dtype), node_.get(attr::low), node_.get(attr::high);
         return {DType::Int32, in_[0].shape};
+      case Op::WinogradWeights: return {wide(takes(1).dtype), spec_.shape};
+      case Op::WinogradConv:
+      case Op::WinogradKernelGradient:
       case Op::SparseInputGradient:
       case Op::SparseKernelGradient: takes(2); return {wide(shared_dtype()), spec_.shape};
       case Op::Result: takes(1); return graph_[node_.inputs[0]].results.at(node_.get(attr::index));
@@ -225,7 +230,7 @@ class NodeVerifier {
 
   ArraySpec indexed() const {
     const bool gathers = node_.op == Op::Gather;
-    const ArraySpec& x = takes(gathers ? 2 : 3);
+    const ArraySpec& x = takes(gathers ? 2 : std::clamp<std::size_t>(in_.size(), 3, 4));
     const bool is_one_value = !gathers && x.shape == Shape{1, 1, 1};
     const Shape& whole = is_one_value ? spec_.shape : x.shape;
     const ArraySpec& indices = in_[1];
@@ -235,7 +240,11 @@ class NodeVerifier {
     require(broadcast_shapes(indices.shape, rows.shape) == rows.shape, "its indices do not broadcast");
     if (gathers) return rows;
     node_.combine();
-    require_specs("its updates", {in_[2]}, {rows});
+    const bool picks = in_.size() == 4;
+    require(!picks || in_[3] == indices, "it must pick a row for each index");
+    require_specs("its updates",
+                  {{in_[2].dtype, picks ? with_extent(in_[2].shape, 1, rows.shape[1]) : in_[2].shape}},
+                  {rows});
     return {wide(x.dtype), whole};
   }
 

@@ -7,6 +7,7 @@
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
 #include "stoker/nn.h"
+#include "stoker/random.h"
 #include "stoker/shaping.h"
 
 namespace stoker {
@@ -31,6 +32,20 @@ Array aligned_with_scores(std::string_view what, const Array& x, const Shape& sc
   return reshape(x, joined(Shape(4 - x.ndim(), 1), x.shape()));
 }
 
+/// For each row of the batch: the keys of random::dropout, and the counter of its first weight.
+Array dropout_seeds(const AttentionOptions& options, const Shape& scores) {
+  if (!(options.dropout > 0 && options.dropout < 1) || !options.dropout_key)
+    throw ValueError(
+        text("attention: dropout is ", options.dropout, ". It must lie in [0, 1), and needs a key."));
+  return detail::apply(
+      [&](ir::Value keys) {
+        const ir::Value rows = ir::iota(*keys.graph, {DType::UInt32, {scores[0], 1}});
+        const auto in_row = static_cast<std::uint32_t>(element_count(without_axis(scores, 0)));
+        return ir::concatenate({ir::broadcast(keys, {scores[0], 2}), rows * static_cast<double>(in_row)}, 1);
+      },
+      random::bits(*options.dropout_key, {2}));
+}
+
 }  // namespace
 
 Array attention(const Array& query, const Array& key, const Array& value, const AttentionOptions& options) {
@@ -43,8 +58,9 @@ Array attention(const Array& query, const Array& key, const Array& value, const 
 
   const DType wide = compute_dtype(dtype);
   Arrays inputs{astype(query, dtype), astype(key, dtype), astype(value, dtype)};
+  const Shape scores{result[0], result[2], result[1], key.shape()[1]};
+  if (options.dropout != 0) inputs.push_back(dropout_seeds(options, scores));
   if (options.bias || options.mask) {
-    const Shape scores{result[0], result[2], result[1], key.shape()[1]};
     const Array bias =
         options.bias ? aligned_with_scores("bias", astype(*options.bias, wide), scores) : zeros({}, wide);
     inputs.push_back(options.mask ? where(aligned_with_scores("mask", *options.mask, scores), bias, -INFINITY)
@@ -52,8 +68,9 @@ Array attention(const Array& query, const Array& key, const Array& value, const 
   }
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(query.shape()[3])));
   const auto build = [&](ir::Graph&, const ir::Values& values) {
-    return ir::add_composite(ir::Op::Attention, values,
-                             {ir::attr::scale(scale), ir::attr::causal(options.is_causal)});
+    return ir::add_composite(
+        ir::Op::Attention, values,
+        {ir::attr::scale(scale), ir::attr::causal(options.is_causal), ir::attr::dropout(options.dropout)});
   };
   return astype(detail::apply_graph(build, inputs)[0], dtype);
 }

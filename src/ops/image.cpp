@@ -48,6 +48,21 @@ std::vector<Neighbour> neighbours_on_axis(const Array& coordinate, std::int64_t 
   return {neighbour(0, 1 - (coordinate - first)), neighbour(1, coordinate - first)};
 }
 
+/// `positions` are within each image, so that an image needs no other.
+Array pixels_at(const Array& images, const Array& positions) {
+  const std::int64_t batch = images.shape()[0];
+  const std::int64_t channels = images.shape().back();
+  const auto for_each_image = [](const Array& x) { return element_count(without_axis(x.shape(), 0)); };
+  return detail::apply(
+      [&](ir::Value x, ir::Value at) {
+        const ir::Value pixels =
+            ir::gather(ir::reshape(x, {batch, for_each_image(images) / channels, channels}),
+                       ir::reshape(at, {batch, for_each_image(positions), 1}));
+        return ir::reshape(pixels, joined(positions.shape(), {channels}));
+      },
+      images, positions);
+}
+
 /// Gauss-Jordan elimination of [batch, n, n + 1], with the largest unused row as each pivot.
 Array solve_small(Array system) {
   const std::int64_t count = system.shape()[1];
@@ -115,7 +130,8 @@ Array sample(const Array& x, const Arrays& coordinates, const Sampling& sampling
   const DeviceScope scope = detail::beside(x);
   const Array wide = detail::widened(x);
   std::vector<Neighbour> corners{
-      {count_along(0, coordinates[0].ndim(), x.shape()[0]), ones({}, wide.dtype()), ones({}, DType::Bool)}};
+      {zeros(with_extent(Shape(coordinates[0].ndim(), 1), 0, x.shape()[0]), DType::Int32),
+       ones({}, wide.dtype()), ones({}, DType::Bool)}};
   for (int i = 0; i < rank; ++i) {
     std::vector<Neighbour> more;
     for (const Neighbour& next :
@@ -128,7 +144,7 @@ Array sample(const Array& x, const Arrays& coordinates, const Sampling& sampling
   }
   std::optional<Array> total;
   for (const Neighbour& corner : corners) {
-    Array value = detail::gather_axes(wide, 0, rank + 1, corner.position);
+    Array value = pixels_at(wide, corner.position);
     if (!sampling.border) value = where(expand_dims(corner.is_inside, {-1}), value, sampling.fill);
     value = value * expand_dims(corner.weight, {-1});
     total = total ? *total + value : value;

@@ -15,14 +15,18 @@ namespace {
 
 using ir::Value;
 
-/// Draw number `draw` for each element. Draws of one key and shape use distinct counters.
-Array draw_bits(const Array& key, const Shape& shape, int draw) {
+void require_counters(const Array& key, const Shape& shape, int draws) {
   if (key.shape() != Shape{2} || !is_integer(key.dtype()))
     throw TypeError(text("random: a key is two integers, but received ", key.spec()));
-  const std::int64_t size = element_count(shape);
-  if (size * (draw + 1) > std::int64_t{1} << 32)
+  if (element_count(shape) * draws > std::int64_t{1} << 32)
     throw ValueError(
         text("random: shape ", shape, " is too large for one key. Draw it in parts, with a key each."));
+}
+
+/// Draw number `draw` for each element. Draws of one key and shape use distinct counters.
+Array draw_bits(const Array& key, const Shape& shape, int draw) {
+  require_counters(key, shape, draw + 1);
+  const std::int64_t size = element_count(shape);
   return detail::apply(
       [&](Value words) {
         const auto word = [&](int i) {
@@ -117,7 +121,16 @@ Array shuffle(const Array& key, const Array& x, int axis) {
 Array dropout(const Array& key, const Array& x, const Operand& rate, const std::optional<Shape>& mask_shape) {
   const DeviceScope scope = detail::beside(x);
   const Array keep = 1 - rate.as(DType::Float64);
-  const Array is_kept = less(uniform(key, mask_shape.value_or(x.shape())), astype(keep, DType::Float32));
+  const Shape& shape = mask_shape ? *mask_shape : x.shape();
+  require_counters(key, shape, 1);
+  // Threefry makes only the keys, for a hash that costs a tenth as much.
+  const Array chance = detail::apply(
+      [&](Value keys) {
+        const auto word = [&](int i) { return ir::reshape(ir::slice(keys, 0, i, 1), {}); };
+        return ir::uniform(word(0), word(1), ir::iota(*keys.graph, {DType::UInt32, shape}));
+      },
+      bits(key, {2}));
+  const Array is_kept = less(chance, astype(keep, DType::Float32));
   const Array scale = astype(divide_no_nan(1, keep), detail::inexact_dtype(x.dtype()));
   return where(broadcast_to(is_kept, x.shape()), x * scale, 0);
 }

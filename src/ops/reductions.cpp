@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/composites/variance.h"
 #include "graph/convert.h"
 #include "ops/arguments.h"
 #include "stoker/elementwise.h"
@@ -97,8 +98,10 @@ Array mean(const Array& x, const OptionalAxes& axis, bool keepdims) {
 
 Array var(const Array& x, const OptionalAxes& axis, bool keepdims) {
   detail::require_real("var", x.dtype());
-  const Array wide = detail::widened(x);
-  return astype(mean(square(wide - mean(wide, axis, true)), axis, keepdims),
+  Axes axes = detail::checked_axes("var", axis, x.ndim());
+  std::ranges::sort(axes);
+  const Array kept = apply([&](Value v) { return ir::variance(v, axes); }, detail::widened(x));
+  return astype(keepdims ? kept : reshape(kept, picked(x.shape(), other_axes(axes, x.ndim()))),
                 detail::inexact_dtype(x.dtype()));
 }
 

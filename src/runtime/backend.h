@@ -68,7 +68,7 @@ class Backend {
   virtual bool claims(const ir::Node& composite, const ir::Specs& inputs) const = 0;
   virtual bool multiplies(DType /*narrow*/) const { return false; }
   virtual std::int64_t narrow_elements() const { return 0; }
-  virtual bool skips_zeros() const { return false; }
+  virtual compiler::Abilities abilities() const { return {}; }
 
   virtual std::unique_ptr<Executable> load(const compiler::Plan& plan) = 0;
   /// `reader` must outlive the loop.

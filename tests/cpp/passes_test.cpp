@@ -53,11 +53,14 @@ void check_random_graph(std::uint32_t seed, bool large, int threads) {
   const WithSettings alone({.threads = 1});
   const Arrays expected = run(graph, updated, {.optimize = false, .claims = claimed});
   const WithSettings together({.threads = threads});
-  const Arrays found = run(graph, updated, {.claims = claimed, .multiplies = multiplied});
+  const compiler::Options options{
+      .claims = claimed,
+      .multiplies = multiplied,
+      .abilities = {.sums_rows = runtime::current_backend().abilities().sums_rows}};
+  const Arrays found = run(graph, updated, options);
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    ASSERT_TRUE(same_bits(expected[i], found[i]))
-        << "seed " << seed << ", array " << i << "\n"
-        << describe(compiler::compile(graph, updated, {.claims = claimed, .multiplies = multiplied}));
+    ASSERT_TRUE(same_bits(expected[i], found[i])) << "seed " << seed << ", array " << i << "\n"
+                                                  << describe(compiler::compile(graph, updated, options));
   }
 }
 

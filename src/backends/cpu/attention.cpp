@@ -12,8 +12,6 @@
 namespace stoker::cpu {
 namespace {
 
-constexpr std::int64_t kBlockQueries = 96;
-
 using In = Matrix<const float>;
 using Out = Matrix<float>;
 
@@ -31,10 +29,12 @@ class Attention : ir::AttentionDims {
       : AttentionDims(*kernel.node, kernel.input_specs()),
         inputs_(context.addresses_of(kernel.inputs)),
         results_(context.addresses_of(kernel.outputs)),
-        simd_(&context.simd()) {}
+        simd_(&context.simd()),
+        // Short blocks leave out more of the keys that come after a query.
+        block_queries_(skips_later_keys() && keys <= 256 ? 32 : 96) {}
 
   std::int64_t all_heads() const { return batch * heads; }
-  std::int64_t blocks_in_head() const { return ceil_div(queries, kBlockQueries); }
+  std::int64_t blocks_in_head() const { return ceil_div(queries, block_queries_); }
   double forward_nanoseconds() const {
     return static_cast<double>(all_heads() * queries * keys) *
            (0.6 + 0.02 * static_cast<double>(width + value_width));
@@ -45,6 +45,7 @@ class Attention : ir::AttentionDims {
     const Block block = block_at(task / blocks_in_head(), task % blocks_in_head());
     const Out weights = scratch(block, 1);
     weigh(bindings, block, weights);
+    drop(bindings, block, weights, nullptr);
     multiply(block.queries, value_width, block.keys, as_input(weights),
              of_keys(inputs_[2].in<const float>(bindings), block, value_width),
              of_queries(results_[0].in<float>(bindings), block, value_width));
@@ -61,13 +62,16 @@ class Attention : ir::AttentionDims {
     const auto input = [&](int i) { return inputs_[i].in<const float>(bindings); };
     for (std::int64_t i = 0; i < blocks_in_head(); ++i) {
       const Block block = block_at(task, i);
-      const Out weights = scratch(block, 2);
+      const Out weights = scratch(block, 3);
       const Out slopes = weights.from(block.queries, 0);
       const In g = of_queries(input(4), block, value_width);
       weigh(bindings, block, weights);
-      multiply(block.keys, value_width, block.queries, transposed(as_input(weights)), g, to_values, true);
       multiply(block.queries, block.keys, value_width, g, transposed(of_keys(input(2), block, value_width)),
                slopes);
+      const Out kept = dropout > 0 ? slopes.from(block.queries, 0) : weights;
+      if (dropout > 0) std::copy_n(weights.data, block.queries * block.keys, kept.data);
+      drop(bindings, block, kept, slopes.data);
+      multiply(block.keys, value_width, block.queries, transposed(as_input(kept)), g, to_values, true);
       simd_->rows->softmax_gradient(weights.data, block.queries, block.keys, slopes.data);
       if (has_bias) apply_masks(bindings, block, slopes, 0, 0);
       multiply(block.queries, width, block.keys, as_input(slopes), of_keys(input(1), block, width),
@@ -79,8 +83,8 @@ class Attention : ir::AttentionDims {
 
  private:
   Block block_at(std::int64_t head, std::int64_t number) const {
-    const std::int64_t first = number * kBlockQueries;
-    const std::int64_t count = std::min(kBlockQueries, queries - first);
+    const std::int64_t first = number * block_queries_;
+    const std::int64_t count = std::min(block_queries_, queries - first);
     return {head / heads, head % heads, first, count,
             skips_later_keys() ? std::min(keys, first + count) : keys};
   }
@@ -127,6 +131,18 @@ class Attention : ir::AttentionDims {
     }
   }
 
+  /// The same elements of `also`, if it is given.
+  void drop(Bindings bindings, const Block& block, Out weights, float* also) const {
+    if (dropout == 0) return;
+    const std::uint32_t* seeds =
+        inputs_[place_of_seeds(inputs_.size())].in<std::uint32_t>(bindings) + 3 * block.batch;
+    for (std::int64_t i = 0; i < block.queries; ++i) {
+      const auto first = static_cast<std::uint32_t>((block.head * queries + block.first + i) * keys);
+      simd_->math->drop({seeds[0], seeds[1], seeds[2] + first}, 1 - dropout, block.keys, weights.at(i, 0),
+                        also != nullptr ? also + i * block.keys : nullptr);
+    }
+  }
+
   void weigh(Bindings bindings, const Block& block, Out weights) const {
     multiply(block.queries, block.keys, width, of_queries(inputs_[0].in<const float>(bindings), block, width),
              transposed(of_keys(inputs_[1].in<const float>(bindings), block, width)), weights);
@@ -138,6 +154,7 @@ class Attention : ir::AttentionDims {
 
   std::vector<Address> inputs_, results_;
   const SimdKernels* simd_;
+  std::int64_t block_queries_;
 };
 
 }  // namespace

@@ -117,80 +117,17 @@ void sort_positions(const Strip<T, std::int32_t>& s) {
   }
 }
 
-void sum_floats(const Walk& walk, const RowKernels* kernels, Job& job) {
-  job.nanoseconds *= 0.05;
-  if (walk.split.inner > 1) {
-    job.run = walk.over_strips<float, float>(
-        [kernels](const auto& s) { kernels->sum_each_column(s.in, s.extent, s.stride, s.width, s.out); });
-    return;
-  }
-  job.run = [walk, kernels](Bindings bindings, std::int64_t first, std::int64_t last) {
-    const std::int64_t length = walk.split.extent;
-    kernels->sum_each_row(walk.in.in<float>(bindings) + first * length, last - first, length,
-                          walk.out.in<float>(bindings) + first);
-  };
-}
-
-/// A sum with few results and many terms is cut into parts for the threads. The shape alone decides how.
-std::int64_t parts_of_sum(const Walk& walk) {
-  constexpr std::int64_t kMostTasks = 16;
-  constexpr std::int64_t kLeastTerms = 1 << 14;
-  const auto [outer, extent, inner] = walk.split;
-  std::int64_t parts = 1;
-  while (2 * parts * outer * walk.strips() <= kMostTasks && extent >= 32 * parts &&
-         extent * std::min(inner, kStripWidth) >= 2 * parts * kLeastTerms)
-    parts *= 2;
-  return parts;
-}
-
-/// Its tasks go part by part, so that a thread sums the rows that it has just written.
-Job partial_sums_job(const Walk& walk, std::int64_t parts, const compiler::Storage& sums,
-                     const RowKernels* kernels, Job job) {
-  job.writes = {sums};
-  job.tasks *= parts;
-  job.nanoseconds *= 0.05;
-  job.run = [=, to = Address{sums.binding, sums.offset}](Bindings bindings, std::int64_t first,
-                                                         std::int64_t last) {
-    const auto [outer, extent, inner] = walk.split;
-    for (std::int64_t task = first; task < last; ++task) {
-      const std::int64_t column = task % walk.strips() * kStripWidth;
-      const std::int64_t part = task / walk.strips();
-      const std::int64_t begin = extent * part / parts;
-      const std::int64_t rows = extent * (part + 1) / parts - begin;
-      const float* x = walk.in.in<float>(bindings) + begin * inner + column;
-      float* out = to.in<float>(bindings) + part * inner + column;
-      inner == 1 ? kernels->sum_each_row(x, 1, rows, out)
-                 : kernels->sum_each_column(x, rows, inner, std::min(kStripWidth, inner - column), out);
-    }
-  };
-  return job;
-}
-
 }  // namespace
 
-std::vector<Job> axis_jobs(const compiler::Kernel& kernel, JobContext& context) {
+Job axis_job(const compiler::Kernel& kernel, const JobContext& context) {
   const ir::Node& node = *kernel.node;
   const ArraySpec& input = kernel.inputs[0].spec;
-  Walk walk{context.address_of(kernel.inputs[0]), context.address_of(kernel.outputs[0]),
-            split_at(input.shape, node.axis()), node.spec.shape[node.axis()]};
+  const Walk walk{context.address_of(kernel.inputs[0]), context.address_of(kernel.outputs[0]),
+                  split_at(input.shape, node.axis()), node.spec.shape[node.axis()]};
   Job job = context.job_for(kernel);
   job.tasks = walk.split.outer * walk.strips();
   job.nanoseconds = static_cast<double>(input.size()) * (node.op == Op::ArgSort ? 30 : 1);
 
-  if (node.op == Op::Reduce && node.combine() == Combine::Sum && input.dtype == DType::Float32) {
-    std::vector<Job> jobs;
-    if (const std::int64_t parts = parts_of_sum(walk); parts > 1) {
-      const compiler::Storage sums =
-          context.borrow_workspace(parts * static_cast<std::int64_t>(node.spec.bytes()));
-      jobs.push_back(partial_sums_job(walk, parts, sums, context.simd().rows, job));
-      walk.in = {sums.binding, sums.offset};
-      walk.split.extent = parts;
-      job.reads = {sums};
-      job.nanoseconds = static_cast<double>(parts * node.spec.size());
-    }
-    sum_floats(walk, context.simd().rows, jobs.emplace_back(job));
-    return jobs;
-  }
   visit_compute_type(input.dtype, [&]<class T>(T) {
     if (node.op == Op::ArgSort) {
       job.run = walk.over_strips<T, std::int32_t>([](const auto& s) { sort_positions(s); });
@@ -209,7 +146,7 @@ std::vector<Job> axis_jobs(const compiler::Kernel& kernel, JobContext& context) 
       });
     }
   });
-  return {job};
+  return job;
 }
 
 }  // namespace stoker::cpu

@@ -31,7 +31,9 @@ class Backend final : public runtime::Backend {
   void synchronize() override {}
   bool claims(const ir::Node& composite, const ir::Specs& inputs) const override;
   std::int64_t narrow_elements() const override;
-  bool skips_zeros() const override { return true; }
+  compiler::Abilities abilities() const override {
+    return {.sparse_convolutions = true, .winograd = true, .sums_rows = true, .blocks_rows = true};
+  }
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 

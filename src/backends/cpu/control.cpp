@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/executable.h"
+#include "backends/cpu/pointers.h"
 #include "compile/memory.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
@@ -12,30 +13,6 @@ namespace stoker::cpu {
 namespace {
 
 using ir::Op;
-
-/// A list of pointers, on the stack unless it is long.
-class Pointers {
- public:
-  explicit Pointers(std::size_t most) : many_(most > kFew ? most : 0) {}
-
-  void add(void* pointer) { data()[size_++] = pointer; }
-  void add(Bindings pointers) {
-    std::ranges::for_each(pointers, [this](void* p) { add(p); });
-  }
-  void add(std::span<const Address> addresses, Bindings bindings) {
-    for (const Address& address : addresses) add(address.in(bindings));
-  }
-  void*& operator[](std::size_t i) { return data()[i]; }
-  Bindings all() { return {data(), size_}; }
-
- private:
-  static constexpr std::size_t kFew = 256;
-  void** data() { return many_.empty() ? few_.data() : many_.data(); }
-
-  std::array<void*, kFew> few_{};
-  std::vector<void*> many_;
-  std::size_t size_ = 0;
-};
 
 class Control {
  public:

@@ -6,8 +6,10 @@
 #include <unordered_map>
 
 #include "backends/cpu/denormals.h"
+#include "backends/cpu/first_failure.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/work_stealing.h"
+#include "compile/schedule.h"
 #include "graph/text.h"
 #include "runtime/kernel_site.h"
 #include "runtime/thread_pool.h"
@@ -19,14 +21,22 @@ using ir::Op;
 
 const runtime::Site kGathering{runtime::Activity::Input, "gathering a batch"};
 
+bool is_parallel_map(const ir::Node& scan) {
+  const ir::ScanAttributes loop = ir::ScanAttributes::of(scan);
+  return loop.carried == 0 && loop.length > 1 && !loop.counted && !compiler::can_fail(scan);
+}
+
 std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
   if (!kernel.node) return {element_job(kernel, context)};
   switch (kernel.node->op) {
     case Op::Matmul: return matmul_jobs(kernel, context);
     case Op::Reduce:
+      if (kernel.node->combine() == ir::Combine::Sum && kernel.node->spec.dtype == DType::Float32)
+        return sum_jobs(kernel, context);
+      [[fallthrough]];
     case Op::ArgReduce:
     case Op::Cumulate:
-    case Op::ArgSort: return axis_jobs(kernel, context);
+    case Op::ArgSort: return {axis_job(kernel, context)};
     case Op::Softmax:
     case Op::LogSoftmax:
     case Op::SparseCrossEntropy: return {softmax_job(kernel, context)};
@@ -38,48 +48,34 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::ArgFold: return {fold_job(kernel, context)};
     case Op::SparseInputGradient:
     case Op::SparseKernelGradient: return {sparse_convolution_job(kernel, context)};
+    case Op::WinogradWeights:
+    case Op::WinogradConv:
+    case Op::WinogradKernelGradient: return {winograd_job(kernel, context)};
     case Op::Pad: return {pad_job(kernel, context)};
+    case Op::Scatter:
+      if (ir::sums_rows(*kernel.node, kernel.inputs[1].spec)) return {row_sums_job(kernel, context)};
+      [[fallthrough]];
     case Op::Bitcast:
     case Op::Concatenate:
     case Op::Gather:
-    case Op::Scatter:
     case Op::CheckIndex: return {indexing_job(kernel, context)};
+    case Op::Scan:
+      if (is_parallel_map(*kernel.node)) return {map_job(kernel, context)};
+      [[fallthrough]];
     case Op::Cond:
     case Op::While:
-    case Op::Scan:
     case Op::Opaque: return {control_job(kernel, context)};
     default: throw NotImplementedError(text("the CPU has no kernel for ", ir::name_of(kernel.node->op)));
   }
 }
 
-/// Keeps the first exception of a team, whose members must go on to reach every barrier.
-class FirstFailure {
- public:
-  void attempt(const auto& work) {
-    if (failed_.load(std::memory_order_relaxed)) return;
-    try {
-      work();
-    } catch (...) {
-      if (!failed_.exchange(true)) exception_ = std::current_exception();
-    }
-  }
-
-  void rethrow() const {
-    if (exception_) std::rethrow_exception(exception_);
-  }
-
- private:
-  std::atomic<bool> failed_{false};
-  std::exception_ptr exception_;
-};
-
 void run_shares(const std::vector<Share>& shares, Bindings bindings, TaskCounter* counters, int team_size,
-                runtime::Span& span) {
+                int side_by_side, runtime::Span& span) {
   const auto runner_of = [&](const Share& share) {
     return [&](std::int64_t first, std::int64_t last) {
       if (runtime::is_profiling())
         span.become(*share.job->site, static_cast<float>(last - first) / static_cast<float>(share.job->tasks),
-                    std::min(share.width, team_size));
+                    std::min(share.width, team_size) * side_by_side);
       share.job->run(bindings, first, last);
     };
   };
@@ -94,7 +90,8 @@ void run_shares(const std::vector<Share>& shares, Bindings bindings, TaskCounter
   }
 }
 
-void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue, int counter_count) {
+void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue prologue, int counter_count,
+                int side_by_side) {
   TaskCounter* counters = nullptr;
   if (counter_count > 0) {
     counters = reinterpret_cast<TaskCounter*>(
@@ -115,7 +112,7 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue pr
       if (&stage != stages.data()) me.barrier();
       failure.attempt([&] {
         for (int thread = me.index(); thread < threads; thread += me.team_size())
-          run_shares(stage[thread], bindings, counters, me.team_size(), span);
+          run_shares(stage[thread], bindings, counters, me.team_size(), side_by_side, span);
       });
     }
   });
@@ -124,7 +121,7 @@ void run_stages(const std::vector<Stage>& stages, Bindings bindings, Prologue pr
 
 }  // namespace
 
-Executable::Executable(const compiler::Plan& plan, Machine machine) {
+Executable::Executable(const compiler::Plan& plan, Machine machine) : side_by_side_(machine.side_by_side) {
   JobContext context(plan, machine);
   for (const compiler::Kernel& kernel : plan.kernels) {
     if (kernel.does_nothing()) continue;
@@ -161,9 +158,15 @@ void Executable::assign_counters(std::vector<Stage>& stages) {
       }
 }
 
+double Executable::nanoseconds() const {
+  double total = 0;
+  for (const Job& job : jobs_) total += job.nanoseconds;
+  return total;
+}
+
 void Executable::run_after(Prologue prologue, Bindings bindings) const {
   for (const Segment& segment : segments_) {
-    run_stages(segment.stages, bindings, std::exchange(prologue, {}), counters_);
+    run_stages(segment.stages, bindings, std::exchange(prologue, {}), counters_, side_by_side_);
     if (segment.then_alone == nullptr) continue;
     const runtime::Span span(*segment.then_alone->site);
     segment.then_alone->run(bindings, 0, 1);

@@ -16,6 +16,9 @@ class Executable final : public runtime::Executable {
   void run(Bindings bindings) const override { run_after({}, bindings); }
   void run_after(Prologue prologue, Bindings bindings) const;
 
+  /// A rough estimate, on one thread.
+  double nanoseconds() const;
+
  private:
   struct Segment {
     std::vector<Stage> stages;
@@ -28,6 +31,7 @@ class Executable final : public runtime::Executable {
   std::vector<Segment> segments_;
   std::size_t workspace_bytes_ = 0;
   int counters_ = 0;
+  int side_by_side_;
 };
 
 }  // namespace stoker::cpu

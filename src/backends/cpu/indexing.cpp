@@ -41,24 +41,40 @@ struct Indices {
   }
 };
 
+/// Copies of a few bytes are inlined.
+void visit_run_bytes(std::int64_t bytes, const auto& visit) {
+  switch (bytes) {
+    case 4: return visit(std::integral_constant<std::int64_t, 4>());
+    case 8: return visit(std::integral_constant<std::int64_t, 8>());
+    case 12: return visit(std::integral_constant<std::int64_t, 12>());
+    case 64: return visit(std::integral_constant<std::int64_t, 64>());
+    default: return visit(bytes);
+  }
+}
+
 void gather(const Kernel& kernel, const JobContext& context, Job& job) {
   const Indices indices(kernel, context);
+  const auto element = static_cast<std::int64_t>(size_of(kernel.node->spec.dtype));
+  const std::int64_t run = indices.picks_whole_rows() ? indices.target.inner : 1;
   job.tasks = indices.target.outer * indices.count;
-  visit_element(kernel.node->spec.dtype, [&]<class Element>(Element) {
-    job.run = [indices, x = context.address_of(kernel.inputs[0]), y = context.address_of(kernel.outputs[0])](
+  job.nanoseconds += static_cast<double>(kernel.node->spec.size()) / static_cast<double>(run);
+  visit_run_bytes(run * element, [&](auto bytes) {
+    job.run = [=, x = context.address_of(kernel.inputs[0]), y = context.address_of(kernel.outputs[0])](
                   Bindings bindings, std::int64_t first, std::int64_t last) {
-      constexpr std::size_t kBytes = Element::kBytes;
-      const std::int64_t inner = indices.target.inner;
-      for (std::int64_t row = first; row < last; ++row) {
-        const auto source = [&](std::int64_t j) {
-          return x.in(bindings) +
-                 indices.position(bindings, row / indices.count, row % indices.count, j) * kBytes;
+      constexpr std::int64_t kRowsAhead = 8;
+      const auto [outer, extent, inner] = indices.target;
+      const std::int64_t step = indices.strides[1];
+      std::byte* out = y.in(bindings) + first * inner * element;
+      for (std::int64_t plane = first / indices.count; plane * indices.count < last; ++plane) {
+        const std::int32_t* picks = indices.address.in<std::int32_t>(bindings) + plane * indices.strides[0];
+        const auto source = [&, from = x.in(bindings) + plane * extent * inner * element](std::int64_t i,
+                                                                                          std::int64_t j) {
+          return from + (std::clamp<std::int64_t>(picks[i * step + j], 0, extent - 1) * inner + j) * element;
         };
-        std::byte* out = y.in(bindings) + row * inner * kBytes;
-        if (inner > 1 && indices.picks_whole_rows()) {
-          std::memcpy(out, source(0), inner * kBytes);
-        } else {
-          for (std::int64_t j = 0; j < inner; ++j) std::memcpy(out + j * kBytes, source(j), kBytes);
+        const std::int64_t end = std::min(indices.count, last - plane * indices.count);
+        for (std::int64_t i = std::max<std::int64_t>(first - plane * indices.count, 0); i < end; ++i) {
+          if (bytes >= 64) __builtin_prefetch(source(std::min(i + kRowsAhead, end - 1), 0));
+          for (std::int64_t j = 0; j < inner; j += run, out += bytes) std::memcpy(out, source(i, j), bytes);
         }
       }
     };

@@ -16,6 +16,7 @@ struct Machine {
   const SimdKernels* simd = nullptr;
   int all_threads = 1;
   int kernels_at_once = 1;
+  int side_by_side = 1;  // runs of the plan that share the time, for the profile
 };
 
 /// A place in memory, once a run has supplied the bindings.
@@ -72,7 +73,8 @@ int threads_worth(double nanoseconds, int threads);
 // A family of kernels each.
 Job element_job(const compiler::Kernel& kernel, const JobContext& context);
 std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context);
-std::vector<Job> axis_jobs(const compiler::Kernel& kernel, JobContext& context);
+Job axis_job(const compiler::Kernel& kernel, const JobContext& context);
+std::vector<Job> sum_jobs(const compiler::Kernel& kernel, JobContext& context);
 Job softmax_job(const compiler::Kernel& kernel, const JobContext& context);
 Job attention_job(const compiler::Kernel& kernel, const JobContext& context);
 Job recurrence_job(const compiler::Kernel& kernel, const JobContext& context);
@@ -80,6 +82,9 @@ Job fold_job(const compiler::Kernel& kernel, const JobContext& context);
 Job sparse_convolution_job(const compiler::Kernel& kernel, const JobContext& context);
 Job pad_job(const compiler::Kernel& kernel, const JobContext& context);
 Job indexing_job(const compiler::Kernel& kernel, const JobContext& context);
+Job row_sums_job(const compiler::Kernel& kernel, const JobContext& context);
+Job winograd_job(const compiler::Kernel& kernel, const JobContext& context);
+Job map_job(const compiler::Kernel& kernel, JobContext& context);
 Job control_job(const compiler::Kernel& kernel, JobContext& context);
 
 }  // namespace stoker::cpu

@@ -48,7 +48,8 @@ class LaneRunner {
   /// Positions that lie `ahead` further on come soon.
   LaneRunner(const LaneProgram& program, Bindings bindings, std::int64_t ahead = 2 * kMostTilePositions);
 
-  /// An epilogue finds the matmul's values for these positions at `product`.
+  /// An epilogue finds the main node's values for these positions at `product`. A prologue puts its own
+  /// there.
   void run(std::int64_t first, std::int64_t count, const void* product = nullptr) const {
     machine_.streams[0].origin = reinterpret_cast<std::uintptr_t>(product) - first * machine_.streams[0].step;
     kernels_->run(machine_, first, count);

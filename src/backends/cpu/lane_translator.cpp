@@ -72,6 +72,7 @@ class Translator {
       for (const int operand : instruction.operands) ++values_[operand].uses_left;
     }
     for (const auto& output : source_.outputs) ++values_[output.instruction].uses_left;
+    if (source_.is_prologue) ++values_.back().uses_left;
 
     // Leaves first: reading one may take a call, which would cost the accumulator.
     for (int id = 0; id < std::ssize(values_); ++id) place_leaf(id);
@@ -88,6 +89,11 @@ class Translator {
       }
     }
     for (const auto* output : postponed) write(*output);
+    if (source_.is_prologue) {
+      load(static_cast<int>(values_.size()) - 1);
+      emit({.op = LaneOp::Store, .out = 0});
+      target_.pointers[0].step = sizeof(float);
+    }
     finish();
   }
 
@@ -263,14 +269,14 @@ class Translator {
     }
     const std::uint16_t slot = take_slot();
     place.pointer = slot;
-    if (size_of(dtype) == 4 && (view.strides.back() == 0 || view.strides.back() == 1)) {
+    if (size_of(dtype) == 4) {
       emit_call({.op = LaneOp::ReadRows,
-                 .a_is_uniform = view.strides.back() == 0,
                  .a = base,
                  .out = slot,
+                 .stride = view.strides.back(),
                  .columns = view.spec.shape.back(),
                  .rows = &target_.row_axes.emplace_back(view, 0, rank_of(view.spec.shape) - 1)},
-                0.04);
+                std::abs(view.strides.back()) > 1 ? 0.5 : 0.04);
     } else {
       emit_call({.op = LaneOp::Read, .a = base, .out = slot, .reader = &reader_of(view)}, 0.5);
     }
@@ -345,9 +351,10 @@ class Translator {
     if (instruction.op == Op::Copy || instruction.op == Op::StopGradient || instruction.op == Op::Cast) {
       emit_cast(in[0], from, out, instruction.dtype);
     } else {
-      const TileFunction simd = from == DType::Float32 || instruction.op == Op::Threefry
-                                    ? context_.simd().math->find(instruction.op)
-                                    : context_.simd().words->find(instruction.op, from);
+      const TileFunction simd =
+          from == DType::Float32 || instruction.op == Op::Threefry || instruction.op == Op::Uniform
+              ? context_.simd().math->find(instruction.op)
+              : context_.simd().words->find(instruction.op, from);
       in.resize(3, in[0]);
       emit_call({.op = LaneOp::Call,
                  .a = in[0],

@@ -230,7 +230,7 @@ class AttentionWriter : ir::AttentionDims {
 }  // namespace
 
 bool has_attention_kernel(const ir::AttentionDims& dims) {
-  return dims.is_plain() && std::max(dims.width, dims.value_width) <= kWidestHead;
+  return dims.is_plain() && dims.dropout == 0 && std::max(dims.width, dims.value_width) <= kWidestHead;
 }
 
 std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context) {

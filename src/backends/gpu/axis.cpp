@@ -16,18 +16,17 @@ using ir::Op;
 constexpr std::string_view kReduction = R"(const int member = $member, slot = $slot;
 const idx line = block * $lines + slot, first = line / $inner % $parts * $length;
 const idx count = $extent - first < $length ? $extent - first : $length;
-GLOBAL const $T* const x = $x;
 const idx start = (line / ($inner * $parts) * $extent + first) * $inner + line % $inner;
 const bool has_work = line < $line_count && member < count;
 $T best = $if_empty;
 f32 excess = 0;
 i32 where = member;
 if (has_work) {
-best = x[start + (idx)member * $inner];
-for (idx n = member + $group; n < count; n += $group) {
-const $T next = x[start + n * $inner];
+for (idx n = member; n < count; n += $group) {
+const idx i = start + n * $inner;
+$find_next
 const i32 there = (i32)n;
-$take
+if (n == member) best = next; else $take
 }
 }
 $share
@@ -72,6 +71,8 @@ struct Reduction {
   Storage from, to;
   std::int64_t parts = 1;  // each line is cut into this many, which give a result each
 
+  const Task* prologue = nullptr;  // in place of `from`: its code declares `next`, for position `i`
+
   /// For a thread that takes `count` elements.
   std::string take_next(std::int64_t count) const {
     if (node.combine() == Combine::Sum && dtype == DType::Float32 && count > kLongestPlainSum)
@@ -91,29 +92,31 @@ struct Reduction {
     const std::int64_t group = length <= 16 ? 1 : std::min(power_of_two_from(length / 8), largest_group);
     const std::int64_t lines = kBlockThreads / group;
     const std::string type = compute_type(dtype);
-    std::vector<Substitution> names{{"T", type},
-                                    {"x", pointer_to(from, type)},
-                                    {"y", pointer_to(to, stored_type(node.spec.dtype))},
-                                    {"extent", extent},
-                                    {"inner", inner},
-                                    {"parts", parts},
-                                    {"length", length},
-                                    {"group", group},
-                                    {"lines", lines},
-                                    {"line_count", line_count},
-                                    {"take", take_next(length / group)},
-                                    {"member", inner == 1 ? text("t % ", group) : text("t / ", lines)},
-                                    {"slot", inner == 1 ? text("t / ", group) : text("t % ", lines)},
-                                    {"if_empty", node.combine() == Combine::Product ? 1 : 0},
-                                    {"result", node.op == Op::Reduce ? "best" : "where"}};
+    std::vector<Substitution> names{
+        {"T", type},
+        {"find_next", prologue != nullptr ? prologue->code
+                                          : text("const ", type, " next = ", pointer_to(from, type), "[i];")},
+        {"y", pointer_to(to, stored_type(node.spec.dtype))},
+        {"extent", extent},
+        {"inner", inner},
+        {"parts", parts},
+        {"length", length},
+        {"group", group},
+        {"lines", lines},
+        {"line_count", line_count},
+        {"take", take_next(length / group)},
+        {"member", inner == 1 ? text("t % ", group) : text("t / ", lines)},
+        {"slot", inner == 1 ? text("t / ", group) : text("t % ", lines)},
+        {"if_empty", node.combine() == Combine::Product ? 1 : 0},
+        {"result", node.op == Op::Reduce ? "best" : "where"}};
     names.emplace_back("share", group > 1 ? expand(kCombineInGroup, names) : "");
     return {.code = expand(kReduction, names),
             .blocks = ceil_div(line_count, lines),
             .depth = 8 + length / group + group,
             .shared_bytes = group > 1 ? 12 * kBlockThreads : 0,
             .reach = (outer + lines) * std::max(extent, parts) * inner,
-            .reads = {from},
-            .writes = {to}};
+            .reads = prologue != nullptr ? prologue->reads : std::vector{from},
+            .writes = joined({to}, prologue != nullptr ? prologue->writes : std::vector<Storage>{})};
   }
 };
 
@@ -127,7 +130,7 @@ std::vector<Task> reduction_tasks(const Reduction& whole, TaskContext& context) 
   const std::int64_t parts = ceil_div(extent, ceil_div(extent, wanted));
   const Storage held =
       context.borrow_workspace(outer * parts * inner * static_cast<std::int64_t>(size_of(whole.dtype)));
-  return {Reduction{whole.node, whole.dtype, whole.split, whole.from, held, parts}.task(),
+  return {Reduction{whole.node, whole.dtype, whole.split, whole.from, held, parts, whole.prologue}.task(),
           Reduction{whole.node, whole.dtype, {outer, parts, inner}, held, whole.to}.task()};
 }
 
@@ -185,6 +188,14 @@ std::vector<Task> sort_tasks(const Reduction& r, TaskContext& context) {
 
 std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& context) {
   const ir::Node& node = *kernel.node;
+  if (kernel.program) {
+    Task prologue;
+    prologue.code = element_statements(*kernel.program, context, prologue);
+    prologue.code += text("const f32 next = v", kernel.program->code.size() - 1, ";");
+    const AxisSplit split = split_at(kernel.input_specs()[0].shape, node.axis());
+    return reduction_tasks(
+        {node, node.spec.dtype, split, {}, context.place_of(kernel.outputs[0]), 1, &prologue}, context);
+  }
   const View& x = kernel.inputs[0];
   const Reduction reduction{node, x.spec.dtype, split_at(x.spec.shape, node.axis()), context.place_of(x),
                             context.place_of(kernel.outputs[0])};

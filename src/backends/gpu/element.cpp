@@ -92,6 +92,7 @@ class ElementWriter {
       case Op::Cast: return convert(program_.code[instruction.operands[0]].dtype, dtype, operand(0));
       case Op::Select: return text(operand(0), " ? ", operand(1), " : ", operand(2));
       case Op::Threefry: return text("threefry_u32(", operand(0), ", ", operand(1), ", ", operand(2), ")");
+      case Op::Uniform: return text("uniform_u32(", operand(0), ", ", operand(1), ", ", operand(2), ")");
       default: break;
     }
     const std::string call =

@@ -80,6 +80,12 @@ const std::map<std::string_view, Helper>& hand_written() {
   if (bias != 127 && size < rebias + (1U << 23)) return negative | (u32)rint(fabs(value) * as_float((u32)(126 + bias + mantissa) << 23));
   const u32 rounded = (size - rebias + (1U << (dropped - 1)) - 1 + ((size >> dropped) & 1)) >> dropped;
   return negative | (rounded < overflow ? rounded : overflow);)"}},
+      {"uniform",
+       {"f32", "u32 key0, u32 key1, u32 counter", "",
+        R"(u32 x = counter * 0x9E3779B1U + key0;
+  x = (x ^ x >> 16) * 0x21F0AAADU ^ key1;
+  x = (x ^ x >> 15) * 0x735A2D97U;
+  return (f32)(x >> 8) * (1.0f / 16777216);)"}},
       {"threefry",
        {"u32", "u32 key0, u32 key1, u32 counter", "",
         R"(u32 key2 = key0 ^ key1 ^ 0x1BD11BDAU, x0 = counter + key0, x1 = key1;

@@ -64,15 +64,23 @@ Values decompose_attention(const Node& node, const Values& inputs) {
     is_hidden = bitwise_or(is_hidden, equal(inputs.back(), -INFINITY));
   }
   const Value weights = softmax(select(is_hidden, kHiddenScore, scores));
-  if (node.op == Op::Attention) return {swap_tokens_and_heads(matmul(weights, value))};
+  const auto dropped = [&](Value x) {
+    if (dims.dropout == 0) return x;
+    const Value seeds = inputs[dims.place_of_seeds(inputs.size())];
+    const auto seed = [&](int i) { return reshape(slice(seeds, 1, i, 1), {dims.batch, 1, 1, 1}); };
+    const Value counters = seed(2) + iota(graph, {DType::UInt32, without_axis(x.shape(), 0)});
+    return select(less(uniform(seed(0), seed(1), counters), 1 - dims.dropout), x * (1 / (1 - dims.dropout)),
+                  0);
+  };
+  if (node.op == Op::Attention) return {swap_tokens_and_heads(matmul(dropped(weights), value))};
 
   const Value g = swap_tokens_and_heads(inputs[4]);
-  const Value of_weights = matmul(g, transpose_matrices(value));
+  const Value of_weights = dropped(matmul(g, transpose_matrices(value)));
   const Value of_scores =
       select(is_hidden, 0, weights * (of_weights - reduce(weights * of_weights, {3}, Combine::Sum)));
   return {swap_tokens_and_heads(matmul(of_scores, key)),
           swap_tokens_and_heads(matmul(transpose_matrices(of_scores), query)),
-          swap_tokens_and_heads(matmul(transpose_matrices(weights), g))};
+          swap_tokens_and_heads(matmul(transpose_matrices(dropped(weights)), g))};
 }
 
 /// The bias is left to the decomposition.
@@ -125,8 +133,9 @@ AttentionDims::AttentionDims(const Node& node, const Specs& inputs)
       width(inputs[0].shape[3]),
       value_width(inputs[2].shape[3]),
       scale(node.get(attr::scale)),
+      dropout(node.attributes.contains(attr::dropout) ? node.get(attr::dropout) : 0),
       is_causal(node.get(attr::causal)),
-      has_bias(inputs.size() % 2 == 0) {
+      has_bias(inputs.size() % 2 == (dropout > 0 ? 1 : 0)) {
   const Shape& bias = inputs.back().shape;
   if (has_bias) bias_strides = broadcast_strides(bias, row_major_strides(bias), bias);
 }

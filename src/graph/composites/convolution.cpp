@@ -210,7 +210,8 @@ Value convolution_gradient(Value y, Value result_gradient, std::size_t index) {
   const auto make = [&](Op op, Value a, Value b) {
     const Shape& shape = y.input(index).shape();
     const Shape size = op == Op::ConvKernelGradient ? taps_of(shape) : space_of(shape);
-    return add_composite(op, {a, b}, y.node().attributes.with(kOutputSize(size)))[0];
+    return add_composite(op, {a, b},
+                         y.node().attributes.with(kOutputSize(size)).with(attr::is_gradient(true)))[0];
   };
   const auto [g, other] = in_one_dtype(result_gradient, y.input(1 - index));
   switch (y.node().op) {

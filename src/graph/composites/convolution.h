@@ -10,6 +10,11 @@
 
 namespace stoker::ir {
 
+namespace attr {
+/// Marks one that gives a gradient, where the order of rounding matters less.
+inline constexpr Key<bool> is_gradient{"is_gradient"};
+}  // namespace attr
+
 /// The attributes of all three.
 struct ConvAttributes {
   WindowAxes window_axes;

@@ -267,6 +267,14 @@ ROWS: list[Row] = [
          why="Every rank would print.",
          test="test_ranks.py::test_rank_0_gives_the_weights_and_the_order_and_alone_prints_and_saves"),
 
+    Wrap("layers:MultiHeadAttention._compute_attention",
+         "(self, query, key, value, attention_mask=None, training=None, return_attention_scores=False, ...)",
+         "patches.attention:with_fused_dropout",
+         why="Under dropout it writes all the scores out.",
+         reads_only="""_attention_axes _combine_equation _compute_causal_mask _dot_product_equation _dropout
+                       _dropout_layer _flash_attention _inverse_sqrt_key_dim _masked_softmax""",
+         test="test_attention_dropout.py::test_the_scores_are_never_stored"),
+
     # Recurrent layers
     Wrap("layers:RNN.inner_loop", _LOOP, "patches.recurrent_layers:fused",
          why="Keras' own cells run several times faster on the engine's fused recurrence.",

@@ -42,7 +42,7 @@ struct Tile {
   std::int64_t depth;
   std::int64_t panels, panel_stride;  // tiles side by side, and the distance between their parts of `b`
   std::int64_t tail;                  // the lanes of the last vector that belong to c
-  bool resume;
+  bool resume, prefetches;
   const std::int64_t* row_offsets;  // if `a` is gathered
   const std::int64_t* depth_offsets;
 };
@@ -61,6 +61,13 @@ HWY_INLINE void multiply_tile(const Tile<T>& tile, const T* b, T* c) {
       sums[r][v] = tile.resume
                        ? load_first(d, c + r * c_stride + v * kWidth, v + 1 < kVectors ? kWidth : tail)
                        : hn::Zero(d);
+    }
+  }
+  // Its lines may be far away, and have the whole depth to arrive.
+  if (tile.prefetches) {
+    STOKER_UNROLL for (int r = 0; r < kRows; ++r) {
+      for (std::int64_t j = 0; j < kVectors * kWidth; j += 64 / sizeof(T))
+        __builtin_prefetch(c + r * c_stride + j, 1);
     }
   }
   const T* a = tile.a.data;
@@ -298,6 +305,7 @@ class BlockProduct {
           .panel_stride = kPanelColumns<T> * (packs_b_ ? depth : 1),
           .tail = columns - (vectors - 1) * kLanesFor<T>,
           .resume = first_k > 0 || block_.adds_to_c,
+          .prefetches = !block_.epilogue && depth >= 48,
           .row_offsets = row_offsets_.data(),
           .depth_offsets = depth_offsets_.data(),
       });

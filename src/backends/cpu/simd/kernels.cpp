@@ -12,7 +12,7 @@ std::span<const SimdKernels> available_simd_kernels() {
       if (gemm_kernels(target) == nullptr) return;
       list->push_back({name, gemm_kernels(target), lane_kernels(target), math_kernels(target),
                        row_kernels(target), fold_kernels(target), sparse_kernels(target),
-                       word_kernels(target), recurrence_kernels(target)});
+                       word_kernels(target), recurrence_kernels(target), winograd_kernels(target)});
     };
 #ifdef __x86_64__
     const bool has_avx2 =

@@ -66,7 +66,17 @@ struct LaneKernels {
 struct MathKernels {
   /// The SIMD form of `op` on 32-bit elements, if it has one.
   TileFunction (*find)(ir::Op op);
+  /// Dropout in place, from the two keys and the first counter of a Uniform. `also` may be null.
+  void (*drop)(std::array<std::uint32_t, 3> seeds, double keep, std::int64_t count, float* x, float* also);
 };
+
+/// Row `from` of one matrix is added to row `to` of another.
+struct RowUpdate {
+  std::int32_t to, from;
+};
+
+/// A longer chain of additions is split in two, so that the error grows with the log of the length.
+inline constexpr std::int64_t kLongestChain = 32;
 
 /// On dense float32 rows. Sums are pairwise, in an order that the lengths alone decide.
 struct RowKernels {
@@ -80,6 +90,18 @@ struct RowKernels {
   /// Adds `share` of `bias`, a row or one value, to `x`. Where the bias is minus infinity, writes `hidden`.
   void (*add_bias)(const float* bias, bool is_one_value, float share, float hidden, std::int64_t length,
                    float* x);
+  void (*add_rows)(std::span<const RowUpdate> updates, const float* source, std::int64_t length, float* sums);
+};
+
+/// From one square of pointers to another, in row-major order. Each points to a run of `channels`.
+using TileTransform = void (*)(const float* const* from, float* const* to, std::int64_t channels);
+
+struct WinogradTransforms {
+  TileTransform input, weights, output, output_transposed, weights_transposed;
+};
+
+struct WinogradKernels {
+  WinogradTransforms small, large;  // for tiles of 2 x 2 and of 4 x 4
 };
 
 /// One place of a fold. Each tap is the offset of a run of channels.
@@ -153,6 +175,7 @@ struct SimdKernels {
   const SparseKernels* sparse;
   const WordKernels* words;
   const RecurrenceKernels* recurrence;
+  const WinogradKernels* winograd;
 };
 
 /// Those that this processor can run, widest first.
@@ -169,5 +192,6 @@ const FoldKernels* fold_kernels(SimdTarget target);
 const SparseKernels* sparse_kernels(SimdTarget target);
 const WordKernels* word_kernels(SimdTarget target);
 const RecurrenceKernels* recurrence_kernels(SimdTarget target);
+const WinogradKernels* winograd_kernels(SimdTarget target);
 
 }  // namespace stoker::cpu

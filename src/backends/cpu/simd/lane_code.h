@@ -68,7 +68,7 @@ enum class LaneOp : std::uint8_t {
   Call,
   Convert,
   Read,      // any layout and dtype
-  ReadRows,  // 32-bit rows, each dense or of one value: a broadcast, a slice, a transpose of outer axes
+  ReadRows,  // rows of 32-bit elements: a broadcast, a slice or a transpose
   Iota,
   Loop,
 };
@@ -78,10 +78,10 @@ constexpr LaneOp uniform_variant(LaneOp op) { return static_cast<LaneOp>(static_
 /// Operands are indices into the machine's table of pointers.
 struct LaneInstruction {
   LaneOp op = LaneOp::Load;
-  bool a_is_uniform = false;  // Select and ReadRows
+  bool a_is_uniform = false;  // Select
   bool b_is_uniform = false;
   std::uint16_t a = 0, b = 0, c = 0, out = 0;
-  std::int64_t stride = 0;   // bytes: between Convert's and Iota's elements
+  std::int64_t stride = 0;   // between elements: bytes for Convert and Iota, and elements for ReadRows
   std::int64_t columns = 0;  // ReadRows
   const compiler::StridedAxes* rows = nullptr;
   TileFunction call = nullptr;

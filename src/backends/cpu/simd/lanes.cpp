@@ -3,6 +3,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/lanes.cpp"
 #include <hwy/foreach_target.h>
 
+#include <cstring>
+
 #include "backends/cpu/offset_iterator.h"
 #include "backends/cpu/simd/vectors-inl.h"
 #include "runtime/host_reader.h"
@@ -32,28 +34,45 @@ HWY_INLINE V keep_if(M wins, V x, V y) {
 }
 
 /// Slots have a vector of slack, so each run is written in whole vectors.
+HWY_INLINE void read_run(const float* from, std::int64_t stride, std::int64_t count, float* out) {
+  const Full d;
+  if (stride == 0) {
+    const auto value = hn::Set(d, *from);
+    for (std::int64_t i = 0; i < count; i += kLanesOf<Full>) hn::StoreU(value, d, out + i);
+  } else if (stride == 1) {
+    for (std::int64_t i = 0; i < count; i += kLanesOf<Full>)
+      hn::StoreU(load_first(d, from + i, count - i), d, out + i);
+  } else {
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) std::memcpy(out + i, from + i * stride, sizeof(float));
+  }
+}
+
 HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, std::int64_t first,
                             std::int64_t count, float* out) {
-  const Full d;
-  OffsetIterator rows(*op.rows, first / op.columns);
-  std::int64_t column = first % op.columns;
-  for (const float* end = out + count; out < end; column = 0) {
-    const std::int64_t run = std::min<std::int64_t>(op.columns - column, end - out);
-    const auto* from = reinterpret_cast<const float*>(base) + rows.next();
-    if (op.a_is_uniform) {
-      const auto value = hn::Set(d, *from);
-      for (std::int64_t i = 0; i < run; i += kLanesOf<Full>) hn::StoreU(value, d, out + i);
-    } else {
-      for (std::int64_t i = 0; i < run; i += kLanesOf<Full>)
-        hn::StoreU(load_first(d, from + column + i, run - i), d, out + i);
+  const std::int64_t columns = op.columns;
+  const std::int64_t stride = op.stride;
+  const auto read = [&](const auto& next_offset) HWY_ATTR {
+    std::int64_t column = first % columns;
+    for (const float* end = out + count; out < end; column = 0) {
+      const std::int64_t run = std::min<std::int64_t>(columns - column, end - out);
+      read_run(reinterpret_cast<const float*>(base) + next_offset() + column * stride, stride, run, out);
+      out += run;
     }
-    out += run;
+  };
+  if (op.rows->shape.size() == 1) {
+    std::int64_t row = first / columns;
+    read([&, step = op.rows->strides[0]] { return row++ * step; });
+  } else {
+    OffsetIterator rows(*op.rows, first / columns);
+    read([&] { return rows.next(); });
   }
 }
 
 template <class T>
 void count_up(std::byte* out, std::int64_t first, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) reinterpret_cast<T*>(out)[i] = static_cast<T>(first + i);
+  for (std::int64_t i = 0; i < count; ++i)
+    reinterpret_cast<T*>(out)[i] = static_cast<T>(first) + static_cast<T>(i);
 }
 
 HWY_NOINLINE void run_on_slots(const LaneInstruction& op, std::byte* const* pointers, std::int64_t first,

@@ -102,6 +102,40 @@ void threefry(void* out, const void* key0, const void* key1, const void* counter
   }
 }
 
+/// A Weyl sequence, through two rounds of xorshift and multiply with constants that Wellons' search found.
+HWY_INLINE V uniform_of(W key0, W key1, W counter) {
+  const Words w;
+  W x = hn::Add(hn::Mul(counter, hn::Set(w, 0x9E3779B1U)), key0);
+  x = hn::Xor(hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(w, 0x21F0AAADU)), key1);
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), hn::Set(w, 0x735A2D97U));
+  return hn::Mul(hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<D>(), hn::ShiftRight<8>(x))), all(0x1p-24F));
+}
+
+void uniform(void* out, const void* key0, const void* key1, const void* counter, std::int64_t count) {
+  for_each_vector(count, [&](auto i, auto lanes) HWY_ATTR {
+    const auto word = [&](const void* from) HWY_ATTR {
+      return load_first(Words(), static_cast<const std::uint32_t*>(from) + i, lanes);
+    };
+    store_first(uniform_of(word(key0), word(key1), word(counter)), d, static_cast<float*>(out) + i, lanes);
+  });
+}
+
+void drop(std::array<std::uint32_t, 3> seeds, double keep, std::int64_t count, float* x, float* also) {
+  const Words w;
+  const V scale = all(static_cast<float>(1 / keep));
+  W counter = hn::Iota(w, seeds[2]);
+  for_each_vector(count, [&](auto i, auto lanes) HWY_ATTR {
+    const auto is_kept = hn::Lt(uniform_of(hn::Set(w, seeds[0]), hn::Set(w, seeds[1]), counter),
+                                all(static_cast<float>(keep)));
+    counter = hn::Add(counter, hn::Set(w, kLanes));
+    for (float* row : {x, also}) {
+      if (row != nullptr)
+        store_first(hn::IfThenElseZero(is_kept, hn::Mul(load_first(d, row + i, lanes), scale)), d, row + i,
+                    lanes);
+    }
+  });
+}
+
 TileFunction find(ir::Op op) {
   switch (op) {
     case ir::Op::Exp: return map<exp>;
@@ -117,13 +151,14 @@ TileFunction find(ir::Op op) {
     case ir::Op::Floor: return map<floor>;
     case ir::Op::Power: return power;
     case ir::Op::Threefry: return threefry;
+    case ir::Op::Uniform: return uniform;
     default: return nullptr;
   }
 }
 
 }  // namespace
 
-constexpr MathKernels kMathKernels{find};
+constexpr MathKernels kMathKernels{find, drop};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -11,9 +11,6 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A longer chain of additions is split in two, so that the error grows with the log of the length.
-constexpr std::int64_t kLongestChain = 32;
-
 HWY_INLINE float sum_short(const float* x, std::int64_t length) {
   V sum = hn::Zero(d);
   for_each_vector(length,
@@ -138,10 +135,23 @@ void add_bias(const float* bias, bool is_one_value, float share, float hidden, s
   });
 }
 
+void add_rows(std::span<const RowUpdate> updates, const float* source, std::int64_t length, float* sums) {
+  constexpr std::size_t kRowsAhead = 8;
+  for (std::size_t n = 0; n < updates.size(); ++n) {
+    const float* row = source + updates[n].from * length;
+    const float* later = source + updates[std::min(n + kRowsAhead, updates.size() - 1)].from * length;
+    float* sum = sums + updates[n].to * length;
+    transform(sum, length, sum, [=](V v, auto i, auto count) HWY_ATTR {
+      __builtin_prefetch(later + i);
+      return hn::Add(v, load_first(d, row + i, count));
+    });
+  }
+}
+
 }  // namespace
 
-constexpr RowKernels kRowKernels{sum_each_row,      sum_each_column,  subtract_row_max,
-                                 divide_by_row_sum, softmax_gradient, add_bias};
+constexpr RowKernels kRowKernels{sum_each_row,     sum_each_column, subtract_row_max, divide_by_row_sum,
+                                 softmax_gradient, add_bias,        add_rows};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

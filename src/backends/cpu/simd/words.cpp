@@ -1,4 +1,4 @@
-// Conversions of 16-bit floats and booleans, and the integer operations that masks and dropout need.
+// Conversions of 16-bit floats and booleans, and the integer operations that masks and indices need.
 // They are plain loops without branches, which the compiler vectorises for each target.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/words.cpp"
@@ -49,6 +49,14 @@ HWY_INLINE uint32_t to_float16(uint32_t bits) {
 
 HWY_INLINE uint32_t to_bool(uint32_t word) { return static_cast<uint32_t>(word != 0); }
 
+/// It saturates, and NaN gives 0.
+HWY_INLINE uint32_t to_int32(uint32_t bits) {
+  const uint32_t size = bits & 0x7FFFFFFFU;
+  const bool fits = size < 0x4F000000U;
+  const auto whole = static_cast<uint32_t>(static_cast<int32_t>(std::bit_cast<float>(choose(fits, bits, 0))));
+  return choose(fits || size > kInfinity, whole, 0x7FFFFFFFU + (bits >> 31));
+}
+
 /// The elements are adjacent, and the two arrays are apart.
 template <class From, class To, uint32_t (*kConvert)(uint32_t)>
 void convert(void* __restrict to, const void* __restrict from, std::int64_t /*byte_stride*/,
@@ -67,9 +75,20 @@ Converter find_converter(DType from, DType to) {
   if (is(DType::Float32, DType::BFloat16)) return convert<uint32_t, std::uint16_t, to_bfloat16>;
   if (is(DType::Float16, DType::Float32)) return convert<std::uint16_t, uint32_t, from_float16>;
   if (is(DType::Float32, DType::Float16)) return convert<uint32_t, std::uint16_t, to_float16>;
+  if (is(DType::Float32, DType::Int32)) return convert<uint32_t, uint32_t, to_int32>;
   if (is(DType::Bool, DType::Int32)) return convert<std::uint8_t, uint32_t, to_bool>;
   if (is(DType::Int32, DType::Bool)) return convert<uint32_t, std::uint8_t, to_bool>;
   return nullptr;
+}
+
+HWY_INLINE bool is_below(uint32_t a, uint32_t b) { return static_cast<int32_t>(a) < static_cast<int32_t>(b); }
+
+/// With the sign of `b`, and 0 for a `b` of 0. Doubles divide these exactly, and as vectors.
+HWY_INLINE uint32_t signed_remainder(uint32_t a, uint32_t b) {
+  const uint32_t divisor = choose(b + 1 < 2, 1, b);
+  const double quotient = static_cast<double>(static_cast<int32_t>(a)) / static_cast<int32_t>(divisor);
+  const uint32_t rest = a - static_cast<uint32_t>(static_cast<int32_t>(quotient)) * divisor;
+  return rest + choose(to_bool(rest) + ((rest ^ divisor) >> 31) == 2, divisor, 0);
 }
 
 template <ir::Op kOp>
@@ -83,6 +102,12 @@ void combine_words(void* out, const void* left, const void* right, const void* /
     const uint32_t b = static_cast<const uint32_t*>(right)[i];
     uint32_t result = 0;
     if constexpr (kOp == ir::Op::Add) result = a + b;
+    if constexpr (kOp == ir::Op::Subtract) result = a - b;
+    if constexpr (kOp == ir::Op::Multiply) result = a * b;
+    if constexpr (kOp == ir::Op::Less) result = static_cast<uint32_t>(is_below(a, b));
+    if constexpr (kOp == ir::Op::Minimum) result = choose(is_below(a, b), a, b);
+    if constexpr (kOp == ir::Op::Maximum) result = choose(is_below(a, b), b, a);
+    if constexpr (kOp == ir::Op::Mod) result = signed_remainder(a, b);
     if constexpr (kOp == ir::Op::Equal) result = static_cast<uint32_t>(a == b);
     if constexpr (kOp == ir::Op::BitwiseAnd) result = a & b;
     if constexpr (kOp == ir::Op::RightShift) result = choose(b < 32, a >> (b & 31), 0);
@@ -92,8 +117,15 @@ void combine_words(void* out, const void* left, const void* right, const void* /
 
 TileFunction find_function(ir::Op op, DType dtype) {
   if (dtype != DType::Int32 && dtype != DType::UInt32) return nullptr;
+  const auto if_signed = [&](TileFunction function) { return dtype == DType::Int32 ? function : nullptr; };
   switch (op) {
     case ir::Op::Add: return combine_words<ir::Op::Add>;
+    case ir::Op::Subtract: return combine_words<ir::Op::Subtract>;
+    case ir::Op::Multiply: return combine_words<ir::Op::Multiply>;
+    case ir::Op::Less: return if_signed(combine_words<ir::Op::Less>);
+    case ir::Op::Minimum: return if_signed(combine_words<ir::Op::Minimum>);
+    case ir::Op::Maximum: return if_signed(combine_words<ir::Op::Maximum>);
+    case ir::Op::Mod: return if_signed(combine_words<ir::Op::Mod>);
     case ir::Op::Equal: return combine_words<ir::Op::Equal>;
     case ir::Op::BitwiseAnd: return combine_words<ir::Op::BitwiseAnd>;
     case ir::Op::RightShift: return dtype == DType::UInt32 ? combine_words<ir::Op::RightShift> : nullptr;
