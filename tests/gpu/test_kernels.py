@@ -236,6 +236,5 @@ def test_positions_past_32_bits_do_not_overflow(name):
 @pytest.mark.parametrize(("name", "file"), [("opencl:0", "kernels.cl"), ("cuda:0", "kernels.cu")])
 def test_a_dump_has_the_generated_source(name, file, tmp_path):
     script = "import stoker as sk; sk.tanh(sk.array([1.0, 2.0])).numpy()"
-    variables = os.environ | {"STOKER_DEVICE": name, "STOKER_DUMP": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", script], env=variables, check=True)
+    stand_in.run_with(script, STOKER_DEVICE=name, STOKER_DUMP=str(tmp_path))
     assert any("tanh(" in source.read_text() for source in tmp_path.glob(f"*/{file}"))
