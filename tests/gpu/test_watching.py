@@ -23,7 +23,8 @@ def test_a_profile_has_the_devices_own_times(device):
     with sk.profile() as p:
         time.sleep(0.5)  # an interval in which the device has nothing to do
         model.fit(*data, verbose=0)
-    kernels, graphs = stand_in.count("kernels run") - kernels, stand_in.count("cuGraphLaunch") - graphs
+        # Counted here, since the end of a profile runs kernels of its own to measure the device's peak.
+        kernels, graphs = stand_in.count("kernels run") - kernels, stand_in.count("cuGraphLaunch") - graphs
     rows = {row.name: row for row in p.rows}
     assert {"main thread", f"{device} stream 0", f"{device} copy stream"} == set(rows)
     if device == "cuda:0":
