@@ -179,6 +179,19 @@ def test_what_is_outside_the_table_names_the_line_and_the_remedy(function, words
         trained(loss=lambda y, p: function(p), run_eagerly=run_eagerly)
 
 
-def test_outside_a_step_tensorflow_takes_what_the_table_does_not():
-    expected = tf.linalg.diag_part(tf.constant(X), k=(0, 1))
-    np.testing.assert_array_equal(tf.linalg.diag_part(ops.array(X), k=(0, 1)), expected)
+def test_a_lambda_shows_why_a_call_is_refused():
+    with pytest.raises(NotImplementedError, match=rf"tf\.zeta .*{HERE}"):
+        trained(lambda x: tf.math.zeta(x, 2.0))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: tf.linalg.diag_part(x, k=(0, 1)),
+        lambda x: tf.math.zeta([tf.reduce_max(x), 3.0], 2.0),
+        lambda x: K.ctc_decode(tf.nn.softmax(x)[None], [8])[0][0],
+        tf.function(lambda x: tf.math.bessel_i1(tf.abs(x))),
+    ],
+)
+def test_outside_a_step_tensorflow_takes_what_the_table_does_not(use):
+    np.testing.assert_allclose(use(ops.array(X)), use(tf.constant(X)), rtol=1e-6)

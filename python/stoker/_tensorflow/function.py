@@ -11,14 +11,14 @@ import tensorflow as tf
 
 from stoker import _core
 from stoker._arrays.assumptions.snapshot import Snapshot
-from stoker._arrays.guard.frames import users_line
+from stoker._arrays.guard.frames import ForeignCallError, users_line
 from stoker._arrays.transforms import compile
 from stoker._arrays.trees import flatten, key_orders_in
 from stoker._arrays.warnings import PerformanceWarning
 from stoker._core import Array
 from stoker._keras.ops.control_flow import is_stepping
 from stoker._keras.training.steps import who_looked
-from stoker._tensorflow import context, variables
+from stoker._tensorflow import context, tensors, variables
 from stoker._tensorflow.replacing import Replacer
 
 _tf_function = tf.function
@@ -68,7 +68,7 @@ class Function:
         self.python_function, self._original, self._signature = function, original, signature
         self._variants: dict[Hashable, _Variant] = {}
         self._uses_keras: bool | None = None
-        self._has_warned = False
+        self._has_warned = self._needs_tensorflow = False
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_original":
@@ -108,7 +108,15 @@ class Function:
                 self._uses_keras = True  # by a way that the look at its names missed
         if _core.is_taping() or tf.config.functions_run_eagerly():
             return self.python_function(*args, **kwargs)
-        return self._on_stoker(args, kwargs)
+        if not self._needs_tensorflow:
+            try:
+                return self._on_stoker(args, kwargs)
+            except ForeignCallError:
+                if self._look(args, kwargs):
+                    raise
+                self._needs_tensorflow = True  # it is only given Stoker's tensors
+        args, kwargs = tensors.to_numpy((args, kwargs))
+        return variables.run_tf_graph(lambda: self._original(*args, **kwargs))
 
     def _look(self, args: Any, kwargs: Any) -> bool:
         objects = [x for x in flatten((args, kwargs))[0] if not _is_input(x) and not isinstance(x, _BY_VALUE)]

@@ -20,6 +20,7 @@ from stoker._keras.ops.core import Variable
 from stoker._tensorflow import context
 from stoker._tensorflow.replacing import Replacer
 
+_convert_to_tensor = tf.convert_to_tensor
 _REFLECTED = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -135,10 +136,21 @@ def _giving_way(original: Callable[..., Any], own: Callable[..., Any]) -> Callab
     return method
 
 
+def to_numpy(nest: Any) -> Any:
+    return tf.nest.map_structure(lambda x: np.asarray(x) if isinstance(x, context.OWN_TYPES) else x, nest)
+
+
+def _convert_list(items: Any, dtype: Any = None, name: Any = None, as_ref: bool = False) -> Any:
+    """TensorFlow would take a scalar of Stoker's, as in [tf.shape(x)[0], 2], for a further list."""
+    if not context.holds(items, context.OWN_TYPES):
+        return NotImplemented
+    return _convert_to_tensor(to_numpy(items), dtype, name=name)
+
+
 def _add_members(replace: Replacer, kind: Any) -> None:
-    shape, to_numpy = kind.shape.fget, kind.numpy
+    shape, values = kind.shape.fget, kind.numpy
     replace.attribute(kind, "shape", property(lambda x: Shape(shape(x))))
-    replace.attribute(kind, "numpy", lambda x: _scalar_or_array(to_numpy(x)))
+    replace.attribute(kind, "numpy", lambda x: _scalar_or_array(values(x)))
     replace.attribute(kind, "get_shape", lambda x: x.shape)
     replace.attribute(kind, "set_shape", _set_shape)
 
@@ -148,6 +160,7 @@ def install(replace: Replacer) -> None:
         _add_members(replace, kind)
     replace.attribute(Array, "dtype", _either_dtype(vars(Array)["dtype"].fget))
     replace.attribute(Variable, "read_value", lambda variable: variable.value)
+    tf.register_tensor_conversion_function((list, tuple), _convert_list, priority=90)
     replace.attribute(tf.Tensor, "__stoker_array__", to_array)
     for name, own in OPERATORS.items():
         replace.attribute(tf.Tensor, name, _giving_way(getattr(tf.Tensor, name), own))

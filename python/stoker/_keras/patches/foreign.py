@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from stoker._arrays.guard.frames import ForeignCallError
 from stoker._arrays.guard.incoming import is_instance
 from stoker._core import Array
 
@@ -27,6 +28,18 @@ def translating(get: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return get(identifier)
 
     return get_activation
+
+
+def showing_refusals(infer: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def compute_output_shape(self: Any, input_shape: Any) -> Any:
+        try:
+            return infer(self, input_shape)
+        except NotImplementedError as error:
+            if isinstance(error.__context__, ForeignCallError):
+                raise error.__context__ from None
+            raise
+
+    return compute_output_shape
 
 
 def with_tf_constants(serialize: Callable[[Any], Any]) -> Callable[[Any], Any]:
