@@ -1,7 +1,7 @@
-"""A GAN's step written with tf.*, beside the same step written with keras.ops. It needs TensorFlow."""
+"""A least-squares GAN's step written with tf.*, beside the same step written with keras.ops. It needs TensorFlow."""
 
+import itertools
 import os
-import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -24,7 +24,7 @@ WITH_TF = SimpleNamespace(
     ones=tf.ones,
     zeros=tf.zeros,
     mean=tf.reduce_mean,
-    softplus=tf.nn.softplus,
+    square=tf.square,
 )
 WITH_OPS = SimpleNamespace(
     tape=sk.GradientTape,
@@ -35,9 +35,9 @@ WITH_OPS = SimpleNamespace(
     ones=ops.ones,
     zeros=ops.zeros,
     mean=ops.mean,
-    softplus=ops.softplus,
+    square=ops.square,
 )
-LATENT, BATCH, STEPS = 32, 64, 200
+LATENT, BATCH, STEPS = 32, 64, 100
 
 
 class GAN(keras.Model):
@@ -58,16 +58,15 @@ class GAN(keras.Model):
         labels = k.concat([k.zeros((count, 1)), k.ones((count, 1))], 0)
         labels += 0.05 * k.uniform(k.shape(labels))
         with k.tape() as tape:
-            logits = self.critic(images)
-            critics = k.mean(k.softplus(logits) - labels * logits)
+            critics = k.mean(k.square(self.critic(images) - labels))
         self.steppers[0].apply(tape.gradient(critics, self.critic.weights), self.critic.weights)
         with k.tape() as tape:
-            generators = k.mean(k.softplus(-self.critic(self.generator(k.normal((count, LATENT))))))
+            generators = k.mean(k.square(self.critic(self.generator(k.normal((count, LATENT)))) - 1))
         self.steppers[1].apply(tape.gradient(generators, self.generator.weights), self.generator.weights)
         return {"critic": critics, "generator": generators}
 
 
-def main() -> int:
+def main() -> None:
     x = np.random.default_rng(0).random((BATCH * STEPS, 784), "float32")
     models = GAN(WITH_TF), GAN(WITH_OPS)
     seconds = fastest(*(lambda model=model: model.fit(x, batch_size=BATCH, verbose=0) for model in models))
@@ -75,9 +74,11 @@ def main() -> int:
     for name, time, program in zip(("tf.*", "keras.ops"), seconds, programs, strict=True):
         print(f"{name}: {time / STEPS * 1e6:.0f} us a step, in {len(program)} kernels")
     print(f"tf.* takes {seconds[0] / seconds[1]:.3f} of the time.", end=" ")
-    print("The programs are the same." if programs[0] == programs[1] else "The programs differ.")
-    return int(programs[0] != programs[1])
+    print("The programs are the same." if programs[0] == programs[1] else "These kernels differ:")
+    for pair in itertools.zip_longest(*programs):
+        if pair[0] != pair[1]:
+            print(*pair, sep="\n", end="\n\n")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

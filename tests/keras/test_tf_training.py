@@ -371,3 +371,20 @@ def test_tensorflows_files_refuse_what_they_would_leave_out(tmp_path):
             tf.train.Checkpoint().held = held
         with pytest.raises(NotImplementedError, match=r"\.keras file"):
             tf.saved_model.save(held, tmp_path / "exported")
+
+
+def test_a_function_writes_a_summary_at_each_call(tmp_path):
+    model, writer = network(), tf.summary.create_file_writer(str(tmp_path))
+
+    @tf.function
+    def step(x, number):
+        with writer.as_default():
+            tf.summary.scalar("sum", tf.reduce_sum(model(x)), step=number // 2)
+
+    with pytest.warns(sk.PerformanceWarning, match="tf.summary.scalar"):
+        step(X, tf.constant(2, tf.int64))
+    step(-X, tf.constant(4, tf.int64))
+    writer.close()
+    events = list(tf.compat.v1.train.summary_iterator(str(next(tmp_path.iterdir()))))[1:]
+    found = {event.step: tf.make_ndarray(event.summary.value[0].tensor) for event in events}
+    assert_close(found, {1: ops.sum(model(X)), 2: ops.sum(model(-X))})
