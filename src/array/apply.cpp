@@ -60,6 +60,7 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
     ArrayState state = ArrayState::of(*same);
     state.spec = graph[graph.outputs[0]].spec;
     state.buffer = buffer_of(*same);
+    state.deferred = nullptr;
     return {ArrayState::wrap(std::move(state))};
   }
   runtime::Backend& backend = is_folding ? runtime::host_backend() : backend_for(inputs);
@@ -84,6 +85,35 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
   return outputs;
 }
 
+bool is_worth_deferring(const ir::Graph& graph, const Arrays& inputs) {
+  constexpr std::int64_t kLargeTranspose = 1 << 16;
+  // Memory that another library owns may change meanwhile.
+  return graph.size() == 2 && inputs.size() == 1 && graph[1].op == ir::Op::Transpose &&
+         graph.outputs == std::vector<ir::NodeId>{1} && inputs[0].size() >= kLargeTranspose &&
+         &backend_for(inputs) == &runtime::host_backend() && !buffer_of(inputs[0])->is_borrowed();
+}
+
+Arrays run_or_defer(const ir::Graph& graph, Arrays inputs) {
+  if (is_worth_deferring(graph, inputs)) {
+    auto deferred = std::make_shared<DeferredTranspose>(inputs[0], graph[1].get(ir::attr::permutation));
+    return {ArrayState::wrap(
+        {.spec = graph[1].spec, .backend = &runtime::host_backend(), .deferred = std::move(deferred)})};
+  }
+  if (std::ranges::none_of(inputs, [](const Array& x) { return ArrayState::of(x).deferred != nullptr; }))
+    return run_now(graph, inputs, false);
+  ir::Graph whole;
+  ir::Values arguments;
+  for (Array& input : inputs) {
+    const std::shared_ptr<DeferredTranspose> deferred = ArrayState::of(input).deferred;
+    const std::optional<Array> source = deferred ? deferred->take_source() : std::nullopt;
+    if (source) input = *source;
+    const ir::Value given = ir::parameter(whole, input.spec());
+    arguments.push_back(source ? ir::transpose(given, deferred->order()) : given);
+  }
+  whole.outputs = ir::ids_of(ir::inline_graph(whole, graph, arguments));
+  return run_now(whole, inputs, false);
+}
+
 Arrays record_in(Trace& trace, GraphBuilder build, const Arrays& inputs) {
   ir::Graph& graph = trace.graph();
   ir::Values values;
@@ -94,6 +124,25 @@ Arrays record_in(Trace& trace, GraphBuilder build, const Arrays& inputs) {
 }
 
 }  // namespace
+
+std::optional<Array> DeferredTranspose::take_source() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(is_taken_, true) ? std::nullopt : source_;
+}
+
+const std::shared_ptr<runtime::Buffer>& DeferredTranspose::buffer() {
+  std::unique_lock lock(mutex_);
+  if (const std::optional<Array> source = source_) {
+    lock.unlock();  // the copy lets other Python threads run
+    ir::Graph graph;
+    graph.outputs = {ir::transpose(ir::parameter(graph, source->spec()), order_).id};
+    const Array copy = run_now(graph, {*source}, true)[0];
+    lock.lock();
+    if (!buffer_) buffer_ = buffer_of(copy);
+    source_.reset();
+  }
+  return buffer_;
+}
 
 Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
   Trace* trace = Trace::current();
@@ -108,7 +157,7 @@ Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
   graph.outputs = ir::ids_of(build(graph, parameters));
   if (trace != nullptr && trace->makes_program() && !is_worth_folding(graph))
     return record_in(*trace, build, inputs);
-  Arrays outputs = run_now(graph, inputs, trace != nullptr);
+  Arrays outputs = trace != nullptr ? run_now(graph, inputs, true) : run_or_defer(graph, inputs);
   Tape::note(graph, inputs, outputs);
   return outputs;
 }

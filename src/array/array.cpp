@@ -48,7 +48,8 @@ const std::shared_ptr<runtime::Buffer>& detail::buffer_of(const Array& array) {
              "Use array operations (where, cond, while_loop) in place of if, while, float() or NumPy, "
              "and return the array from the function to read it."));
   }
-  return ArrayState::of(array).buffer;
+  const ArrayState& state = ArrayState::of(array);
+  return state.deferred ? state.deferred->buffer() : state.buffer;
 }
 
 std::shared_ptr<runtime::Buffer> detail::copy_buffer(runtime::Backend& to, runtime::Backend& from,
@@ -123,7 +124,7 @@ Array Array::to(std::string_view device) const {
   return *this;
 }
 
-bool Array::is_traced() const { return !state_->buffer; }
+bool Array::is_traced() const { return !state_->buffer && !state_->deferred; }
 
 void Array::copy_to(void* destination, DType as) const {
   const runtime::Buffer& buffer = *detail::buffer_of(*this);

@@ -105,19 +105,29 @@ ProgramState::Loaded ProgramState::borrow() {
   if (const std::uint64_t version = runtime::settings_version(); loaded_.settings_version != version) {
     const runtime::Span span(kCompiling);
     // Any plan of the graph has the same bindings.
-    loaded_ = {version, backend_->narrow_elements() == narrow_elements_
+    loaded_ = {version, version == planned_version_
                             ? backend_->load(plan_)
                             : backend_->load(compile_for(*backend_, graph_, updated_, inputs_.size()))};
   }
   Loaded borrowed{loaded_.settings_version, loaded_.executable, std::move(loaded_.workspace)};
-  if (!borrowed.workspace) borrowed.workspace = backend_->allocate(borrowed.executable->workspace_bytes());
+  if (!borrowed.workspace.buffer)
+    borrowed.workspace = take_workspace(*backend_, borrowed.executable->workspace_bytes());
   return borrowed;
 }
 
 void ProgramState::give_back(Loaded loaded) {
+  if (backend_->memory().keeps_freed_blocks()) return;
   const std::scoped_lock lock(mutex_);
-  if (loaded.executable == loaded_.executable && !backend_->memory().keeps_freed_blocks())
+  if (loaded.executable != loaded_.executable) return;
+  if (loaded.workspace.bytes < kSmallestSharedWorkspace) {
     loaded_.workspace = std::move(loaded.workspace);
+  } else {
+    keep_workspace(*backend_, std::move(loaded.workspace));
+  }
+}
+
+ProgramState::~ProgramState() {
+  if (loaded_.executable) drop_workspaces(*backend_, loaded_.executable->workspace_bytes());
 }
 
 bool ProgramState::writes_variables() const {
@@ -148,7 +158,7 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
     bindings_.push_back(array != nullptr ? backend.bind(*buffer_of(*array), false) : nullptr);
   }
   for (const Array& output : outputs) bindings_.push_back(backend.bind(*buffer_of(output), true));
-  bindings_.push_back(loaded_.workspace->address());
+  bindings_.push_back(loaded_.workspace.buffer->address());
 
   locks_.reserve(program.variables_.size());
   for (const auto& [variable, binding, is_written] : program.variables_) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "array/trace.h"
+#include "array/workspaces.h"
+#include "backends/registry.h"
 #include "compile/monitor.h"
 
 namespace stoker::detail {
@@ -21,6 +23,9 @@ void attach_pending_checks(const Arrays& outputs, std::span<const std::shared_pt
 class ProgramState {
  public:
   ProgramState(Recording recording, std::vector<ArraySpec> inputs);
+  ~ProgramState();
+  ProgramState(const ProgramState&) = delete;
+  ProgramState& operator=(const ProgramState&) = delete;
 
   static ProgramState& of(const Program& program) { return *program.state_; }
 
@@ -41,11 +46,11 @@ class ProgramState {
     bool is_written;
   };
 
-  /// What a run needs to itself. The program keeps one between runs, unless the device's pool does.
+  /// What a run needs to itself. The workspace is kept between runs, unless the device's pool does that.
   struct Loaded {
     std::uint64_t settings_version = 0;
     std::shared_ptr<const runtime::Executable> executable;
-    std::shared_ptr<runtime::Buffer> workspace;
+    Workspace workspace;
   };
 
   Loaded borrow();
@@ -58,7 +63,7 @@ class ProgramState {
   std::vector<BoundVariable> variables_;  // by address, the order in which all threads lock them
   ir::Graph graph_;
   std::vector<int> updated_;
-  std::int64_t narrow_elements_ = backend_->narrow_elements();  // that `plan_` was made for
+  std::uint64_t planned_version_ = runtime::settings_version();  // that `plan_` was made under
   compiler::Plan plan_;
   std::mutex mutex_;
   Loaded loaded_;

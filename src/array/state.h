@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "runtime/backend.h"
 #include "stoker/variable.h"
@@ -13,6 +14,7 @@ namespace stoker::detail {
 using TraceId = std::uint64_t;
 
 struct Number;
+class DeferredTranspose;
 
 struct ArrayState {
   ArraySpec spec;
@@ -22,10 +24,30 @@ struct ArrayState {
   ir::NodeId node = ir::kNoNode;
   /// A number or a constant that waits on the host, and goes to whichever device it is used on.
   bool is_portable = false;
-  std::shared_ptr<const Number> number = nullptr;  // if it only carries one into an Operand
+  std::shared_ptr<const Number> number = nullptr;         // if it only carries one into an Operand
+  std::shared_ptr<DeferredTranspose> deferred = nullptr;  // in place of `buffer`
 
   static const ArrayState& of(const Array& array) { return *array.state_; }
   static Array wrap(ArrayState state) { return Array(std::make_shared<const ArrayState>(std::move(state))); }
+};
+
+/// A large transpose outside a trace. Its first reader, often a product, reads the source in place.
+class DeferredTranspose {
+ public:
+  DeferredTranspose(Array source, Axes order) : source_(std::move(source)), order_(std::move(order)) {}
+
+  const Axes& order() const { return order_; }
+  /// The source, for the first reader only.
+  std::optional<Array> take_source();
+  /// Makes the copy, once.
+  const std::shared_ptr<runtime::Buffer>& buffer();
+
+ private:
+  std::mutex mutex_;
+  std::optional<Array> source_;
+  Axes order_;
+  bool is_taken_ = false;
+  std::shared_ptr<runtime::Buffer> buffer_;
 };
 
 /// The array's buffer. Throws TraceError if it is traced.

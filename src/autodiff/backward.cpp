@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "autodiff/rules.h"
+#include "autodiff/slice_gradients.h"
 #include "graph/composite.h"
 
 namespace stoker::ir {
@@ -123,6 +124,7 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
 
   Values gradients(end);
   ForwardValues forward(graph, first);
+  SliceGradients slices(graph, first);
   std::unordered_map<NodeId, Values> result_gradients;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (active[outputs[i].id]) accumulate(gradients[outputs[i].id], seeds[i]);
@@ -130,6 +132,7 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
 
   for (NodeId id = end - 1; id > first; --id) {
     const Node& node = graph[id];
+    accumulate(gradients[id], slices.take({&graph, id}));
     if (!gradients[id] && !result_gradients.contains(id)) continue;
     if (node.op == Op::StopGradient || (is_open != nullptr && !(*is_open)[id])) continue;  // itself a source
     graph.current_origin = backward_origin(node);
@@ -145,12 +148,20 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
       add_composite_gradients(node, forward[id], seeded, wanted, gradients);
     } else if (has_results(node.op)) {
       add_region_gradients(node, forward[id], result_gradients[id], wanted, gradients);
-    } else {
+    } else if (node.op == Op::Concatenate) {
+      std::int64_t start = 0;
+      for (const NodeId part : node.inputs) {
+        const std::int64_t extent = graph[part].spec.shape[node.axis()];
+        if (active[part]) accumulate(gradients[part], slice(gradients[id], node.axis(), start, extent));
+        start += extent;
+      }
+    } else if (wanted.empty() || !wanted[0] || !slices.defer(node, gradients[id])) {
       for (std::size_t i = 0; i < wanted.size(); ++i) {
         if (wanted[i]) accumulate(gradients[node.inputs[i]], input_gradient(forward[id], gradients[id], i));
       }
     }
   }
+  accumulate(gradients[first], slices.take({&graph, first}));
   graph.current_origin = outer_origin;
 
   Values result;

@@ -118,13 +118,6 @@ Value scatter_product_gradient(Value y, Value g, std::size_t index) {
   return select(equal(beside_input(zeros), zeros_in(own)), beside_input(g * product) / without_zeros(own), 0);
 }
 
-Value concatenate_gradient(Value y, Value g, std::size_t index) {
-  const int axis = y.node().axis();
-  std::int64_t start = 0;
-  for (std::size_t i = 0; i < index; ++i) start += y.input(i).shape()[axis];
-  return slice(g, axis, start, y.input(index).shape()[axis]);
-}
-
 /// The product of the elements before each one.
 Value product_before(Value x, int axis) {
   const Value one = full(*x.graph, {x.dtype(), with_extent(x.shape(), axis, 1)}, 1);
@@ -202,7 +195,6 @@ Value before_unbroadcast(Value y, Value g, std::size_t index) {
     case Op::Pad: return pad_gradient(y, g, index);
     case Op::Bitcast: return bitcast_gradient(y, g);
     case Op::Fold: return fold_gradient(y, g, index);
-    case Op::Concatenate: return concatenate_gradient(y, g, index);
     case Op::Reduce: return reduce_gradient(y, g);
     case Op::Cumulate: return cumulate_gradient(y, g);
     case Op::Matmul: return matmul_gradient(y, g, index);

@@ -120,6 +120,21 @@ Value widened_under_views(Value x) {
   return ir::add_node(view.op, {wide.dtype(), x.shape()}, {wide}, view.attributes);
 }
 
+/// Float32 sums 1,024 such products exactly, and has the fast kernels.
+Value int8_product_in_floats(Value a, Value b) {
+  constexpr std::int64_t kExactDepth = 1024;
+  const int last = a.rank() - 1;
+  Value total;
+  for (std::int64_t k = 0; k < a.shape().back(); k += kExactDepth) {
+    const std::int64_t depth = std::min(kExactDepth, a.shape().back() - k);
+    const Value part = ir::cast(ir::matmul(ir::cast(ir::slice(a, last, k, depth), DType::Float32),
+                                           ir::cast(ir::slice(b, last - 1, k, depth), DType::Float32)),
+                                DType::Int32);
+    total = total ? total + part : part;
+  }
+  return total;
+}
+
 bool multiplies(const Options& options, DType dtype) {
   return !is_narrow_number(dtype) || (options.multiplies && options.multiplies(dtype));
 }
@@ -141,10 +156,12 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
   if (ir::ids_of(wide) != ir::ids_of(inputs) && is_claimed(wide))
     return ir::add_composite(node.op, wide, node.attributes);
   const bool stays_narrow = definition.keeps_narrow_operands && multiplies(options, inputs[0].dtype());
-  if (const Value sparse =
-          options.abilities.sparse_convolutions ? ir::as_sparse_convolution(node, wide) : Value{})
+  const bool is_narrow = stays_narrow && is_narrow_number(inputs[0].dtype());
+  if (const Value sparse = options.abilities.sparse_convolutions && !is_narrow
+                               ? ir::as_sparse_convolution(node, wide)
+                               : Value{})
     return {sparse};
-  if (const int tile = options.abilities.winograd ? ir::winograd_tile(node, stays_narrow ? inputs : wide) : 0)
+  if (const int tile = options.abilities.winograd && !is_narrow ? ir::winograd_tile(node, wide) : 0)
     return {ir::as_winograd_convolution(node, wide, tile)};
   return definition.decompose(node, stays_narrow ? inputs : wide);
 }
@@ -170,6 +187,9 @@ Graph lower(const Graph& graph, const Options& options) {
       const Values results = lower_composite(node, inputs, options);
       return results.empty() ? Value{} : results[0];
     }
+    if (node.op == Op::Matmul && inputs[0].dtype() == DType::Int8 && !multiplies(options, DType::Int8) &&
+        inputs[0].rank() == inputs[1].rank() && inputs[0].size() > 0)
+      return int8_product_in_floats(inputs[0], inputs[1]);
     if (node.op == Op::Matmul && !multiplies(options, inputs[0].dtype()))
       return ir::add_node(node.op, node.spec,
                           {widened_under_views(inputs[0]), widened_under_views(inputs[1])}, node.attributes);

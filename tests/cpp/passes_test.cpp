@@ -51,7 +51,8 @@ bool multiplied(DType narrow) { return runtime::current_backend().multiplies(nar
 void check_random_graph(std::uint32_t seed, bool large, int threads) {
   const auto [graph, updated] = make_random_graph(seed, large);
   const WithSettings alone({.threads = 1});
-  const Arrays expected = run(graph, updated, {.optimize = false, .claims = claimed});
+  const Arrays expected =
+      run(graph, updated, {.optimize = false, .claims = claimed, .multiplies = multiplied});
   const WithSettings together({.threads = threads});
   const compiler::Options options{
       .claims = claimed,

@@ -80,3 +80,9 @@ def test_empty_input(shape):
 def test_bad_arguments(options, words):
     with pytest.raises(ValueError, match=words):
         layer_normalization(X, **options)
+
+
+def test_keras_layer_is_the_engines_on_every_version():
+    x = np.random.default_rng(0).normal(1000, 1, (4, 16)).astype("float32")
+    expected = sk._core.parts.layer_norm(x, -1, None, None, 1e-3)
+    np.testing.assert_array_equal(keras.layers.LayerNormalization()(x), expected)

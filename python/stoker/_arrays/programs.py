@@ -15,7 +15,7 @@ from stoker._arrays import spans
 from stoker._arrays.trees import Structure, flatten_arrays, key_orders_in
 from stoker._arrays.warnings import PerformanceWarning
 
-_KEPT_PROGRAMS = 32
+_KEPT_PROGRAMS = 256
 
 
 @dataclass(frozen=True)

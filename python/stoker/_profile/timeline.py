@@ -29,7 +29,7 @@ class Timeline:
         place = bisect.bisect_right(self._starts[row.name], time) - 1
         return row.intervals[place][2] if place >= 0 and time < row.intervals[place][1] else None
 
-    def _teammate(self, row: Row, time: int) -> str:
+    def _awaited_work(self, row: Row, time: int) -> str:
         for other in self._recording.rows:
             site = None if other is row or other.device != "cpu" else self._site_at(other, time)
             if site is not None and self._recording.sites[site].activity not in IDLE:
@@ -74,6 +74,8 @@ class Timeline:
                 awaited = self._meanwhile(start, end)
             else:
                 awaited = (
-                    self._teammate(row, (start + end) // 2) if site.name == "the other threads" else site.name
+                    self._awaited_work(row, (start + end) // 2)
+                    if site.name == "the other threads"
+                    else site.name
                 )
             yield Interval(start, end, CATEGORIES[Activity.WAIT], f"waiting for {awaited}")

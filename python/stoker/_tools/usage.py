@@ -89,7 +89,7 @@ def _add_host(usage: Usage) -> None:
                 usage.memory_used = max(usage.memory_total - 1024 * int(line.split()[1]), 0)
 
 
-def survey() -> list[Usage]:
+def read_usage() -> list[Usage]:
     """Opens no context on any card, so it takes none of their memory."""
     usages = []
     with _nvml() as has_nvml:

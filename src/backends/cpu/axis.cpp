@@ -128,6 +128,13 @@ Job axis_job(const compiler::Kernel& kernel, const JobContext& context) {
   job.tasks = walk.split.outer * walk.strips();
   job.nanoseconds = static_cast<double>(input.size()) * (node.op == Op::ArgSort ? 30 : 1);
 
+  if (node.op == Op::Reduce && node.combine() == Combine::Max && input.dtype == DType::Float32 &&
+      walk.split.inner == 1 && walk.split.extent > 0) {
+    job.nanoseconds *= 0.1;
+    job.run = walk.over_strips<float, float>(
+        [rows = context.simd().rows](const auto& s) { rows->max_of_each_row(s.in, 1, s.extent, s.out); });
+    return job;
+  }
   visit_compute_type(input.dtype, [&]<class T>(T) {
     if (node.op == Op::ArgSort) {
       job.run = walk.over_strips<T, std::int32_t>([](const auto& s) { sort_positions(s); });

@@ -84,6 +84,11 @@ bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
   }
 }
 
+bool Backend::multiplies(DType narrow) const {
+  return (narrow == DType::BFloat16 && simd_.load()->narrow().bf16 != nullptr) ||
+         (narrow == DType::Int8 && simd_.load()->narrow().i8 != nullptr);
+}
+
 std::int64_t Backend::narrow_elements() const {
   constexpr std::int64_t kElementsForAThread = 1024;
   if (kernels_at_once_ == 1) return 0;

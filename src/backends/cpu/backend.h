@@ -30,6 +30,7 @@ class Backend final : public runtime::Backend {
   void use(std::shared_ptr<runtime::Stream> stream) override;
   void synchronize() override {}
   bool claims(const ir::Node& composite, const ir::Specs& inputs) const override;
+  bool multiplies(DType narrow) const override;
   std::int64_t narrow_elements() const override;
   compiler::Abilities abilities() const override {
     return {.sparse_convolutions = true, .winograd = true, .sums_rows = true, .blocks_rows = true};

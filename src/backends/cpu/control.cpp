@@ -14,6 +14,28 @@ namespace {
 
 using ir::Op;
 
+/// Lets a loop's body write into carried value `number` where it lies, if it only replaces some elements and
+/// does not read the old ones afterwards. Otherwise each iteration would copy all of it.
+bool update_in_place(compiler::Plan& body, int number) {
+  const auto is_bound_to = [&](int binding) {
+    return [&body, binding](const compiler::View& view) {
+      return body.storages[view.storage].binding == binding;
+    };
+  };
+  const auto writer = std::ranges::find_if(body.kernels, [&](const compiler::Kernel& kernel) {
+    return std::ranges::any_of(kernel.writes(), is_bound_to(body.parameters + number));
+  });
+  if (writer == body.kernels.end() || !writer->node || writer->node->op != Op::Scatter ||
+      writer->node->combine() != ir::Combine::Replace || !is_bound_to(number)(writer->inputs[0]) ||
+      writer->inputs[0].spec != writer->node->spec || writer->inputs[0].offset != 0)
+    return false;
+  std::int64_t reads = 0;
+  for (const compiler::Kernel& kernel : std::span(writer, body.kernels.end()))
+    reads += std::ranges::count_if(kernel.reads(), is_bound_to(number));
+  if (reads == 1) body.storages[writer->outputs[0].storage].binding = number;
+  return reads == 1;
+}
+
 class Control {
  public:
   Control(const compiler::Kernel& kernel, JobContext& context)
@@ -23,17 +45,19 @@ class Control {
         results_(context.addresses_of(kernel.outputs)) {
     for (const compiler::View& input : kernel.inputs) input_bytes_.push_back(input.spec.bytes());
     std::int64_t bytes = 0;
-    for (const compiler::Plan& region : kernel.regions) {
+    const std::int64_t carried =
+        node_.op == Op::While || node_.op == Op::Scan ? node_.get(ir::attr::carried) : 0;
+    for (compiler::Plan region : kernel.regions) {
+      const bool is_body = regions_.size() + 1 == kernel.regions.size();
+      for (int i = 0; i < carried && is_body; ++i) is_in_place_.push_back(update_in_place(region, i));
       regions_.push_back(std::make_unique<Executable>(region, context.machine()));
       bytes = std::max(bytes, static_cast<std::int64_t>(regions_.back()->workspace_bytes()));
     }
     // A loop's carried values alternate between its results and these spares.
-    const std::int64_t carried =
-        node_.op == Op::While || node_.op == Op::Scan ? node_.get(ir::attr::carried) : 0;
     std::vector<std::int64_t> spare_offsets;
     for (std::int64_t i = 0; i < carried; ++i) {
       spare_offsets.push_back(round_up(bytes, compiler::kArenaAlignment));
-      bytes = spare_offsets.back() + static_cast<std::int64_t>(input_bytes_[i]);
+      bytes = spare_offsets.back() + static_cast<std::int64_t>(is_in_place_[i] ? 0 : input_bytes_[i]);
     }
     const compiler::Storage borrowed = context.borrow_workspace(bytes);
     workspace_ = {borrowed.binding, borrowed.offset};
@@ -72,10 +96,15 @@ class Control {
   }
 
   void run_body(Pointers& pointers, Bindings bindings, std::int64_t iteration) const {
-    const std::vector<Address>& next = iteration % 2 == 0 ? results_ : spares_;
-    for (std::size_t i = 0; i < spares_.size(); ++i) pointers[inputs_.size() + i] = next[i].in(bindings);
+    const auto next = [&](std::size_t i) {
+      return (iteration % 2 == 0 || is_in_place_[i] ? results_ : spares_)[i].in(bindings);
+    };
+    for (std::size_t i = 0; i < spares_.size(); ++i) {
+      pointers[inputs_.size() + i] = next(i);
+      if (is_in_place_[i] && iteration == 0) pointers[i] = std::memcpy(next(i), pointers[i], input_bytes_[i]);
+    }
     regions_.back()->run(pointers.all());
-    for (std::size_t i = 0; i < spares_.size(); ++i) pointers[i] = next[i].in(bindings);
+    for (std::size_t i = 0; i < spares_.size(); ++i) pointers[i] = next(i);
   }
 
   void deliver_carried(Pointers& pointers, Bindings bindings) const {
@@ -122,6 +151,7 @@ class Control {
   std::vector<Address> inputs_;
   std::vector<Address> results_;
   std::vector<Address> spares_;
+  std::vector<bool> is_in_place_;
   std::vector<std::size_t> input_bytes_;
   Address workspace_;
   std::vector<std::unique_ptr<runtime::Executable>> regions_;

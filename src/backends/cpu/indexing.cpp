@@ -116,7 +116,9 @@ void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
       shares_rows || plane > 8 * indices.count * indices.target.inner ? indices.target.inner : plane;
   const bool adds_many = compiler::adds_many_updates(*kernel.node, indices.count);
   job.tasks = kernel.node->spec.size() / task_size;
-  job.nanoseconds += 0.25 * static_cast<double>(kernel.inputs[2].spec.size());
+  const bool is_in_place = compiler::overlap(context.storages_of({kernel.inputs[0]}), job.writes);
+  job.nanoseconds =
+      (is_in_place ? 0 : job.nanoseconds) + 0.25 * static_cast<double>(kernel.inputs[2].spec.size());
   visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
     visit_combine<T>(kernel.node->combine(), [&](auto combine) {
       job.run = [=, in = context.addresses_of(kernel.inputs), is_uniform = kernel.inputs[0].spec.size() == 1,
@@ -127,8 +129,9 @@ void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
         for (std::int64_t begin = first * task_size; begin < last * task_size;) {
           const std::int64_t outer = begin / plane;
           const std::int64_t end = std::min((outer + 1) * plane, last * task_size);
-          is_uniform ? std::fill(out + begin, out + end, T(*x))
-                     : void(std::copy(x + begin, x + end, out + begin));
+          if (!is_in_place)
+            is_uniform ? std::fill(out + begin, out + end, T(*x))
+                       : void(std::copy(x + begin, x + end, out + begin));
           const T* updates = in[2].in<T>(bindings) + outer * indices.count * indices.target.inner;
           if (!adds_many) {
             scatter_within(indices, bindings, outer, begin, end, updates, out + begin, combine);

@@ -183,6 +183,7 @@ class AssembledLoop : public Xbyak::CodeGenerator {
       }
     } else {
       if (op.op == LaneOp::Negative || op.op == LaneOp::Abs) set(first_, 0x80000000);
+      if (op.op == LaneOp::RoundToBfloat16 && !converts_bfloat16()) set(first_, 0x7FFF);
       for (int i = 0; i < group_size_; ++i) transform(op.op, member(accumulator_, i), member(from, i));
     }
   }
@@ -194,8 +195,25 @@ class AssembledLoop : public Xbyak::CodeGenerator {
       case LaneOp::Square: return vmulps(to, x, x);
       case LaneOp::Sqrt: return vsqrtps(to, x);
       case LaneOp::IntToFloat: return vcvtdq2ps(to, x);
+      case LaneOp::RoundToBfloat16: return round_to_bfloat16(to, x);
       default: return compare(x, zero_, kLessEqual), choose(to, zero_, x);
     }
+  }
+
+  bool converts_bfloat16() const { return is_wide_ && __builtin_cpu_supports("avx512bf16"); }
+
+  void round_to_bfloat16(const Xmm& to, const Xmm& x) {
+    if (converts_bfloat16()) {
+      vcvtneps2bf16(Xbyak::Ymm(to.getIdx()), x);
+      vpmovzxwd(to, Xbyak::Ymm(to.getIdx()));
+    } else {
+      vsubps(to, x, zero_);
+      vpsrld(second_, to, 16), vandps(second_, second_, true_);
+      vpaddd(second_, second_, first_), vpaddd(second_, second_, to);
+      compare(to, to, kUnordered), choose(to, to, second_);
+      vpsrld(to, to, 16);
+    }
+    vpslld(to, to, 16);
   }
 
   void combine(LaneOp op, const Xmm& to, const Xmm& x, const Source& source, int i) {
@@ -268,7 +286,8 @@ AssembledLanes assemble(Code code, std::span<const LaneRole> roles, std::string_
     if (length == 0) {
       assembled.code.push_back(code[0]);
     } else {
-      const auto loop = loop_for(code.first(length), code.subspan(length), roles, target == "avx512");
+      const auto loop =
+          loop_for(code.first(length), code.subspan(length), roles, target.starts_with("avx512"));
       assembled.code.push_back({.op = LaneOp::Loop, .loop = loop->getCode<LaneLoop>()});
       assembled.owners.push_back(loop);
     }

@@ -3,6 +3,7 @@
 // The choice for an op depends on its dtype alone, never on its neighbours, so fusion keeps every bit.
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/scalar_functions.h"
@@ -269,8 +270,8 @@ class Translator {
     }
     const std::uint16_t slot = take_slot();
     place.pointer = slot;
-    if (size_of(dtype) == 4) {
-      emit_call({.op = LaneOp::ReadRows,
+    if (size_of(dtype) == 4 || dtype == DType::BFloat16) {
+      emit_call({.op = dtype == DType::BFloat16 ? LaneOp::ReadBfloat16Rows : LaneOp::ReadRows,
                  .a = base,
                  .out = slot,
                  .stride = view.strides.back(),
@@ -294,10 +295,22 @@ class Translator {
 
     const bool is_exact = instruction.op == Op::Copy || instruction.op == Op::StopGradient ||
                           instruction.op == Op::Cast || stays_in_dtype(instruction.op);
-    if (is_narrow(instruction.dtype) && !is_exact) {
+    if (instruction.dtype == DType::BFloat16 && (!is_exact || (in_lanes && instruction.op == Op::Cast))) {
+      round_to_bfloat16(id);
+    } else if (is_narrow(instruction.dtype) && !is_exact) {
       const std::uint16_t slot = in_memory(id);
       emit_cast(slot, compute_dtype(instruction.dtype), slot, instruction.dtype);
     }
+  }
+
+  void round_to_bfloat16(int id) {
+    // Writing it out rounds it too.
+    if (values_[id].uses_left ==
+        std::ranges::count(source_.outputs, id, &ElementProgram::Output::instruction))
+      return;
+    load(id);
+    release(std::exchange(values_[id].pointer, kNowhere));
+    emit({.op = LaneOp::RoundToBfloat16});
   }
 
   bool compute_in_lanes(const Instruction& instruction) {
@@ -310,7 +323,8 @@ class Translator {
       case Op::StopGradient: load_to_spend(operands[0]); return true;
       case Op::Cast: {
         const bool is_int_to_float = from == DType::Int32 && instruction.dtype == DType::Float32;
-        if (from != instruction.dtype && !is_int_to_float) return false;
+        const bool is_rounding = from == DType::Float32 && instruction.dtype == DType::BFloat16;
+        if (from != instruction.dtype && !is_int_to_float && !is_rounding) return false;
         load_to_spend(operands[0]);
         if (is_int_to_float) emit({.op = LaneOp::IntToFloat});
         return true;

@@ -53,6 +53,7 @@ struct Product {
   Address result;            // unless there is an epilogue
   std::shared_ptr<const LaneProgram> epilogue;
   const GemmKernels* kernels = nullptr;
+  bool is_narrow = false;
 
   std::int64_t size() const { return batches * rows * columns; }
 };
@@ -91,9 +92,9 @@ void cut_into_blocks(Product& p, int threads) {
   constexpr std::int64_t kRowsInATask = 48;
   p.joins_tasks = !holds_rows && p.column_cut.count == 1;
   // Whole register tiles, where there are enough to share evenly.
-  const std::int64_t row_unit = p.rows >= 2 * parts * kRowsInATask ? 6 : 1;
+  const std::int64_t row_unit = p.rows < 2 * parts * kRowsInATask ? 1 : p.is_narrow ? 32 : 6;
   p.row_cut = Cut(p.rows, cuts_columns ? 1 : parts, row_unit,
-                  p.joins_tasks ? kRowsInATask
+                  p.joins_tasks ? round_up(kRowsInATask, row_unit)
                   : holds_rows  ? kGemmRows
                                 : 2 * kGemmRows);
 }
@@ -116,8 +117,9 @@ void multiply_plainly(const GemmBlock<T>& block) {
   }
 }
 
-template <class T>
-void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, std::int64_t last) {
+template <class T, class Out>
+void multiply_blocks(const Product& p, void (*multiply)(const GemmBlock<T, Out>&), Bindings bindings,
+                     std::int64_t first, std::int64_t last) {
   std::optional<LaneRunner> epilogue;
   // The next strip's rows arrive from memory while its products are computed.
   constexpr std::int64_t kRowsAhead = 6;
@@ -135,7 +137,7 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
     const std::int64_t part = layer / p.batches;
     const std::int64_t k = p.depth * part / p.depth_parts;
     const std::int64_t corner = (layer * p.rows + row) * p.columns + column;
-    GemmBlock<T> block{
+    GemmBlock<T, Out> block{
         .rows = p.row_cut.start_of(row_piece + tasks) - row,
         .columns = p.column_cut.start_of(column_piece + 1) - column,
         .depth = p.depth * (part + 1) / p.depth_parts - k,
@@ -143,7 +145,7 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
         .b = p.b.matrix<T>(bindings, batch).from(k, column),
         .gathering = {p.gathered ? &*p.gathered : nullptr, row, k},
     };
-    const auto finish_rows = [&](std::int64_t first_row, std::int64_t rows, const T* values) {
+    const auto finish_rows = [&](std::int64_t first_row, std::int64_t rows, const Out* values) {
       if (block.columns == p.columns)
         return epilogue->run(corner + first_row * p.columns, rows * p.columns, values);
       for (std::int64_t i = 0; i < rows; ++i)
@@ -152,15 +154,9 @@ void multiply_blocks(const Product& p, Bindings bindings, std::int64_t first, st
     if (epilogue) {
       block.epilogue = finish_rows;
     } else {
-      block.c = {p.result.in<T>(bindings) + corner, p.columns, 1};
+      block.c = {p.result.in<Out>(bindings) + corner, p.columns, 1};
     }
-    if constexpr (std::same_as<T, float>) {
-      p.kernels->f32(block);
-    } else if constexpr (std::same_as<T, double>) {
-      p.kernels->f64(block);
-    } else {
-      multiply_plainly(block);
-    }
+    multiply(block);
   }
 }
 
@@ -199,6 +195,7 @@ Product describe_product(const compiler::Kernel& kernel, const JobContext& conte
             a.depth.size()};
   if (!a.is_matrix()) p.gathered = a;
   p.kernels = context.simd().gemm;
+  p.is_narrow = b.spec.dtype != kernel.node->spec.dtype;
   if (kernel.program) {
     p.epilogue = translate(*kernel.program, context);
   } else {
@@ -231,17 +228,24 @@ std::vector<Job> matmul_jobs(const compiler::Kernel& kernel, JobContext& context
 
   constexpr std::int64_t kRowsThatHideLoads = 4;
   Job& job = jobs[0];
-  job.nanoseconds = p.kernels->nanoseconds_per_multiply_add *
+  job.nanoseconds = p.kernels->nanoseconds_per_multiply_add * (p.is_narrow ? 0.4 : 1) *
                     static_cast<double>(p.batches * std::max(p.rows, kRowsThatHideLoads)) *
                     static_cast<double>(round_up(p.columns, 16)) * static_cast<double>(p.depth);
   if (p.epilogue) job.nanoseconds += p.epilogue->nanoseconds_per_position * static_cast<double>(p.size());
   cut_into_blocks(p, threads_worth(job.nanoseconds, context.machine().threads));
   job.tasks = p.batches * p.depth_parts * p.row_cut.count * p.column_cut.count;
-  visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) {
-    job.run = [p](Bindings bindings, std::int64_t first, std::int64_t last) {
-      multiply_blocks<T>(p, bindings, first, last);
+  const auto run_with = [&](auto multiply) {
+    job.run = [p, multiply](Bindings bindings, std::int64_t first, std::int64_t last) {
+      multiply_blocks(p, multiply, bindings, first, last);
     };
-  });
+  };
+  switch (kernel.inputs[0].spec.dtype) {
+    case DType::BFloat16: run_with(context.simd().narrow().bf16); break;
+    case DType::Int8: run_with(context.simd().narrow().i8); break;
+    case DType::Float32: run_with(p.kernels->f32); break;
+    case DType::Float64: run_with(p.kernels->f64); break;
+    default: visit_compute_type(kernel.node->spec.dtype, [&]<class T>(T) { run_with(&multiply_plainly<T>); });
+  }
   return jobs;
 }
 

@@ -13,20 +13,20 @@ const runtime::Site kSteps{Activity::Compute, "a group of steps"};
 const runtime::Site kCopy{Activity::Copy, "data, from the host"};
 
 /// An event cannot be recorded inside a graph, and the group's own pair covers its launches.
-thread_local bool is_inside_lap = false;
+thread_local bool is_being_timed = false;
 
 }  // namespace
 
 void Stopwatch::time_launch(const std::shared_ptr<LaunchTimes>& times, int launch,
                             FunctionRef<void()> queue_work) {
-  runtime::is_profiling() && !is_inside_lap ? time({times, launch}, queue_work) : queue_work();
+  runtime::is_profiling() && !is_being_timed ? time({times, launch}, queue_work) : queue_work();
 }
 
 void Stopwatch::time_steps(const std::shared_ptr<LaunchTimes>& times, std::int64_t steps,
                            FunctionRef<void()> queue_work) {
   struct Inside {
-    Inside() { is_inside_lap = true; }
-    ~Inside() { is_inside_lap = false; }
+    Inside() { is_being_timed = true; }
+    ~Inside() { is_being_timed = false; }
   };
   const Inside inside;
   runtime::is_profiling() ? time({times, -1, steps}, queue_work) : queue_work();

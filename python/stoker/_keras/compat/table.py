@@ -123,6 +123,12 @@ ROWS: list[Row] = [
          why="It gives zeros where the squares overflow, and in float16 NaN for a row of zeros.",
          test="test_keras_ops.py::test_normalize_in_float16"),
 
+    Wrap("ops.nn:_layer_normalization",
+         "(x, gamma=None, beta=None, axis=-1, epsilon=None, rms_scaling=False)",
+         "compat.layer_norm:from_the_engine",
+         why="It scales before it centres, which cancels badly and gives other weights than later versions.",
+         before=(3, 16), test="test_layer_norm.py::test_keras_layer_is_the_engines_on_every_version"),
+
     # Integer inputs and indices
     Wrap("models:Functional._convert_inputs_to_tensors", "(self, flat_inputs)",
          "patches.indices:converting_exactly",

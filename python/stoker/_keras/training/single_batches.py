@@ -17,7 +17,7 @@ from stoker._keras.training import runs
 from stoker._keras.training.building import build
 from stoker._keras.training.steps import Mode, StepFunction
 
-_KEPT_SHORTCUTS = 32
+_KEPT_SHORTCUTS = 256
 
 Presenter = Callable[[Any], Any]
 

@@ -6,7 +6,7 @@ import json
 import sys
 import time
 
-from stoker._tools.usage import Usage, survey
+from stoker._tools.usage import Usage, read_usage
 
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
@@ -36,7 +36,7 @@ def _table(usages: list[Usage]) -> str:
 
 def run(options: argparse.Namespace) -> int:
     while True:
-        usages = survey()
+        usages = read_usage()
         if options.json:
             print(json.dumps([dataclasses.asdict(usage) for usage in usages]), flush=True)
         else:

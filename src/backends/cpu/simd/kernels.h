@@ -40,15 +40,15 @@ struct Gathering {
 };
 
 /// c = a b. Every element is one chain of multiply-adds in order of depth, however it is blocked.
-template <class T>
+template <class T, class Out = T>
 struct GemmBlock {
   std::int64_t rows, columns, depth;
   Matrix<const T> a, b;
-  Matrix<T> c;
+  Matrix<Out> c;
   bool adds_to_c = false;
   Gathering gathering;  // if it has axes, they take the place of the strides of `a`
   /// If set, takes dense groups of finished rows while they are in L1, in place of `c`.
-  FunctionRef<void(std::int64_t first_row, std::int64_t rows, const T* values)> epilogue;
+  FunctionRef<void(std::int64_t first_row, std::int64_t rows, const Out* values)> epilogue;
 };
 
 struct GemmKernels {
@@ -58,6 +58,17 @@ struct GemmKernels {
   double (*spin)(std::int64_t turns);
   double nanoseconds_per_multiply_add;  // a rough estimate, for float32
 };
+
+/// Each is null where the processor has no instructions for it. Neither adds to `c`.
+struct NarrowGemmKernels {
+  void (*bf16)(const GemmBlock<std::uint16_t, float>&) = nullptr;
+  void (*i8)(const GemmBlock<std::int8_t, std::int32_t>&) = nullptr;
+};
+
+// On x86 only.
+const NarrowGemmKernels& narrow_vector_kernels();
+const NarrowGemmKernels& narrow_tile_kernels();
+bool has_amx();
 
 struct LaneKernels {
   void (*run)(const LaneMachine& machine, std::int64_t first, std::int64_t count);
@@ -83,6 +94,7 @@ struct RowKernels {
   void (*sum_each_row)(const float* x, std::int64_t rows, std::int64_t length, float* sums);
   void (*sum_each_column)(const float* x, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
                           float* sums);
+  void (*max_of_each_row)(const float* x, std::int64_t rows, std::int64_t length, float* maxima);
   void (*subtract_row_max)(const float* x, std::int64_t rows, std::int64_t length, float* out);
   void (*divide_by_row_sum)(float* x, std::int64_t rows, std::int64_t length);
   /// Turns `g`, the gradient of the softmax `y`, into that of its input.
@@ -176,6 +188,7 @@ struct SimdKernels {
   const WordKernels* words;
   const RecurrenceKernels* recurrence;
   const WinogradKernels* winograd;
+  const NarrowGemmKernels& (*narrow)();  // called when first needed
 };
 
 /// Those that this processor can run, widest first.

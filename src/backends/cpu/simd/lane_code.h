@@ -61,6 +61,7 @@ enum class LaneOp : std::uint8_t {
   Sqrt,
   Relu,
   IntToFloat,
+  RoundToBfloat16,
   Select,  // accumulator ? a : b
   Store,   // to `out`
 
@@ -69,6 +70,7 @@ enum class LaneOp : std::uint8_t {
   Convert,
   Read,      // any layout and dtype
   ReadRows,  // rows of 32-bit elements: a broadcast, a slice or a transpose
+  ReadBfloat16Rows,
   Iota,
   Loop,
 };

@@ -3,6 +3,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/lanes.cpp"
 #include <hwy/foreach_target.h>
 
+#include <bit>
 #include <cstring>
 
 #include "backends/cpu/offset_iterator.h"
@@ -27,6 +28,18 @@ HWY_INLINE hn::Mask<D> is_false(D d, hn::Vec<D> x) {
   return hn::RebindMask(d, hn::Eq(hn::BitCast(di, x), hn::Zero(di)));
 }
 
+/// The subtraction flushes denormals and quiets NaN, as the processor's own instruction does.
+template <class D>
+HWY_INLINE hn::Vec<D> round_to_bfloat16(D d, hn::Vec<D> x) {
+  const hn::RebindToUnsigned<D> du;
+  float zero = 0;
+  asm("" : "+m"(zero));
+  const auto bits = hn::BitCast(du, hn::Sub(x, hn::Set(d, zero)));
+  const auto half = hn::Add(hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1)), hn::Set(du, 0x7FFF));
+  const auto rounded = hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(x)), bits, hn::Add(bits, half));
+  return hn::BitCast(d, hn::And(rounded, hn::Set(du, 0xFFFF0000U)));
+}
+
 /// NaN wins from either side, as in NumPy.
 template <class M, class V>
 HWY_INLINE V keep_if(M wins, V x, V y) {
@@ -48,6 +61,16 @@ HWY_INLINE void read_run(const float* from, std::int64_t stride, std::int64_t co
   }
 }
 
+/// From bfloat16.
+HWY_INLINE void read_run(const std::uint16_t* from, std::int64_t stride, std::int64_t count, float* out) {
+  const auto widen = [=](std::int64_t i, std::int64_t step) {
+    out[i] = std::bit_cast<float>(std::uint32_t{from[i * step]} << 16);
+  };
+  for (std::int64_t i = 0; i < count && stride == 1; ++i) widen(i, 1);
+  for (std::int64_t i = 0; i < count && stride != 1; ++i) widen(i, stride);
+}
+
+template <class T>
 HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, std::int64_t first,
                             std::int64_t count, float* out) {
   const std::int64_t columns = op.columns;
@@ -56,7 +79,7 @@ HWY_NOINLINE void read_rows(const LaneInstruction& op, const std::byte* base, st
     std::int64_t column = first % columns;
     for (const float* end = out + count; out < end; column = 0) {
       const std::int64_t run = std::min<std::int64_t>(columns - column, end - out);
-      read_run(reinterpret_cast<const float*>(base) + next_offset() + column * stride, stride, run, out);
+      read_run(reinterpret_cast<const T*>(base) + next_offset() + column * stride, stride, run, out);
       out += run;
     }
   };
@@ -82,7 +105,10 @@ HWY_NOINLINE void run_on_slots(const LaneInstruction& op, std::byte* const* poin
     case LaneOp::Call: return op.call(out, pointers[op.a], pointers[op.b], pointers[op.c], count);
     case LaneOp::Convert: return op.convert(out, pointers[op.a], op.stride, count);
     case LaneOp::Read: return op.reader->read(pointers[op.a], first, count, out);
-    case LaneOp::ReadRows: return read_rows(op, pointers[op.a], first, count, reinterpret_cast<float*>(out));
+    case LaneOp::ReadRows:
+      return read_rows<float>(op, pointers[op.a], first, count, reinterpret_cast<float*>(out));
+    case LaneOp::ReadBfloat16Rows:
+      return read_rows<std::uint16_t>(op, pointers[op.a], first, count, reinterpret_cast<float*>(out));
     default:
       return op.stride == 4 ? count_up<std::uint32_t>(out, first, count)
                             : count_up<std::int64_t>(out, first, count);
@@ -161,6 +187,7 @@ HWY_NOINLINE std::int64_t run_tiles(const LaneMachine& machine, std::int64_t pos
         case LaneOp::IntToFloat:
           STOKER_EACH_VECTOR(hn::ConvertTo(d, hn::BitCast(hn::RebindToSigned<D>(), x)))
           break;
+        case LaneOp::RoundToBfloat16: STOKER_EACH_VECTOR(round_to_bfloat16(d, x)) break;
         case LaneOp::Select: {
           const float* a = operand(op->a);
           const float* b = operand(op->b);

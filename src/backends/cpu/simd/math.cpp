@@ -28,6 +28,7 @@ HWY_INLINE V periodic(V x, V within_range, float (*exact)(float)) {
 HWY_INLINE V sin(V x) { return periodic(x, hn::Sin(d, clamp(x, 100)), ::sinf); }
 HWY_INLINE V cos(V x) { return periodic(x, hn::Cos(d, clamp(x, 100)), ::cosf); }
 HWY_INLINE V floor(V x) { return hn::Floor(x); }
+HWY_INLINE V rint(V x) { return hn::Round(x); }
 
 template <V (*kFunction)(V)>
 void map(void* out, const void* a, const void* /*b*/, const void* /*c*/, std::int64_t count) {
@@ -149,6 +150,7 @@ TileFunction find(ir::Op op) {
     case ir::Op::Sin: return map<sin>;
     case ir::Op::Cos: return map<cos>;
     case ir::Op::Floor: return map<floor>;
+    case ir::Op::Rint: return map<rint>;
     case ir::Op::Power: return power;
     case ir::Op::Threefry: return threefry;
     case ir::Op::Uniform: return uniform;

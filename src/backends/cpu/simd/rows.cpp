@@ -86,6 +86,20 @@ HWY_INLINE void by_row_figures(std::int64_t rows, const auto& figure_of, const a
   }
 }
 
+void max_of_each_row(const float* x, std::int64_t rows, std::int64_t length, float* maxima) {
+  for (std::int64_t row = 0; row < rows; ++row, x += length) {
+    V most = hn::Set(d, -INFINITY);
+    auto has_nan = hn::FirstN(d, 0);
+    for_each_vector(length, [&](auto i, auto count) HWY_ATTR {
+      const V next = load_first(d, x + i, count);
+      has_nan = hn::Or(has_nan, hn::IsNaN(next));
+      most = count < kLanes ? hn::IfThenElse(hn::FirstN(d, count), hn::Max(most, next), most)
+                            : hn::Max(most, next);
+    });
+    maxima[row] = hn::AllFalse(d, has_nan) ? hn::GetLane(hn::MaxOfLanes(d, most)) : NAN;
+  }
+}
+
 /// A NaN may be passed over as the maximum: it spoils its row's sum in any case.
 void subtract_row_max(const float* x, std::int64_t rows, std::int64_t length, float* out) {
   const auto max_of = [=](std::int64_t row) HWY_ATTR {
@@ -150,8 +164,8 @@ void add_rows(std::span<const RowUpdate> updates, const float* source, std::int6
 
 }  // namespace
 
-constexpr RowKernels kRowKernels{sum_each_row,     sum_each_column, subtract_row_max, divide_by_row_sum,
-                                 softmax_gradient, add_bias,        add_rows};
+constexpr RowKernels kRowKernels{sum_each_row,      sum_each_column,  max_of_each_row, subtract_row_max,
+                                 divide_by_row_sum, softmax_gradient, add_bias,        add_rows};
 
 }  // namespace stoker::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -57,6 +57,13 @@ HWY_INLINE uint32_t to_int32(uint32_t bits) {
   return choose(fits || size > kInfinity, whole, 0x7FFFFFFFU + (bits >> 31));
 }
 
+HWY_INLINE uint32_t from_int8(uint32_t byte) { return (byte ^ 0x80U) - 0x80U; }
+
+HWY_INLINE uint32_t to_int8(uint32_t bits) {
+  const auto whole = static_cast<int32_t>(to_int32(bits));
+  return static_cast<uint32_t>(whole < -128 ? -128 : whole > 127 ? 127 : whole);
+}
+
 /// The elements are adjacent, and the two arrays are apart.
 template <class From, class To, uint32_t (*kConvert)(uint32_t)>
 void convert(void* __restrict to, const void* __restrict from, std::int64_t /*byte_stride*/,
@@ -76,6 +83,8 @@ Converter find_converter(DType from, DType to) {
   if (is(DType::Float16, DType::Float32)) return convert<std::uint16_t, uint32_t, from_float16>;
   if (is(DType::Float32, DType::Float16)) return convert<uint32_t, std::uint16_t, to_float16>;
   if (is(DType::Float32, DType::Int32)) return convert<uint32_t, uint32_t, to_int32>;
+  if (is(DType::Int8, DType::Int32)) return convert<std::uint8_t, uint32_t, from_int8>;
+  if (is(DType::Float32, DType::Int8)) return convert<uint32_t, std::uint8_t, to_int8>;
   if (is(DType::Bool, DType::Int32)) return convert<std::uint8_t, uint32_t, to_bool>;
   if (is(DType::Int32, DType::Bool)) return convert<uint32_t, std::uint8_t, to_bool>;
   return nullptr;
