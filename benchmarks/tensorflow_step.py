@@ -1,4 +1,4 @@
-"""A least-squares GAN's step written with tf.*, beside the same step written with keras.ops. It needs TensorFlow."""
+"""A least-squares GAN's step written with tf.*, beside the same step written with keras.ops."""
 
 import itertools
 import os
