@@ -240,6 +240,14 @@ def test_a_compiled_function_may_set_a_flag_but_not_count():
             counting(X)
 
 
+def test_an_iterator_that_the_step_makes_is_no_state():
+    def weighted(x):
+        weights = iter([1, 2])
+        return [x * next(weights) for _ in range(2)][1]
+
+    assert sk.compile(weighted)(sk.ones(())).item() == 2
+
+
 def test_a_tensor_that_a_layer_puts_aside_compiles_nothing():
     def put_aside(self, x):
         traces.append(x.is_traced)

@@ -7,6 +7,7 @@ import contextlib
 import dis
 import functools
 import inspect
+import itertools
 import random
 import re
 import sys
@@ -74,6 +75,13 @@ def is_building(frame: FrameType) -> bool:
     return False
 
 
+def _is_local_to_trace(name: str, frame: FrameType) -> bool:
+    if name not in frame.f_code.co_freevars:
+        return name in (*frame.f_code.co_varnames, *frame.f_code.co_cellvars)
+    traced = itertools.takewhile(lambda outer: outer.f_code is not watch_trace.__code__, outwards(frame))
+    return any(name in outer.f_code.co_cellvars for outer in traced)
+
+
 def _refuse_draw(framework: str | None) -> NoReturn:
     words = (
         f"A random number is drawn by {framework or 'NumPy or Python'} {place()}, and a compiled step would "
@@ -112,8 +120,8 @@ def _check_line(frame: FrameType) -> None:
         values: list[Any] = [frame.f_locals.get(first, frame.f_globals.get(first))]
         for attribute in attributes:
             values.append(inspect.getattr_static(values[-1], attribute, None))  # runs no property
-        is_kept = attributes or first not in code.co_varnames
-        if ["next"] in line and is_kept and issubclass(type(values[-1]), Iterator) and not is_building(frame):
+        is_iterated = ["next"] in line and issubclass(type(values[-1]), Iterator)
+        if is_iterated and (attributes or not _is_local_to_trace(first, frame)) and not is_building(frame):
             raise FrozenDrawError(
                 f"An iterator is read {place()}, and a compiled step would repeat that item for ever. Pass "
                 "its items with the data, or count in a keras.Variable."
