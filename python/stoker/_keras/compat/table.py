@@ -321,7 +321,7 @@ ROWS: list[Row] = [
     # Training
     Wrap("models:Functional._standardize_inputs", "(self, inputs)", "patches.keys:matching_keys",
          why="It takes an OrderedDict's arrays by position, whatever their keys.", uses="_inputs_struct",
-         test="test_models.py::test_an_ordered_dict_is_matched_by_its_keys"),
+         before=(3, 16), test="test_models.py::test_an_ordered_dict_is_matched_by_its_keys"),
     Wrap("utils.rng_utils:set_random_seed", "(seed)", "patches.seeding:noting_the_call",
          why="It does not reach a model that exists already.",
          test="test_repeatable.py::test_a_seed_reaches_a_model_that_was_loaded"),
