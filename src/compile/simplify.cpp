@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compile/carried.h"
 #include "graph/composite.h"
 #include "graph/convert.h"
 #include "graph/sparse_convolution.h"
@@ -43,6 +44,18 @@ Value reshaped_once(Value x, const Shape& shape) {
   return ir::reshape(x.node().op == Op::Reshape ? x.input(0) : x, shape);
 }
 
+/// The part of a concatenation that a slice picks out again, if it does.
+Value part_picked(const Node& slice, Value x) {
+  if (x.node().op != Op::Concatenate || x.node().axis() != slice.axis() || slice.get(ir::attr::step) != 1)
+    return {};
+  std::int64_t start = 0;
+  for (const Value part : ir::inputs_of(x)) {
+    if (start == slice.get(ir::attr::start) && part.spec() == slice.spec) return part;
+    start += part.shape()[slice.axis()];
+  }
+  return {};
+}
+
 Value apply_identities(const Node& node, const Values& inputs) {
   const Value x = inputs[0];
   const auto as_result = [&](Value v) { return ir::broadcast(v, node.spec.shape); };
@@ -55,6 +68,7 @@ Value apply_identities(const Node& node, const Values& inputs) {
       std::erase_if(moved, [&](int axis) { return x.shape()[axis] == 1; });
       return std::ranges::is_sorted(moved) ? reshaped_once(x, node.spec.shape) : Value{};
     }
+    case Op::Slice: return part_picked(node, x);
     case Op::Broadcast: return x.size() == node.spec.size() ? ir::reshape(x, node.spec.shape) : Value{};
     case Op::Multiply:
       if (ir::uniform_value(x) == 1) return as_result(inputs[1]);
@@ -206,6 +220,7 @@ Graph lower(const Graph& graph, const Options& options) {
       results->second = lower_composite(whole.node(), ir::inputs_of(whole), options);
     if (is_new && options.optimize && is_cheap_choice(whole.node()))
       results->second = select_among_branches(whole);
+    if (is_new && options.optimize && is_loop(whole.node().op)) results->second = carry_parts(whole);
     return results->second.empty() ? Value{} : results->second[index];
   };
   Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
@@ -216,6 +231,8 @@ Graph lower(const Graph& graph, const Options& options) {
   if (has_changed) return lower(result, options);
   return result;
 }
+
+Graph with_identities(const Graph& graph) { return rewrite(graph, apply_identities); }
 
 Graph lower_for_splitting(const Graph& graph) {
   const auto has_rule = [](const Node& node, const ir::Specs&) {

@@ -35,9 +35,10 @@ STOKER_ON_EVERY_TARGET(Matmul);
 
 TEST_P(Matmul, MatchesAPlainLoopInEveryLayoutOnAnyNumberOfThreads) {
   // Rows, depth and columns on both sides of each blocking limit.
-  const std::vector<Shape> sizes{{1, 1, 1},      {1, 300, 70}, {70, 300, 1},   {7, 5, 3},      {32, 128, 10},
-                                 {32, 784, 128}, {13, 64, 65}, {300, 9, 270},  {300, 270, 33}, {270, 70, 300},
-                                 {5, 3000, 80},  {20, 513, 1}, {2, 600000, 1}, {170, 7, 790},  {6, 301, 23}};
+  const std::vector<Shape> sizes{
+      {1, 1, 1},      {1, 300, 70},  {70, 300, 1},   {7, 5, 3},      {32, 128, 10}, {32, 784, 128},
+      {13, 64, 65},   {300, 9, 270}, {300, 270, 33}, {270, 70, 300}, {5, 3000, 80}, {20, 513, 1},
+      {2, 600000, 1}, {170, 7, 790}, {6, 301, 23},   {1, 17, 4200},  {4, 300, 272}, {3, 9, 131}};
   for (const Shape& size : sizes) {
     for (const DType dtype : {DType::Float32, DType::Float64}) {
       const Array a = astype(noise({size[0], size[1]}, 1), dtype);

@@ -4,7 +4,7 @@ import signal
 
 import numpy as np
 import pytest
-from loop_support import W, check_ctrl_c, decay, unrolled
+from loop_support import W, check_ctrl_c, check_decoding, decay, unrolled
 
 import stoker as sk
 from stoker._core import parts
@@ -41,3 +41,8 @@ def test_ctrl_c_ends_an_endless_loop_between_two_steps(route, monkeypatch):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs are deaf to it
     with sk.device("opencl:0"):
         check_ctrl_c(route, monkeypatch)
+
+
+@pytest.mark.parametrize(("loop", "start"), [("while", 1), ("while", 6), ("scan", 2)])
+def test_a_cache_that_is_updated_in_place(device, loop, start):
+    check_decoding(loop, start)

@@ -100,3 +100,34 @@ def check_ctrl_c(route, monkeypatch):
         before[1] + whole * (route != "predict"),
     )
     act(good)
+
+
+def decode(loop, cache, start=1):
+    """As in a decoder, each of two layers writes a key and a value at each place, and reads the rest."""
+
+    def body(i, state):
+        x, cache, window = state
+        layers = []
+        for layer in range(2):
+            keys = ops.slice_update(cache[:, layer, 0], [0, i, 0], x[:, None])
+            values = ops.slice_update(cache[:, layer][:, 1], [0, i, 0], x[:, None] + 1)
+            # This one reads what it is about to overwrite.
+            x = (x + ops.sum(keys * values, 1) + (ops.sum(cache[:, 1, 1], 1) if layer else 0)) % 7
+            layers.append(ops.stack([keys, values], 1))
+        return x, ops.stack(layers, 1), ops.concatenate([window[1:], x[:1]])
+
+    state = cache[:, 0, 0, 0], cache, cache[0, 0, 0]
+    if loop == "scan":
+        return ops.fori_loop(start, cache.shape[3], body, state)
+    return ops.while_loop(lambda i, _: i < cache.shape[3], lambda i, s: (i + 1, body(i, s)), (start, state))[
+        1
+    ]
+
+
+def check_decoding(loop, start):
+    given = np.random.default_rng(0).integers(0, 5, (2, 2, 2, 6, 3)).astype("float32")
+    cache = sk.array(given)
+    found = sk.compile(lambda cache: decode(loop, cache, start))(cache)
+    for part, wanted in zip(found, decode("while", cache, start), strict=True):
+        np.testing.assert_array_equal(part, wanted)
+    np.testing.assert_array_equal(cache, given)

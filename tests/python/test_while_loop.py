@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 from keras import ops
-from loop_support import W, check_ctrl_c, decay, endless_model, interrupted_once, unrolled
+from loop_support import W, check_ctrl_c, check_decoding, decay, endless_model, interrupted_once, unrolled
 from parallel_support import data_parallel
 
 import stoker as sk
@@ -88,3 +88,23 @@ def test_ctrl_c_ends_fit_many():
 def test_ctrl_c_ends_the_loops_of_all_replicas(route, monkeypatch):
     with data_parallel(["cpu:0"] * 2):
         check_ctrl_c(route, monkeypatch)
+
+
+@pytest.mark.parametrize("start", [1, 2, 6])
+@pytest.mark.parametrize("loop", ["while", "scan"])
+def test_a_cache_that_is_updated_in_place(loop, start):
+    check_decoding(loop, start)
+
+
+def test_a_loop_keeps_no_second_copy_of_its_cache():
+    def body(i, cache):
+        halves = [ops.slice_update(cache[half], [i, 0], ops.full((1, 256), i, "float32")) for half in (0, 1)]
+        return i + 1, ops.stack(halves)
+
+    def total(arrays):
+        return [ops.while_loop(lambda i, _: i < 9, body, (0, ops.stack(arrays)))[1][1]]
+
+    half = sk._core.Spec((256, 256), "float32")
+    program = sk._core.Program(total, [half, half])
+    assert program([ops.zeros(half.shape)] * 2)[0].sum() == 36 * 256
+    assert program.summarize().workspace_bytes < 1.5 * 4 * 256 * 256  # the half that is not returned

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/executable.h"
 #include "backends/cpu/pointers.h"
+#include "compile/carried.h"
 #include "compile/memory.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
@@ -14,28 +15,6 @@ namespace {
 
 using ir::Op;
 
-/// Lets a loop's body write into carried value `number` where it lies, if it only replaces some elements and
-/// does not read the old ones afterwards. Otherwise each iteration would copy all of it.
-bool update_in_place(compiler::Plan& body, int number) {
-  const auto is_bound_to = [&](int binding) {
-    return [&body, binding](const compiler::View& view) {
-      return body.storages[view.storage].binding == binding;
-    };
-  };
-  const auto writer = std::ranges::find_if(body.kernels, [&](const compiler::Kernel& kernel) {
-    return std::ranges::any_of(kernel.writes(), is_bound_to(body.parameters + number));
-  });
-  if (writer == body.kernels.end() || !writer->node || writer->node->op != Op::Scatter ||
-      writer->node->combine() != ir::Combine::Replace || !is_bound_to(number)(writer->inputs[0]) ||
-      writer->inputs[0].spec != writer->node->spec || writer->inputs[0].offset != 0)
-    return false;
-  std::int64_t reads = 0;
-  for (const compiler::Kernel& kernel : std::span(writer, body.kernels.end()))
-    reads += std::ranges::count_if(kernel.reads(), is_bound_to(number));
-  if (reads == 1) body.storages[writer->outputs[0].storage].binding = number;
-  return reads == 1;
-}
-
 class Control {
  public:
   Control(const compiler::Kernel& kernel, JobContext& context)
@@ -45,11 +24,11 @@ class Control {
         results_(context.addresses_of(kernel.outputs)) {
     for (const compiler::View& input : kernel.inputs) input_bytes_.push_back(input.spec.bytes());
     std::int64_t bytes = 0;
-    const std::int64_t carried =
-        node_.op == Op::While || node_.op == Op::Scan ? node_.get(ir::attr::carried) : 0;
+    const std::int64_t carried = compiler::is_loop(node_.op) ? node_.get(ir::attr::carried) : 0;
     for (compiler::Plan region : kernel.regions) {
       const bool is_body = regions_.size() + 1 == kernel.regions.size();
-      for (int i = 0; i < carried && is_body; ++i) is_in_place_.push_back(update_in_place(region, i));
+      for (int i = 0; i < carried && is_body; ++i)
+        is_in_place_.push_back(compiler::update_in_place(region, i));
       regions_.push_back(std::make_unique<Executable>(region, context.machine()));
       bytes = std::max(bytes, static_cast<std::int64_t>(regions_.back()->workspace_bytes()));
     }

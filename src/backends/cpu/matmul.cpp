@@ -4,6 +4,7 @@
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/memory.h"
 #include "backends/cpu/offset_iterator.h"
+#include "backends/cpu/simd/thin_products.h"
 #include "graph/elements.h"
 #include "graph/shapes.h"
 
@@ -88,7 +89,8 @@ void cut_into_blocks(Product& p, int threads) {
   const bool has_few_rows = p.rows < std::max(parts * kLeastRowsInAPart, 2 * p.depth);
   const bool cuts_columns = has_few_rows && p.columns > p.rows && p.columns >= parts * kColumnUnit;
   const bool holds_rows = ceil_div(p.depth, p.depth_parts) > kGemmDepth;
-  p.column_cut = Cut(p.columns, cuts_columns ? parts : 1, kColumnUnit, kGemmColumns);
+  const bool is_thin = p.rows <= kThinRows && p.b.column_stride == 1 && !p.is_narrow;
+  p.column_cut = Cut(p.columns, cuts_columns ? parts : 1, kColumnUnit, is_thin ? kThinColumns : kGemmColumns);
   constexpr std::int64_t kRowsInATask = 48;
   p.joins_tasks = !holds_rows && p.column_cut.count == 1;
   // Whole register tiles, where there are enough to share evenly.

@@ -4,6 +4,7 @@
 
 #include "backends/gpu/backend.h"
 #include "backends/gpu/task.h"
+#include "compile/carried.h"
 #include "runtime/interruption.h"
 
 namespace stoker::gpu {
@@ -18,7 +19,14 @@ class Control {
       : node_(*kernel.node), backend_(context.backend()), driver_(backend_.driver()) {
     for (const View& view : kernel.inputs) inputs_.push_back(context.place_of(view));
     for (const View& view : kernel.outputs) results_.push_back(context.place_of(view));
-    for (const compiler::Plan& region : kernel.regions) regions_.push_back(backend_.load(region));
+    const std::int64_t carried = compiler::is_loop(node_.op) ? node_.get(ir::attr::carried) : 0;
+    for (compiler::Plan region : kernel.regions) {
+      const bool is_body = regions_.size() + 1 == kernel.regions.size();
+      for (int i = 0; i < carried && is_body; ++i) {
+        if (compiler::update_in_place(region, i)) in_place_.push_back(i);
+      }
+      regions_.push_back(backend_.load(region));
+    }
   }
 
   void run(Bindings bindings) const {
@@ -53,8 +61,13 @@ class Control {
 
   Buffers run_region(const runtime::Executable& region, Buffers inputs,
                      std::span<const Storage> results) const {
-    Buffers outputs;
-    for (const Storage& result : results) outputs.push_back(backend_.allocate(result.bytes));
+    Buffers outputs(results.size());
+    if (&region == regions_.back().get()) {
+      for (const int i : in_place_) outputs[i] = inputs[i];
+    }
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (!outputs[i]) outputs[i] = backend_.allocate(results[i].bytes);
+    }
     inputs.insert(inputs.end(), outputs.begin(), outputs.end());
     inputs.push_back(backend_.allocate(region.workspace_bytes()));
     std::vector<void*> addresses;
@@ -139,6 +152,7 @@ class Control {
   Driver& driver_;
   std::vector<Storage> inputs_;
   std::vector<Storage> results_;
+  std::vector<int> in_place_;  // the carried values that the body updates where they lie
   std::vector<std::unique_ptr<runtime::Executable>> regions_;
   runtime::Site steering_{runtime::Activity::Wait, text("the host, which steers ", ir::name_of(node_.op))};
 };

@@ -109,6 +109,9 @@ std::vector<Task> scatter(const Kernel& kernel, TaskContext& context) {
                                                            {"find_row", find_row(kernel, context)},
                                                            {"updates", context.pointer(kernel.inputs[2])},
                                                            {"take", take}}));
+  // In place, the result holds the starting values already.
+  if (compiler::overlap({context.place_of(kernel.inputs[0])}, {context.place_of(kernel.outputs[0])}))
+    tasks.erase(tasks.begin());
   return tasks;
 }
 

@@ -13,6 +13,7 @@
 
 #include "backends/cpu/memory.h"
 #include "backends/cpu/offset_iterator.h"
+#include "backends/cpu/simd/thin_products.h"
 #include "backends/cpu/simd/vectors-inl.h"
 #include "graph/shapes.h"
 
@@ -140,7 +141,7 @@ std::int64_t transpose_columns(D d, Matrix<const float> from, std::int64_t depth
     for (std::int64_t next = 0; next < depth; next += 4) {
       const std::int64_t k = std::min(next, depth - 4);
       const float* in = from.data + j * stride + k;
-      if (stride > kGemmColumns) {
+      if (stride >= kGemmColumns) {
         STOKER_UNROLL for (int i = 0; i < kLanesOf<D>; i += 4)
             __builtin_prefetch(in + (kLanesOf<D> + i + k % 16 / 4) * stride);
       }
@@ -228,8 +229,11 @@ class BlockProduct {
                (is_reread && std::abs(block.b.row_stride) > kNearby);
     packs_a_ = !kGathers && block.a.row_stride == 1 && block.a.column_stride > kNearby && block.depth > 64 &&
                block.columns > kPanelColumns<T>;
+    const bool is_thin =
+        block.rows <= kThinRows && block.b.column_stride == 1 && block.columns > 2 * kPanelColumns<T>;
+    pass_depth_ = is_thin ? kThinDepth : kGemmDepth;
     if (packs_a_ || packs_b_) {
-      const std::int64_t depth = std::min(block.depth, kGemmDepth);
+      const std::int64_t depth = std::min(block.depth, pass_depth_);
       const std::int64_t b_elements = depth * round_up(block.columns, kLanesFor<T>);
       packed_b_ = scratch(Scratch::Packing, b_elements + depth * round_up(most_rows_, kLanesFor<T>));
       packed_a_ = packed_b_ + b_elements;
@@ -243,7 +247,7 @@ class BlockProduct {
   }
 
   void run() {
-    const std::int64_t passes = std::max<std::int64_t>(1, ceil_div(block_.depth, kGemmDepth));
+    const std::int64_t passes = std::max<std::int64_t>(1, ceil_div(block_.depth, pass_depth_));
     const std::int64_t step = ceil_div(block_.depth, passes);
     for (std::int64_t pass = 0; pass < passes; ++pass) {
       run_pass(pass * step, std::min(step, block_.depth - pass * step), pass + 1 == passes);
@@ -314,6 +318,7 @@ class BlockProduct {
 
   const GemmBlock<T>& block_;
   std::int64_t most_rows_;
+  std::int64_t pass_depth_ = 0;
   bool packs_a_ = false;
   bool packs_b_ = false;
   T* packed_a_ = nullptr;
