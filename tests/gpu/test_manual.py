@@ -53,8 +53,8 @@ def blocks_of(page, language):
 def code_of(page):
     if page.name != "coming-from.md":
         return blocks_of(page, "python")
-    lines = re.findall(r"^\| [^|]+ \| `([^`]+)` \|", page.read_text(), re.M)
-    assert len(lines) == 17
+    lines = re.findall(r"^\| [^|]+ \| `([^`]+)` \|", page.read_text().partition("## Other habits")[2], re.M)
+    assert len(lines) == 8
     return [f"assert main({line.split()[1:]}) == 0" if line.startswith("stoker ") else line for line in lines]
 
 
