@@ -1,6 +1,6 @@
 """Models that read strings or ids, and KerasHub's generate, on the backend that KERAS_BACKEND names.
 
-Usage: text.py [fit | generate]. The times are the process's CPU time, so run it on one core: taskset -c 0.
+Usage: text.py [generate]. The times are the process's CPU time, so run it on one core: taskset -c 0.
 """
 
 import sys
