@@ -1,7 +1,7 @@
 """The share of each workload's step that 16 threads cannot split. It needs no machine with 16 cores.
 
-Each kernel's time is measured on one thread, and its number of threads is read from a run with 16. The share is
-the serial fraction that would give the same total under Amdahl's law.
+Each kernel's time is measured on one thread, and its number of threads is read from a run with 16. The
+share is the serial fraction that would give the same total under Amdahl's law.
 """
 
 import sys
