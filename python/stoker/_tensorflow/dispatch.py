@@ -106,7 +106,7 @@ def _dispatching(row: _Row, original: Any, is_in_steps: bool) -> Any:
             return original(*args, **kwargs)
         if context.is_symbolic(given):
             return symbolic.call(row.name, args, kwargs)
-        if context.holds(given, text.TRACED_TYPES):
+        if context.holds(given, text.TRACED_TYPES) or text.are_mixed(given):
             return text.call(row.name, original, args, kwargs)
         if context.holds(given, context.OWN_TYPES) and not context.is_beyond_arrays(given):
             try:

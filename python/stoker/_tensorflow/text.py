@@ -53,6 +53,13 @@ def call(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any
     return apply(name, function, args, kwargs, _is_by_row(name, function, args, kwargs))
 
 
+def are_mixed(nest: Any) -> bool:
+    """Whether it holds both strings and Stoker's tensors, as a tf.where on a random draw does."""
+    return context.holds(nest, Array) and any(
+        is_text(x) or (type(x) is np.ndarray and _are_strings(x)) for x in flatten(nest)[0]
+    )
+
+
 def _holds_text(nest: Any) -> bool:
     return any(map(is_text, nest)) if isinstance(nest, list | tuple) else is_text(nest)
 
