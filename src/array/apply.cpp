@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "array/deferring.h"
 #include "array/embedder.h"
 #include "array/program_state.h"
 #include "array/tape.h"
@@ -85,19 +86,12 @@ Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
   return outputs;
 }
 
-bool is_worth_deferring(const ir::Graph& graph, const Arrays& inputs) {
-  constexpr std::int64_t kLargeTranspose = 1 << 16;
-  // Memory that another library owns may change meanwhile.
-  return graph.size() == 2 && inputs.size() == 1 && graph[1].op == ir::Op::Transpose &&
-         graph.outputs == std::vector<ir::NodeId>{1} && inputs[0].size() >= kLargeTranspose &&
-         &backend_for(inputs) == &runtime::host_backend() && !buffer_of(inputs[0])->is_borrowed();
-}
-
 Arrays run_or_defer(const ir::Graph& graph, Arrays inputs) {
-  if (is_worth_deferring(graph, inputs)) {
-    auto deferred = std::make_shared<DeferredTranspose>(inputs[0], graph[1].get(ir::attr::permutation));
-    return {ArrayState::wrap(
-        {.spec = graph[1].spec, .backend = &runtime::host_backend(), .deferred = std::move(deferred)})};
+  if (graph.size() == 2 && inputs.size() == 1 && graph[1].op == ir::Op::Transpose &&
+      graph.outputs == std::vector<ir::NodeId>{1} && &backend_for(inputs) == &runtime::host_backend()) {
+    if (auto deferred = defer_transpose(inputs[0], graph[1].get(ir::attr::permutation)))
+      return {ArrayState::wrap(
+          {.spec = graph[1].spec, .backend = &runtime::host_backend(), .deferred = std::move(deferred)})};
   }
   if (std::ranges::none_of(inputs, [](const Array& x) { return ArrayState::of(x).deferred != nullptr; }))
     return run_now(graph, inputs, false);

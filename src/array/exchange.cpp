@@ -1,5 +1,6 @@
 #include "stoker/exchange.h"
 
+#include "array/deferring.h"
 #include "array/state.h"
 #include "backends/gpu/backend.h"
 #include "backends/registry.h"
@@ -50,7 +51,9 @@ SharedMemory lend(Backend& backend, const std::shared_ptr<Buffer>& buffer, const
 
 SharedMemory share(const Array& array) {
   Backend& backend = detail::backend_for({array});
-  return lend(backend, detail::buffer_on(backend, array), array.spec());
+  const std::shared_ptr<Buffer> buffer = detail::buffer_on(backend, array);
+  detail::note_lending(buffer);
+  return lend(backend, buffer, array.spec());
 }
 
 SharedMemory share(const Variable& variable) {

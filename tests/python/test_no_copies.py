@@ -29,6 +29,15 @@ def test_a_large_transpose_keeps_its_values_whenever_it_is_read():
         np.testing.assert_array_equal(read(ops.transpose(sk.array(X))), X.T)
 
 
+def test_it_does_not_see_what_another_library_writes_later():
+    source = sk.array(X)
+    before = ops.transpose(source)
+    shared = np.from_dlpack(source)
+    after = ops.transpose(source)
+    shared[:] = 0
+    np.testing.assert_array_equal([before, after], [X.T, X.T])
+
+
 def test_the_gradient_of_many_slices():
     spans = [(0, 2), (5, 6), (1, 4), (5, 6), (7, 9)]
     expected = np.zeros((10, 3))

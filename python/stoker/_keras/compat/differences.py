@@ -15,7 +15,10 @@ BLUR_IS_HEIGHT_FIRST = _VERSION >= (3, 16)
 
 SERIES = versions.text(_VERSION[:2])
 # The parts of a run's fingerprint that differ between versions for one and the same model: 3.16 keeps masks
-# and `training` out of a model's graph, makes axes positive, and gives losses more options.
-VARIES_IN_FINGERPRINTS = re.compile(r"^(the number of )?operation|\.calls\[|\.axis\b|\.fn_kwargs$")
+# and `training` out of a model's graph, makes axes positive, and gives losses more options. Others change
+# GroupNormalization's autocast, and the form of RandomShear's factors.
+VARIES_IN_FINGERPRINTS = re.compile(
+    r"^(the number of )?operation|\.calls\[|\.(axis|autocast|[xy]_factor)\b|\.fn_kwargs$"
+)
 
 standardize_data_format = (common if _VERSION >= (3, 16) else config).standardize_data_format

@@ -8,7 +8,7 @@ from stoker._keras.compat import versions
 # The version that brought them, the classes, and the values that mean what older versions did.
 _OPTIONS: list[tuple[versions.Version, str, dict[str, Any]]] = [
     ((3, 14), "BatchNormalization", {"renorm": False, "renorm_clipping": None, "renorm_momentum": 0.99}),
-    ((3, 14), "GroupedQueryAttention MultiHeadAttention", {"use_gate": False}),
+    ((3, 14), "GroupQueryAttention GroupedQueryAttention MultiHeadAttention", {"use_gate": False}),
     ((3, 14), "IntegerLookup StringLookup", {"oov_method": "floormod", "salt": None}),
     ((3, 14), "SparseCategoricalCrossentropy", {"ignore_class": None}),
     (
@@ -16,7 +16,7 @@ _OPTIONS: list[tuple[versions.Version, str, dict[str, Any]]] = [
         "GlorotNormal GlorotUniform HeNormal HeUniform LecunNormal LecunUniform VarianceScaling",
         {"input_axes": None, "output_axes": None},
     ),
-    ((3, 15), "GroupedQueryAttention MultiHeadAttention", {"sliding_window": None}),
+    ((3, 15), "GroupQueryAttention GroupedQueryAttention MultiHeadAttention", {"sliding_window": None}),
     ((3, 16), "SparseCategoricalCrossentropy", {"label_smoothing": 0.0}),
     ((3, 16), "TopK", {"is_stable": True}),
 ]

@@ -59,6 +59,13 @@ ROWS: list[Row] = [
          "compat.later_options:leaving_out_unused",
          why="It refuses a newer version's files for options that they do not use.", uses="module class_name",
          before=(3, 16), test="test_saving.py::test_options_of_a_newer_keras_are_refused_only_if_used"),
+    *(Wrap(target, f"({source}, ...)", f"compat.earlier_files:{mend}",
+           why="In an earlier version's file it would keep each layer's `training` at its default.",
+           since=(3, 16), test="test_saving.py::test_an_earlier_file_still_tells_training_from_prediction")
+      for target, source, mend in [
+          ("saving.saving_lib:_load_model_from_fileobj", "fileobj", "for_archives"),
+          ("saving.saving_lib:_load_model_from_dir", "dirpath", "for_folders"),
+          ("legacy.saving.legacy_h5_format:load_model_from_hdf5", "filepath", "for_hdf5")]),
     Wrap("models:Model.export", "(self, ...)", "patches.export:refusing",
          why="Its own error does not say how to export.",
          test="test_keras_ops.py::test_export_names_the_route"),
