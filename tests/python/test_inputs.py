@@ -209,3 +209,18 @@ def test_targets_of_the_wrong_shape_are_named():
     model.compile("sgd", "mse")
     with pytest.raises(ValueError, match=r"of y \[\(32, 4\)\]. They must fit the model"):
         model.fit(X, np.ones((100, 4)))
+
+
+@pytest.mark.parametrize("nest", [list, lambda pair: dict(zip("ab", pair, strict=True))])
+def test_an_optional_input_may_be_none(nest):
+    class Either(keras.Layer):
+        def call(self, a, b=None):
+            return a if b is None else a + b
+
+    a, b = keras.Input((6,), name="a"), keras.Input((6,), name="b", optional=True)
+    model = keras.Model(nest([a, b]), keras.layers.Dense(1)(Either()(a, b)))
+    model.compile("sgd", "mse")
+    losses = model.fit(nest([X, None]), X[:, :1], epochs=2, verbose=0).history["loss"]
+    assert losses[1] < losses[0]
+    found, expected = (model.predict(nest([X, other]), verbose=0) for other in (None, 0 * X))
+    np.testing.assert_allclose(found, expected, atol=1e-6)

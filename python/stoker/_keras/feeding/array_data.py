@@ -31,7 +31,7 @@ def _is_plain(value: Any) -> bool:
 def is_array_data(x: Any) -> bool:
     """Whether `x` is made of arrays or lists, rather than being a source of batches."""
     if isinstance(x, Mapping):
-        return all(is_array_data(item) for item in x.values())
+        return all(item is None or is_array_data(item) for item in x.values())
     if isinstance(x, list | tuple):
         return _is_plain(x) or all(item is None or is_array_data(item) for item in x)
     return hasattr(x, "__array__") or isinstance(x, ArrayData)
