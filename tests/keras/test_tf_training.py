@@ -388,3 +388,14 @@ def test_a_function_writes_a_summary_at_each_call(tmp_path):
     events = list(tf.compat.v1.train.summary_iterator(str(next(tmp_path.iterdir()))))[1:]
     found = {event.step: tf.make_ndarray(event.summary.value[0].tensor) for event in events}
     assert_close(found, {1: ops.sum(model(X)), 2: ops.sum(model(-X))})
+
+
+def test_keras_tensorboard_callback_counts_validation_by_the_optimizers_steps(tmp_path):
+    model = network()
+    model.compile("sgd", "mse")
+    targets = np.zeros(model(X).shape, "float32")
+    board = keras.callbacks.TensorBoard(tmp_path, histogram_freq=1)
+    model.fit(X, targets, len(X), 2, verbose=0, callbacks=[board], validation_data=(X, targets))
+    events = tf.compat.v1.train.summary_iterator(str(next((tmp_path / "validation").iterdir())))
+    steps = [e.step for e in events for v in e.summary.value if v.tag == "evaluation_loss_vs_iterations"]
+    assert steps == [1, 2]

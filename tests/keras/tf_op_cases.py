@@ -416,7 +416,7 @@ cases("debugging.assert_shapes", call([(M, ("N", 4)), (U, ("N", None))]), refuse
 cases("debugging.assert_all_finite debugging.check_numerics", eager(M, "m"), refused(WILD, "m"))
 cases("print", eager("a", V))
 cases("summary.scalar", eager("a", f32(2).reshape(()), 0))
-cases("summary.histogram", eager("a", V, 0))
+cases("summary.histogram summary.write", eager("a", V, 0))
 cases("summary.image", eager("a", np.ones((1, 2, 2, 3), "float32"), 0))
 cases("numpy_function", eager(np.sort, [V], tf.float32))
 cases("py_function", eager(lambda x: (x * x, x), [V], [tf.float32] * 2), eager(np.sort, [LABELS], tf.int32))

@@ -401,9 +401,10 @@ TABLE: dict[str, Entry] = {
     "numpy_function": Around(on_values.acting),
     "print": Around(on_values.acting),
     "py_function": Around(on_values.py_function),
-    "summary.histogram": Around(on_values.acting),
-    "summary.image": Around(on_values.acting),
-    "summary.scalar": Around(on_values.acting),
+    "summary.histogram": Around(on_values.summarizing),
+    "summary.image": Around(on_values.summarizing),
+    "summary.scalar": Around(on_values.summarizing),
+    "summary.write": Around(on_values.summarizing),
     "get_static_value": on_values.static_value,
     # tf.experimental.numpy
     "experimental.numpy.arange": numpy.arange,

@@ -1,5 +1,6 @@
 """Functions that TensorFlow itself runs, on the tensors' values. A step that uses them runs op by op."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,14 @@ def acting(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if _core.is_tracing():
         raise _core.TraceError(f"{original.__name__} needs Python at each step.")
     return looking(original, *args, **kwargs)
+
+
+def summarizing(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A step must be int64, as an optimizer's `iterations` are on TensorFlow alone."""
+    call = inspect.signature(original).bind(*args, **kwargs)
+    if isinstance(step := call.arguments.get("step"), context.OWN_TYPES):
+        call.arguments["step"] = ops.astype(Array(step), "int64")
+    return acting(original, *call.args, **call.kwargs)
 
 
 def checking(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Array:
