@@ -29,8 +29,9 @@ def _forget_defaults(model: Any) -> None:
 
 def _mending(version_of: Callable[[Any], str]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def patch(load: Callable[..., Any]) -> Callable[..., Any]:
-        def load_mended(source: Any, *args: Any, **kwargs: Any) -> Any:
-            model = load(source, *args, **kwargs)
+        def load_mended(*args: Any, **kwargs: Any) -> Any:
+            model = load(*args, **kwargs)
+            source, *_ = inspect.signature(load).bind(*args, **kwargs).arguments.values()
             if tuple(map(int, version_of(source).split(".")[:2])) < (3, 16):
                 _forget_defaults(model)
             return model

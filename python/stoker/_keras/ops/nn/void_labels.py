@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
 from keras.src import tree
 
 from stoker._core import Array, ops, parts
@@ -63,7 +62,7 @@ def labels_where_void(labels: Array, classes: int) -> Array:
 
 def targets_where_void(targets: Any, predictions: Any) -> Any:
     """With 0 for those that are void and would give a loss that is not finite: zero times that is NaN."""
-    if not _weights.get() or not all(isinstance(x, Array | np.ndarray) for x in (targets, predictions)):
+    if not _weights.get() or not all(hasattr(x, "size") for x in (targets, predictions)):
         return targets
     if targets.dtype.kind != "f" or targets.size != predictions.size:  # classes have rules of their own
         return targets
