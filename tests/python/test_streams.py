@@ -101,15 +101,15 @@ def test_the_datas_on_epoch_end_sees_the_last_step_done():
 
 
 def test_batches_of_ever_new_shapes_take_bounded_memory():
-    model = keras.Sequential([keras.Input((None, 64)), layers.Dense(64), layers.GlobalAveragePooling1D()])
+    model = keras.Sequential([keras.Input((None, 8)), layers.Dense(8), layers.GlobalAveragePooling1D()])
     model.compile("sgd", "mse")
 
     def memory_after(lengths):
-        data = ((np.ones((8, n, 64)), np.ones((8, 64))) for n in lengths)
+        data = ((np.ones((1, n, 8)), np.ones((1, 8))) for n in lengths)
         model.fit(data, steps_per_epoch=len(lengths), shuffle=False, verbose=0)
         gc.collect()
         return sk.memory.stats().in_use
 
-    full = memory_after(range(200, 160, -1))
+    full = memory_after(range(600, 340, -1))  # 256 programs are kept
     with pytest.warns(sk.PerformanceWarning, match="Pad the batches"):
-        assert memory_after(range(160, 40, -1)) <= full
+        assert memory_after(range(340, 80, -1)) <= full
