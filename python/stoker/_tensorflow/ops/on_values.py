@@ -50,7 +50,7 @@ def summarizing(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A step must be int64, as an optimizer's `iterations` are on TensorFlow alone."""
     call = inspect.signature(original).bind(*args, **kwargs)
     if isinstance(step := call.arguments.get("step"), context.OWN_TYPES):
-        call.arguments["step"] = ops.astype(Array(step), "int64")
+        call.arguments["step"] = Array(step).astype("int64")
     return acting(original, *call.args, **call.kwargs)
 
 
