@@ -11,6 +11,7 @@
 #include "stoker/error.h"
 #include "stoker/exchange.h"
 #include "stoker/feed.h"
+#include "stoker/fourier.h"
 #include "stoker/grad.h"
 #include "stoker/gradient_tape.h"
 #include "stoker/image.h"

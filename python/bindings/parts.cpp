@@ -84,6 +84,7 @@ void bind_networks(nb::module_& m) {
         }),
         "query"_a, "key"_a, "value"_a, "bias"_a = nb::none(), "mask"_a = nb::none(), "scale"_a = nb::none(),
         "is_causal"_a = false, "dropout"_a = 0.0, "dropout_key"_a = nb::none());
+  m.def("fft", lenient(fft), "real"_a, "imaginary"_a.none(), "inverse"_a = false);
   m.def("ctc_loss", lenient(ctc::loss), "logits"_a, "lengths"_a, "labels"_a, "label_lengths"_a, "blank"_a);
   m.def("ctc_decode_greedily",
         lenient(+[](const Array& logits, const Array& lengths, bool merges_repeats, std::int64_t blank) {

@@ -2,7 +2,7 @@
 
 import re
 
-HOST_FUNCTIONS = {"cholesky", "det", "eig", "eigh", "fft", "lu_factor", "qr", "slogdet", "solve", "svd"}
+HOST_FUNCTIONS = {"cholesky", "det", "eig", "eigh", "lu_factor", "qr", "slogdet", "solve", "svd"}
 
 # These are left out of the count.
 EXCLUSIONS = {

@@ -1,4 +1,4 @@
-"""Linear algebra and the FFT: their gradients, and that nothing else is left to NumPy."""
+"""Linear algebra: its gradients, and that nothing else is left to NumPy."""
 
 import ast
 from pathlib import Path
@@ -30,10 +30,6 @@ def squares_of(results):
     return first * sum((x * np.arange(x.size).reshape(x.shape)).sum() for x in rest)
 
 
-def spectrum(z):
-    return z.real + 2 * z.imag if isinstance(z, np.ndarray) else z[0] + 2 * z[1]
-
-
 CASES = [
     alike("solve", lambda m, a, b: m.solve(a + 4 * EYE, b), SQUARES, Input((4, 3))),
     alike("inv", lambda m, a: m.inv(a + 4 * EYE), SQUARES),
@@ -47,16 +43,6 @@ CASES = [
     alike("pinv", lambda m, a: m.pinv(a), TALL),
     alike("nuclear norm", lambda m, a: m.norm(a, "nuc", (1, 2)), TALL),
     case("slogdet", lambda a: ops.slogdet(a)[1], lambda a: np.linalg.slogdet(a)[1], SQUARES),
-    case(
-        "fft",
-        lambda a, b: spectrum(ops.fft((a, b))),
-        lambda a, b: spectrum(np.fft.fft(a + 1j * b)),
-        WIDE,
-        WIDE,
-    ),
-    case("rfft", lambda a: spectrum(ops.rfft(a, 8)), lambda a: spectrum(np.fft.rfft(a, 8)), WIDE),
-    case("irfft", lambda a, b: ops.irfft((a, b), 7), lambda a, b: np.fft.irfft(a + 1j * b, 7), WIDE, WIDE),
-    case("stft and back", lambda a: ops.istft(ops.stft(a, 8, 2, 8), 8, 2, 8), lambda a: a, Input((2, 32))),
 ]
 
 
@@ -86,4 +72,4 @@ def test_no_other_module_of_operations_can_reach_numpy():
         return {*names, *(node.module for node in nodes if isinstance(node, ast.ImportFrom))}
 
     users = {path.stem for path in package.rglob("*.py") if imports(path) & {"numpy", "scipy", "host"}}
-    assert users == {"linalg", "fourier", "core"}  # the last hands data in and out
+    assert users == {"linalg", "core"}  # the last hands data in and out

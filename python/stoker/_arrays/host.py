@@ -1,4 +1,4 @@
-"""The only way by which NumPy computes for the engine. Linear algebra and the FFT use it."""
+"""The only way by which NumPy computes for the engine. Linear algebra uses it."""
 
 import contextvars
 from collections import Counter

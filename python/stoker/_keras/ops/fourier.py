@@ -1,12 +1,8 @@
-"""Fourier transforms. One host call to NumPy's FFT serves them all; complex values are pairs of arrays."""
+"""Fourier transforms. Complex values are pairs of arrays."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from stoker._arrays import host
 from stoker._core import Array, ops, parts
 from stoker._keras.ops.arguments import as_float, is_float
 
@@ -14,19 +10,6 @@ Complex = tuple[Array, Array]
 
 # The constant term of each periodic raised cosine.
 _WINDOWS = {"hann": 0.5, "hamming": 0.54}
-
-
-def _transform(x: Sequence[Array], inverse: bool = False) -> Complex:
-    """Along the last axis, and unscaled, so that each direction is the other's transpose."""
-
-    def on_host(real: np.ndarray, imaginary: np.ndarray) -> list[np.ndarray]:
-        z = real + 1j * imaginary
-        z = np.fft.ifft(z, norm="forward") if inverse else np.fft.fft(z)
-        return [z.real, z.imag]
-
-    outputs = host.call("fft", on_host, x, [x[0].shape] * 2)
-    real, imaginary = host.with_gradient(outputs, x, lambda *g: _transform(g, not inverse))
-    return real, imaginary
 
 
 def _checked(x: Any) -> Complex:
@@ -53,13 +36,13 @@ def _resized(x: Array, length: int) -> Array:
 
 def _on_two_axes(x: Complex, inverse: bool) -> Complex:
     for _ in range(2):
-        real, imaginary = _transform(x, inverse)
+        real, imaginary = parts.fft(*x, inverse)
         x = ops.swapaxes(real, -1, -2), ops.swapaxes(imaginary, -1, -2)
     return x
 
 
 def fft(x: Any) -> Complex:
-    return _transform(_checked(x))
+    return parts.fft(*_checked(x))
 
 
 def fft2(x: Any) -> Complex:
@@ -75,9 +58,9 @@ def ifft2(x: Any) -> Complex:
 def rfft(x: Any, fft_length: int | None = None) -> Complex:
     signal = as_float(x)
     length = fft_length or signal.shape[-1]
-    signal = _resized(signal, length)
-    real, imaginary = _transform((signal, ops.zeros(signal.shape, signal.dtype)))
-    return real[..., : length // 2 + 1], imaginary[..., : length // 2 + 1]
+    real, imaginary = (half[..., : length // 2 + 1] for half in parts.fft(_resized(signal, length), None))
+    # Rounding would give the frequencies that are their own mirror image a phase of either sign.
+    return real, ops.where(2 * ops.arange(length // 2 + 1) % length == 0, 0, imaginary)
 
 
 def irfft(x: Any, fft_length: int | None = None) -> Array:
@@ -86,7 +69,8 @@ def irfft(x: Any, fft_length: int | None = None) -> Array:
     # Each frequency stands for its mirror image too, unless it is its own.
     twice = 2 * ops.arange(length)
     shares = ops.where(twice % length == 0, 1, ops.where(twice < length, 2, 0))
-    return _transform([_resized(half, length) * shares for half in halves], inverse=True)[0] / length
+    real, imaginary = (_resized(half, length) * shares for half in halves)
+    return parts.fft(real, imaginary, inverse=True)[0] / length
 
 
 def _window(window: Any, length: int, fft_length: int, dtype: Any) -> Array:

@@ -371,6 +371,26 @@ def _searching() -> Iterator[Case]:
     )
 
 
+def _fourier() -> Iterator[Case]:
+    def halves(z: Any) -> Any:
+        return np.stack([z.real, z.imag])
+
+    for method, length in {"in one product": 30, "in stages": 400, "of a prime length": 67}.items():
+        yield case(
+            f"fft {method}",
+            lambda a, b: sk.stack(parts.fft(a, b)),
+            lambda a, b: halves(np.fft.fft(a + 1j * b)),
+            floats(2, 3, length),
+            floats(2, 3, length),
+        )
+    yield case(
+        "inverse fft of real numbers",
+        lambda a: sk.stack(parts.fft(a, None, inverse=True)),
+        lambda a: halves(np.fft.ifft(a, norm="forward")),
+        floats(3, 128),
+    )
+
+
 CASES = (
     *_unary(),
     *_binary(),
@@ -380,6 +400,7 @@ CASES = (
     *_products(),
     *_losses(),
     *_searching(),
+    *_fourier(),
     *NETWORK_CASES,
     *RECURRENT_CASES,
 )
