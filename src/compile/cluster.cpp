@@ -1,7 +1,9 @@
 #include "compile/cluster.h"
-#include "graph/shapes.h"
 
 #include <algorithm>
+#include <set>
+
+#include "graph/shapes.h"
 
 namespace stoker::compiler {
 namespace {
@@ -73,6 +75,28 @@ std::vector<NodeId> Cluster::nodes() const {
   return all;
 }
 
+bool has_room(const Layout& layout, const Cluster& cluster, std::span<const NodeId> more) {
+  // Bounds the operands and temporaries of one element program.
+  constexpr std::size_t kMostNodes = 96;
+  // Each is an argument of a GPU's kernel, and OpenCL promises room for 128. A main node has some too.
+  constexpr std::size_t kMostBuffers = 120;
+  constexpr std::size_t kMostBuffersOfANode = 4;
+  const std::size_t count = cluster.elementwise.size() + more.size();
+  if (count > kMostNodes) return false;
+  if (count * kMostBuffersOfANode <= kMostBuffers) return true;
+  std::set<NodeId> buffers;
+  const auto note = [&](NodeId root) {
+    if (layout.overwrites[root] != ir::kNoNode) root = layout.overwrites[root];
+    if (layout.graph[root].op == Op::Parameter || std::ranges::count(layout.fresh_outputs, root) > 0)
+      buffers.insert(root);
+  };
+  for (const NodeId id : joined(cluster.elementwise, {more.begin(), more.end()})) {
+    note(id);
+    for (const NodeId input : layout.graph[id].inputs) note(layout.accesses[input].root);
+  }
+  return buffers.size() <= kMostBuffers;
+}
+
 std::vector<Cluster> form_clusters(const Layout& layout, const Options& options) {
   const ir::Graph& graph = layout.graph;
   std::vector<Cluster> clusters;
@@ -85,7 +109,7 @@ std::vector<Cluster> form_clusters(const Layout& layout, const Options& options)
     const bool elementwise = ir::is_elementwise(node.op);
     int home = sole_reader[id];
     const auto fits = [&](const Cluster& cluster) {
-      if (cluster.elementwise.size() >= kMostFusedNodes) return false;
+      if (elementwise && !has_room(layout, cluster, {&id, 1})) return false;
       if (cluster.main != ir::kNoNode && graph[cluster.main].op == Op::Reduce)
         return elementwise && layout.overwrites[id] == ir::kNoNode;
       return elementwise || (cluster.main == ir::kNoNode && takes_epilogue(graph, node, options.abilities));

@@ -4,13 +4,12 @@
 // update gathers behind the matmul that gives its gradient. It cannot form a cycle.
 #pragma once
 
+#include <span>
+
 #include "compile/compile.h"
 #include "compile/layout.h"
 
 namespace stoker::compiler {
-
-/// Bounds the operands and temporaries of one element program.
-inline constexpr std::size_t kMostFusedNodes = 96;
 
 bool needs_kernel(ir::Op op);
 
@@ -26,6 +25,9 @@ struct Cluster {
 
   std::vector<ir::NodeId> nodes() const;
 };
+
+/// Whether one element program can hold the elementwise nodes of `cluster` and `more`.
+bool has_room(const Layout& layout, const Cluster& cluster, std::span<const ir::NodeId> more);
 
 /// Clusters in the order of their last nodes.
 std::vector<Cluster> form_clusters(const Layout& layout, const Options& options);

@@ -159,7 +159,7 @@ class Scheduler {
     const std::int64_t size = size_of(members[0]);
     const std::set<int>& candidates = free_by_size_[size];
     const auto fits = [&](int cluster) {
-      return kernel.elementwise.size() + clusters_[cluster].elementwise.size() <= kMostFusedNodes &&
+      return has_room(layout_, kernel, clusters_[cluster].elementwise) &&
              std::ranges::none_of(states_[cluster].strided_sources,
                                   [&](int source) { return states_[source].kernel == current_kernel(); });
     };

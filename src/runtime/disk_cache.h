@@ -14,7 +14,8 @@ std::string cache_folder();
 
 std::optional<std::string> read_cached(const std::string& key);
 
-/// A cache that cannot be written costs one warning.
+/// Beyond 512 MiB, the entries that were used longest ago go. A cache that cannot be written costs one
+/// warning.
 void write_cached(const std::string& key, const std::string& value);
 
 }  // namespace stoker::runtime

@@ -33,4 +33,10 @@ std::shared_ptr<const Site> without_work(const Site& site) {
   return later;
 }
 
+std::shared_ptr<const Site> with_regions(const Site& site, const compiler::Kernel& kernel) {
+  auto whole = std::const_pointer_cast<Site>(without_work(site));
+  whole->work[0].flops = compiler::flops_of(kernel);
+  return whole;
+}
+
 }  // namespace stoker::runtime

@@ -12,4 +12,7 @@ std::shared_ptr<const Site> site_of(const compiler::Kernel& kernel, const compil
 /// For a kernel's later passes, whose work its first has counted.
 std::shared_ptr<const Site> without_work(const Site& site);
 
+/// For a loop that is timed as a whole, so that its kernels cannot count their own work.
+std::shared_ptr<const Site> with_regions(const Site& site, const compiler::Kernel& kernel);
+
 }  // namespace stoker::runtime

@@ -33,6 +33,14 @@ FAMILIES = {
         lambda a: sk.grad(lambda x: sk.sum(sk.take(x, np.arange(60) % 7, 0) ** 2))(a),
         [(9, 33)],
     ),
+    "a long scatter, running total, sort and check": (
+        lambda a: (
+            sk.grad(lambda x: sk.sum(sk.take(x, np.arange(4200) ** 2 % 15 // 3) * a / 64))(a[:5]),
+            sk.cumsum(a[:300] / 16),
+            sk.argsort(a[:300]),
+        ),
+        [(4200,)],
+    ),
     "concatenate": (lambda a, b: sk.concatenate([a, b, a], 1) + 1, [(4, 70), (4, 3)]),
     "product with an epilogue": (lambda a, b, c: sk.relu(a @ b + c), [(33, 40), (40, 70), (70,)]),
     "transposed products": (

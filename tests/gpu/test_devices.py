@@ -259,6 +259,21 @@ def test_opencl_kernels_come_back_from_the_cache(tmp_path):
     assert stamps() == stamps() != {}
 
 
+def test_the_cache_drops_what_was_used_longest_ago_and_nothing_else(tmp_path):
+    options = {"STOKER_DEVICE": "opencl:0", "STOKER_CACHE_DIR": str(tmp_path)}
+    stand_in.run_with(CHOSEN, **options)
+    used = list(tmp_path.iterdir())
+    for path in used:
+        os.utime(path, (0, 0))
+    for age, name in enumerate(["new.entry", "old.entry", "notes.txt"]):
+        with open(tmp_path / name, "wb") as file:
+            file.truncate(300 << 20)
+        os.utime(tmp_path / name, (0, 1000 - age))
+    stand_in.run_with(CHOSEN + "\nsk.tanh(sk.array([1.0, 2.0])).numpy()", **options)
+    assert all(path.exists() for path in [*used, tmp_path / "new.entry", tmp_path / "notes.txt"])
+    assert not (tmp_path / "old.entry").exists()
+
+
 def test_a_cache_that_cannot_be_written_costs_one_warning():
     result = stand_in.run_with(CHOSEN, STOKER_CACHE_DIR="/dev/null/cache")
     assert (result.stdout, result.stderr.count("cannot write to /dev/null/cache")) == (

@@ -40,21 +40,16 @@ def test_a_profile_has_the_devices_own_times(device):
 
 
 def test_a_step_that_the_host_steers_is_a_finding():
-    model = keras.Sequential(
-        [
-            keras.Input((30, 2)),
-            keras.layers.Lambda(
-                lambda x: keras.ops.scan(lambda c, v: (c + v, c), x[:, 0], keras.ops.swapaxes(x, 0, 1))[0],
-                output_shape=(2,),
-            ),
-        ]
-    )
+    def grown(x):
+        return keras.ops.while_loop(lambda v: keras.ops.sum(abs(v)) < 1e9, lambda v: 2 * v, x[:, 0])
+
+    model = keras.Sequential([keras.Input((30, 2)), keras.layers.Lambda(grown, output_shape=(2,))])
     x = labelled_rows(320, 60)[0].reshape(-1, 30, 2)
     with sk.device("opencl:0"), pytest.warns(sk.PerformanceWarning, match="which the host steers"):
         model.predict(x, verbose=0)
     with sk.device("opencl:0"), sk.profile() as p:
         model.predict(x, verbose=0)
-    assert p._recording.main.seconds_of(lambda site: site.name == "the host, which steers scan") > 0
+    assert p._recording.main.seconds_of(lambda site: site.name == "the host, which steers while") > 0
 
 
 def test_each_steps_logs_collect_on_the_device(device, tmp_path):

@@ -125,7 +125,7 @@ class _Detective:
             if self.matters(seconds):
                 words = (
                     f"The GPU waited {self.cost(seconds)} for the host, which steers each turn of {name}. "
-                    "Use a built-in recurrent layer or keras.ops.where, or train on the device 'cpu'."
+                    "Use keras.ops.scan or keras.ops.where, or train on the device 'cpu'."
                 )
                 yield Finding.of("host fallback", seconds, words)
 

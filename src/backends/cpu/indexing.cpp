@@ -5,7 +5,6 @@
 #include "backends/cpu/combine.h"
 #include "backends/cpu/job.h"
 #include "backends/cpu/memory.h"
-#include "compile/long_sums.h"
 #include "graph/shapes.h"
 
 namespace stoker::cpu {
@@ -114,7 +113,11 @@ void scatter(const Kernel& kernel, const JobContext& context, Job& job) {
   const std::int64_t plane = indices.target.extent * indices.target.inner;
   const std::int64_t task_size =
       shares_rows || plane > 8 * indices.count * indices.target.inner ? indices.target.inner : plane;
-  const bool adds_many = compiler::adds_many_updates(*kernel.node, indices.count);
+  // Float64 totals cost a pass over the target, so it must not dwarf the updates.
+  constexpr std::int64_t kFewestUpdates = 1 << 13;
+  const bool adds_many = kernel.node->combine() == ir::Combine::Sum &&
+                         kernel.node->spec.dtype == DType::Float32 &&
+                         indices.count > std::max(kFewestUpdates, indices.target.extent / 4);
   job.tasks = kernel.node->spec.size() / task_size;
   const bool is_in_place = compiler::overlap(context.storages_of({kernel.inputs[0]}), job.writes);
   job.nanoseconds =

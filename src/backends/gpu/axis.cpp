@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "backends/gpu/helpers.h"
-#include "backends/gpu/task.h"
+#include "backends/gpu/sort.h"
 
 namespace stoker::gpu {
 namespace {
@@ -20,13 +20,12 @@ const idx start = (line / ($inner * $parts) * $extent + first) * $inner + line %
 const bool has_work = line < $line_count && member < count;
 $T best = $if_empty;
 f32 excess = 0;
-i32 where = member;
+i32 where = 0;
 if (has_work) {
 for (idx n = member; n < count; n += $group) {
 const idx i = start + n * $inner;
 $find_next
-const i32 there = (i32)n;
-if (n == member) best = next; else $take
+if (n == member) best = next, where = there; else $take
 }
 }
 $share
@@ -46,18 +45,16 @@ $take
 }
 })";
 
-// One pass of a merge sort. Each thread finds where its element goes among those of the other run.
-constexpr std::string_view kMergePass = R"(const idx n = i / $inner % $extent, start = i - n * $inner;
-const idx own = n / $run * $run, other = n / $run % 2 == 0 ? own + $run : own - $run;
-const i32 index = $index_at_n;
-const $T value = $x[start + (idx)index * $inner];
-idx low = other, high = other + $run < $extent ? other + $run : $extent;
-while (low < high) {
-const idx middle = low + (high - low) / 2;
-const $T rival = $x[start + (idx)$index_at_middle * $inner];
-if (other < own ? !above_$T(rival, value) : above_$T(value, rival)) low = middle + 1; else high = middle;
+// A thread runs through one part of a line, from the total of the parts before it.
+constexpr std::string_view kRunningTotal = R"(const idx part = i / $inner % $parts, first = part * $length;
+const idx start = (i / $inner / $parts * $extent + first) * $inner + i % $inner;
+$T best = $before;
+f32 excess = 0;
+for (idx n = 0; n < $length && first + n < $extent; ++n) {
+const $T next = $x[start + n * $inner];
+if (first + n == 0) best = next; else $take
+$y[start + n * $inner] = best;
 }
-$to[start + ((other < own ? other : own) + (n - own) + (low - other)) * $inner] = index;
 )";
 
 std::int64_t power_of_two_from(std::int64_t count) {
@@ -72,6 +69,7 @@ struct Reduction {
   std::int64_t parts = 1;  // each line is cut into this many, which give a result each
 
   const Task* prologue = nullptr;  // in place of `from`: its code declares `next`, for position `i`
+  bool has_own_positions = false;  // the prologue also declares `there`, the position of `next` in its line
 
   /// For a thread that takes `count` elements.
   std::string take_next(std::int64_t count) const {
@@ -92,10 +90,12 @@ struct Reduction {
     const std::int64_t group = length <= 16 ? 1 : std::min(power_of_two_from(length / 8), largest_group);
     const std::int64_t lines = kBlockThreads / group;
     const std::string type = compute_type(dtype);
+    const std::string find_next = prologue != nullptr
+                                      ? prologue->code
+                                      : text("const ", type, " next = ", pointer_to(from, type), "[i];");
     std::vector<Substitution> names{
         {"T", type},
-        {"find_next", prologue != nullptr ? prologue->code
-                                          : text("const ", type, " next = ", pointer_to(from, type), "[i];")},
+        {"find_next", find_next + (has_own_positions ? "" : "\nconst i32 there = (i32)(first + n);")},
         {"y", pointer_to(to, stored_type(node.spec.dtype))},
         {"extent", extent},
         {"inner", inner},
@@ -108,7 +108,7 @@ struct Reduction {
         {"member", inner == 1 ? text("t % ", group) : text("t / ", lines)},
         {"slot", inner == 1 ? text("t / ", group) : text("t % ", lines)},
         {"if_empty", node.combine() == Combine::Product ? 1 : 0},
-        {"result", node.op == Op::Reduce ? "best" : "where"}};
+        {"result", node.op == Op::ArgReduce ? "where" : "best"}};
     names.emplace_back("share", group > 1 ? expand(kCombineInGroup, names) : "");
     return {.code = expand(kReduction, names),
             .blocks = ceil_div(line_count, lines),
@@ -126,62 +126,78 @@ std::vector<Task> reduction_tasks(const Reduction& whole, TaskContext& context) 
   const auto [outer, extent, inner] = whole.split;
   const std::int64_t wanted = std::min(extent * std::min<std::int64_t>(inner, 32) / kShortestPart,
                                        512 / (outer * ceil_div(inner, 32)));
-  if (whole.node.op != Op::Reduce || wanted < 4) return {whole.task()};
+  if (wanted < 4) return {whole.task()};
   const std::int64_t parts = ceil_div(extent, ceil_div(extent, wanted));
-  const Storage held =
-      context.borrow_workspace(outer * parts * inner * static_cast<std::int64_t>(size_of(whole.dtype)));
-  return {Reduction{whole.node, whole.dtype, whole.split, whole.from, held, parts, whole.prologue}.task(),
-          Reduction{whole.node, whole.dtype, {outer, parts, inner}, held, whole.to}.task()};
+  const Storage held = context.borrow_workspace(outer * parts * inner *
+                                                static_cast<std::int64_t>(size_of(whole.node.spec.dtype)));
+  const Task first =
+      Reduction{whole.node, whole.dtype, whole.split, whole.from, held, parts, whole.prologue}.task();
+  Reduction second{whole.node, whole.dtype, {outer, parts, inner}, held, whole.to};
+  if (whole.node.op == Op::Reduce) return {first, second.task()};
+  // The first round gave the position of each part's winner.
+  const Task winners{.code = expand("const i32 there = $held[i];\nconst $T next = $x[(line / $inner * "
+                                    "$extent + there) * $inner + line % $inner];",
+                                    {{"held", pointer_to(held, "i32")},
+                                     {"T", compute_type(whole.dtype)},
+                                     {"x", pointer_to(whole.from, compute_type(whole.dtype))},
+                                     {"extent", extent},
+                                     {"inner", inner}}),
+                     .reads = {held, whole.from}};
+  second.prologue = &winners;
+  second.has_own_positions = true;
+  return {first, second.task()};
 }
 
-Task cumulate_task(const Reduction& r) {
+/// `before` holds the running totals of the line's `parts`, if it has several.
+Task running_total_task(const Reduction& r, const Storage& before) {
   const auto [outer, extent, inner] = r.split;
   const std::string type = compute_type(r.dtype);
-  Task task{.depth = 8 + extent, .reach = outer * extent * inner, .reads = {r.from}, .writes = {r.to}};
-  task.cover(outer * inner, expand(R"(const idx start = i / $inner * $extent * $inner + i % $inner;
-$T best = $y[start] = $x[start];
-f32 excess = 0;
-for (idx n = 1; n < $extent; ++n) {
-const $T next = $x[start + n * $inner];
-$take
-$y[start + n * $inner] = best;
-}
-)",
-                                   {{"T", type},
-                                    {"x", pointer_to(r.from, type)},
-                                    {"y", pointer_to(r.to, type)},
-                                    {"extent", extent},
-                                    {"inner", inner},
-                                    {"take", r.take_next(extent)}}));
+  const std::int64_t length = ceil_div(extent, r.parts);
+  Task task{.depth = 8 + length,
+            .reach = outer * (extent + length) * inner,
+            .reads = {r.from, before},
+            .writes = {r.to}};
+  task.cover(
+      outer * r.parts * inner,
+      expand(kRunningTotal,
+             {{"T", type},
+              {"x", pointer_to(r.from, type)},
+              {"y", pointer_to(r.to, type)},
+              {"extent", extent},
+              {"inner", inner},
+              {"parts", r.parts},
+              {"length", length},
+              {"before",
+               r.parts > 1 ? text("part > 0 ? ", pointer_to(before, type), "[i - ", inner, "] : 0") : "0"},
+              {"take", r.take_next(length)}}));
   return task;
 }
 
-std::vector<Task> sort_tasks(const Reduction& r, TaskContext& context) {
-  const auto [outer, extent, inner] = r.split;
-  const std::int64_t size = outer * extent * inner;
-  const int passes = std::max(1, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(extent - 1))));
-  const std::array places{r.to, context.borrow_workspace(4 * size)};
-  std::vector<Task> tasks;
-  for (int pass = 0; pass < passes; ++pass) {
-    // The passes alternate between two places, so that the last writes the result.
-    const Storage& to = places[(passes - 1 - pass) % 2];
-    const Storage& before = places[(passes - pass) % 2];
-    const auto index_at = [&](const char* n) {
-      return pass == 0 ? text("(i32)", n)
-                       : text(pointer_to(before, "i32"), "[start + ", n, " * ", inner, "]");
-    };
-    Task& task = tasks.emplace_back(
-        Task{.depth = 8 + 8 * pass, .reach = 3 * size, .reads = {r.from, before}, .writes = {to}});
-    task.cover(size, expand(kMergePass, {{"T", compute_type(r.dtype)},
-                                         {"x", pointer_to(r.from, compute_type(r.dtype))},
-                                         {"to", pointer_to(to, "i32")},
-                                         {"extent", extent},
-                                         {"inner", inner},
-                                         {"run", std::int64_t{1} << pass},
-                                         {"index_at_n", index_at("n")},
-                                         {"index_at_middle", index_at("middle")}}));
+/// Long lines are cut into parts, whose totals form a shorter line of their own.
+std::vector<Task> cumulate_tasks(const Reduction& whole, TaskContext& context) {
+  constexpr std::int64_t kPartLength = 32;
+  constexpr std::int64_t kLongestWalk = 256;
+  constexpr std::int64_t kManyLines = 1 << 15;
+  const auto [outer, extent, inner] = whole.split;
+  std::vector<std::int64_t> extents{extent}, sizes;
+  while (extents.back() > kLongestWalk && outer * inner < kManyLines) {
+    extents.push_back(ceil_div(extents.back(), kPartLength));
+    sizes.resize(sizes.size() + 2,
+                 outer * extents.back() * inner * static_cast<std::int64_t>(size_of(whole.dtype)));
   }
-  return tasks;
+  // For each line, from the longest: its terms, then its running totals.
+  const std::vector<Storage> places = joined({whole.from, whole.to}, context.borrow_workspaces(sizes));
+  std::vector<Task> down, up;
+  for (std::size_t level = 0; level < extents.size(); ++level) {
+    const bool is_cut = level + 1 < extents.size();
+    Reduction line{whole.node,        whole.dtype,           {outer, extents[level], inner},
+                   places[2 * level], places[2 * level + 1], is_cut ? extents[level + 1] : 1};
+    up.insert(up.begin(), running_total_task(line, is_cut ? places[2 * level + 3] : line.from));
+    if (!is_cut) break;
+    line.to = places[2 * level + 2];
+    down.push_back(line.task());
+  }
+  return joined(down, up);
 }
 
 }  // namespace
@@ -199,8 +215,14 @@ std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& contex
   const View& x = kernel.inputs[0];
   const Reduction reduction{node, x.spec.dtype, split_at(x.spec.shape, node.axis()), context.place_of(x),
                             context.place_of(kernel.outputs[0])};
-  if (node.op == Op::Cumulate) return {cumulate_task(reduction)};
-  return node.op == Op::ArgSort ? sort_tasks(reduction, context) : reduction_tasks(reduction, context);
+  if (node.op == Op::Cumulate) return cumulate_tasks(reduction, context);
+  if (node.op != Op::ArgSort) return reduction_tasks(reduction, context);
+  return Sort{.split = reduction.split,
+              .dtype = reduction.dtype,
+              .keys = reduction.from,
+              .order = reduction.to,
+              .scratch = context.borrow_workspace(reduction.to.bytes)}
+      .tasks();
 }
 
 }  // namespace stoker::gpu

@@ -13,6 +13,7 @@ using ir::Op;
 
 std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context) {
   if (!kernel.node) return {element_task(*kernel.program, context)};
+  if (needs_steering(kernel, context.backend())) return {control_task(kernel, context)};
   switch (kernel.node->op) {
     case Op::Matmul: return matmul_tasks(kernel, context);
     case Op::Reduce:
@@ -29,14 +30,10 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
     case Op::Bitcast:
     case Op::Concatenate:
     case Op::Gather:
-    case Op::Scatter:
     case Op::CheckIndex: return indexing_tasks(kernel, context);
-    case Op::Cond:
-    case Op::While:
-    case Op::Scan:
-    case Op::Opaque:
-      return {has_user_kernel(*kernel.node, context.backend()) ? user_kernel_task(kernel, context)
-                                                               : control_task(kernel, context)};
+    case Op::Scatter: return scatter_tasks(kernel, context);
+    case Op::Scan: return scan_tasks(kernel, context);
+    case Op::Opaque: return {user_kernel_task(kernel, context)};
     default: throw NotImplementedError(text("GPUs have no kernel for ", ir::name_of(kernel.node->op)));
   }
 }
@@ -53,17 +50,25 @@ std::string name_operations(const compiler::Plan& plan) {
 
 }  // namespace
 
-Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(backend) {
-  TaskContext context(plan, backend);
+std::vector<Task> tasks_of(const compiler::Plan& plan, TaskContext& context) {
+  std::vector<Task> tasks;
   for (const compiler::Kernel& kernel : plan.kernels) {
     if (kernel.does_nothing()) continue;
     auto site = runtime::site_of(kernel, plan);
+    const auto rest = runtime::without_work(*site);
+    const bool is_one_loop = !kernel.regions.empty() && !needs_steering(kernel, context.backend());
     for (Task& task : tasks_for(kernel, context)) {
-      task.site = site;
-      tasks_.push_back(std::move(task));
-      site = runtime::without_work(*site);
+      task.site =
+          is_one_loop && task.on_host ? runtime::with_regions(*rest, kernel) : std::exchange(site, rest);
+      tasks.push_back(std::move(task));
     }
   }
+  return tasks;
+}
+
+Executable::Executable(const compiler::Plan& plan, Backend& backend) : backend_(backend) {
+  TaskContext context(plan, backend);
+  tasks_ = tasks_of(plan, context);
   checks_ = std::make_shared<const Checks>(context.checks());
   operations_ = std::make_shared<const std::string>(name_operations(plan));
   workspace_bytes_ = context.workspace_bytes();

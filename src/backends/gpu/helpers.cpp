@@ -54,6 +54,7 @@ const std::map<std::string_view, Helper>& hand_written() {
       {"shift_left", {"$T", "$T a, $T b", "", "return ($U)b >= 8 * sizeof($T) ? 0 : ($U)a << b;"}},
       {"shift_right",
        {"$T", "$T a, $T b", "", "return ($U)b < 8 * sizeof($T) ? a >> b : a == 0 || a > 0 ? 0 : -1;"}},
+      {"clamp_row", {"$T", "$T row, $T last", "", "return row < 0 ? 0 : row > last ? last : row;"}},
       {"above",
        {"int", "$T next, $T best", "return best == best && !(next <= best);", "return next > best;"}},
       {"below",

@@ -1,10 +1,8 @@
 // Kernels that move elements by position. No index, however wrong, reaches outside an array.
 #include <algorithm>
-
 #include <numeric>
-#include "backends/gpu/helpers.h"
+
 #include "backends/gpu/task.h"
-#include "compile/long_sums.h"
 
 namespace stoker::gpu {
 namespace {
@@ -12,107 +10,62 @@ namespace {
 using compiler::Kernel;
 using ir::Op;
 
-// A thread owns one column of every `$groups`th row of the target, and applies the updates that fall
-// there in index order. That needs no atomics, and the sums are the same at every run.
-constexpr std::string_view kScatter =
-    R"(const idx j = i % $inner, group = i / $inner % $groups, outer = i / ($inner * $groups);
-for (idx n = 0; n < $count; ++n) {
-$find_row
-if (row % $groups == group) {
-const idx at = (outer * $extent + row) * $inner + j;
-const $T next = $updates[(outer * $count + n) * $inner + j];
-$take
-}
-}
-)";
-
-// One block, so that the first bad value is found and recorded by one thread.
-constexpr std::string_view kCheck = R"(LOCAL i64* const first_bad_of = (LOCAL i64*)shared;
-i64 first_bad = $size;
-for (idx i = t; i < $size; i += 256) {
+// Each block checks `$share` values, and finds the first bad one among them.
+constexpr std::string_view kCheck = R"(i64 first_bad = $size;
+for (idx i = block * $share + t; i < $size && i - block * $share < $share; i += 256) {
 const $T value = $x[i];
 const bool is_valid = $is_valid;
 $y[i] = is_valid ? (i32)value : 0;
 if (!is_valid && i < first_bad) first_bad = i;
 }
+)";
+
+constexpr std::string_view kFirstOfBlocks = R"(i64 first_bad = $size;
+for (idx n = t; n < $blocks; n += 256) first_bad = $found[n] < first_bad ? $found[n] : first_bad;
+)";
+
+constexpr std::string_view kFirstInBlock = R"(LOCAL i64* const first_bad_of = (LOCAL i64*)shared;
 first_bad_of[t] = first_bad;
 BARRIER;
-if (t == 0) {
-for (int n = 1; n < 256 && n < $size; ++n) first_bad = first_bad_of[n] < first_bad ? first_bad_of[n] : first_bad;
-if (first_bad < $size && $status[0] == 0) {
-$status[0] = $number;
-$status[1] = first_bad;
-*(GLOBAL $T*)($status + 2) = $x[first_bad];
+if (t < 16) {
+for (int n = t + 16; n < 256; n += 16) first_bad = first_bad_of[n] < first_bad ? first_bad_of[n] : first_bad;
+first_bad_of[t] = first_bad;
 }
+BARRIER;
+if (t == 0) {
+for (int n = 1; n < 16; ++n) first_bad = first_bad_of[n] < first_bad ? first_bad_of[n] : first_bad;
+$deliver
 }
 )";
 
-/// Declares `row`, from the index for element (outer, n, j).
-std::string find_row(const Kernel& kernel, const TaskContext& context) {
-  const Shape& shape = kernel.inputs[1].spec.shape;
-  const Strides strides = broadcast_strides(shape, row_major_strides(shape), shape);
-  return expand(
-      "const idx given = $indices[outer * $per_outer + n * $per_n + j * $per_j], row = given < 0 ? 0 : given "
-      "> $last ? $last : given;",
-      {{"indices", context.pointer(kernel.inputs[1])},
-       {"per_outer", strides[0]},
-       {"per_n", strides[1]},
-       {"per_j", strides[2]},
-       {"last", (kernel.node->op == Op::Scatter ? kernel.node->spec : kernel.inputs[0].spec).shape[1] - 1}});
-}
+constexpr std::string_view kRecordFailure = R"(if (first_bad < $size && $status[0] == 0) {
+$status[0] = $number;
+$status[1] = first_bad;
+*(GLOBAL $T*)($status + 2) = $x[first_bad];
+})";
 
 // It divides twice, since a product of two literals would overflow as an int, however wide `idx` is.
 Task gather(const Kernel& kernel, const TaskContext& context) {
   const Shape& shape = kernel.node->spec.shape;
+  const Shape& indices = kernel.inputs[1].spec.shape;
+  const Strides strides = broadcast_strides(indices, row_major_strides(indices), indices);
   Task task;
   context.declare(task, kernel.inputs, kernel.outputs);
   task.cover(kernel.node->spec.size(),
-             expand("const idx j = i % $inner, n = i / $inner % $count, outer = i / $inner / "
-                    "$count;\n$find_row\n$y[i] = $x[(outer * $extent + row) * $inner + j];\n",
+             expand(R"(const idx j = i % $inner, n = i / $inner % $count, outer = i / $inner / $count;
+const idx row = clamp_row_i32($indices[outer * $per_outer + n * $per_n + j * $per_j], $extent - 1);
+$y[i] = $x[(outer * $extent + row) * $inner + j];
+)",
                     {{"count", shape[1]},
                      {"inner", shape[2]},
                      {"extent", kernel.inputs[0].spec.shape[1]},
-                     {"find_row", find_row(kernel, context)},
+                     {"indices", context.pointer(kernel.inputs[1])},
+                     {"per_outer", strides[0]},
+                     {"per_n", strides[1]},
+                     {"per_j", strides[2]},
                      {"x", context.pointer(kernel.inputs[0])},
                      {"y", context.pointer(kernel.outputs[0])}}));
   return task;
-}
-
-std::vector<Task> scatter(const Kernel& kernel, TaskContext& context) {
-  constexpr std::int64_t kManyThreads = 1 << 16;
-  const auto [outer, extent, inner] = split_at(kernel.node->spec.shape, 1);
-  const std::int64_t count = kernel.inputs[1].spec.shape[1];
-  const DType dtype = kernel.node->spec.dtype;
-  const std::string y = context.pointer(kernel.outputs[0]);
-  std::vector<Task> tasks(count > 0 ? 2 : 1);
-  for (Task& task : tasks) context.declare(task, kernel.inputs, kernel.outputs);
-  std::string start = text(y, "[i] = ", context.pointer(kernel.inputs[0]),
-                           kernel.inputs[0].spec.size() == 1 ? "[0];\n" : "[i];\n");
-  std::string take = text(y, "[at] = ", combined(kernel.node->combine(), dtype, y + "[at]", "next"), ";");
-  if (compiler::adds_many_updates(*kernel.node, count)) {
-    const Storage excess = context.borrow_workspace(static_cast<std::int64_t>(kernel.node->spec.bytes()));
-    for (Task& task : tasks) task.writes.push_back(excess);
-    start += pointer_to(excess, "f32") + "[i] = 0;\n";
-    take = add_compensated(y + "[at]", pointer_to(excess, "f32") + "[at]", "next");
-  }
-  tasks[0].cover(kernel.node->spec.size(), start);
-  if (count == 0) return tasks;
-
-  const std::int64_t groups =
-      std::clamp(kManyThreads / (outer * inner), std::int64_t{1}, std::min(extent, count));
-  tasks[1].depth = 8 + count;
-  tasks[1].cover(outer * groups * inner, expand(kScatter, {{"T", compute_type(dtype)},
-                                                           {"extent", extent},
-                                                           {"inner", inner},
-                                                           {"count", count},
-                                                           {"groups", groups},
-                                                           {"find_row", find_row(kernel, context)},
-                                                           {"updates", context.pointer(kernel.inputs[2])},
-                                                           {"take", take}}));
-  // In place, the result holds the starting values already.
-  if (compiler::overlap({context.place_of(kernel.inputs[0])}, {context.place_of(kernel.outputs[0])}))
-    tasks.erase(tasks.begin());
-  return tasks;
 }
 
 std::vector<Task> concatenate(const Kernel& kernel, const TaskContext& context) {
@@ -183,21 +136,40 @@ std::string is_valid_index(const ir::Node& check, DType dtype) {
                  {"and_is_whole", text(is_float(dtype) ? " && trunc(value) == value" : "")}});
 }
 
-Task check_index(const Kernel& kernel, TaskContext& context) {
+/// One thread records the first bad value. A long input is checked by many blocks before that.
+std::vector<Task> check_index(const Kernel& kernel, TaskContext& context) {
+  constexpr std::int64_t kShare = 16L * kBlockThreads;
   const ir::Node& node = *kernel.node;
   const DType dtype = kernel.inputs[0].spec.dtype;
-  Task task{.depth = 32 + node.spec.size() / kBlockThreads,
-            .shared_bytes = 8L * kBlockThreads,
-            .writes = {context.checks().status}};
-  context.declare(task, kernel.inputs, kernel.outputs);
-  task.code = expand(kCheck, {{"T", compute_type(dtype)},
-                              {"size", node.spec.size()},
-                              {"x", context.pointer(kernel.inputs[0])},
-                              {"y", context.pointer(kernel.outputs[0])},
-                              {"is_valid", is_valid_index(node, dtype)},
-                              {"status", pointer_to(context.checks().status, "i64")},
-                              {"number", context.add_check({node, dtype})}});
-  return task;
+  const std::int64_t size = node.spec.size();
+  const std::int64_t blocks = ceil_div(size, kShare);
+  const Storage& status = context.checks().status;
+  const Storage found = context.borrow_workspace(blocks > 1 ? 8 * blocks : 0);
+  const std::vector<Substitution> names{{"T", compute_type(dtype)},
+                                        {"size", size},
+                                        {"share", kShare},
+                                        {"blocks", blocks},
+                                        {"x", context.pointer(kernel.inputs[0])},
+                                        {"y", context.pointer(kernel.outputs[0])},
+                                        {"found", pointer_to(found, "i64")},
+                                        {"is_valid", is_valid_index(node, dtype)},
+                                        {"status", pointer_to(status, "i64")},
+                                        {"number", context.add_check({node, dtype})}};
+  const auto stage = [&](std::string_view search, std::string_view deliver, const Storage& written) {
+    Task task{.code = expand(search, names) + expand(kFirstInBlock, {{"deliver", expand(deliver, names)}}),
+              .depth = 48,
+              .shared_bytes = 8L * kBlockThreads,
+              .reach = size + kShare,
+              .writes = {written}};
+    context.declare(task, kernel.inputs, search == kCheck ? kernel.outputs : std::vector<View>{});
+    return task;
+  };
+  if (blocks == 1) return {stage(kCheck, kRecordFailure, status)};
+  std::vector tasks{stage(kCheck, "$found[block] = first_bad;", found),
+                    stage(kFirstOfBlocks, kRecordFailure, status)};
+  tasks[0].blocks = blocks;
+  tasks[1].reads.push_back(found);
+  return tasks;
 }
 
 }  // namespace
@@ -205,11 +177,10 @@ Task check_index(const Kernel& kernel, TaskContext& context) {
 std::vector<Task> indexing_tasks(const Kernel& kernel, TaskContext& context) {
   switch (kernel.node->op) {
     case Op::Gather: return {gather(kernel, context)};
-    case Op::Scatter: return scatter(kernel, context);
     case Op::Concatenate: return concatenate(kernel, context);
     case Op::Pad: return {pad(kernel, context)};
     case Op::Bitcast: return {bitcast(kernel, context)};
-    default: return {check_index(kernel, context)};
+    default: return check_index(kernel, context);
   }
 }
 

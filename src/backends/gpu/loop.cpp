@@ -74,8 +74,7 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t batch) {
   step.sequence.emplace(tasks, backend_);
   if (!step.sequence->never_waits()) {
     runtime::warn(
-        text("this step has control flow or a host call (scan, while_loop, cond, linear algebra, the FFT, a "
-             "CPU kernel), "
+        text("this step has control flow or a host call (while_loop, cond, linear algebra, a CPU kernel), "
              "which the host steers. ",
              backend_.info().name,
              " therefore waits for the host at every step, and a small model may train faster on the device "

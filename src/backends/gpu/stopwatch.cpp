@@ -15,20 +15,30 @@ const runtime::Site kCopy{Activity::Copy, "data, from the host"};
 /// An event cannot be recorded inside a graph, and the group's own pair covers its launches.
 thread_local bool is_being_timed = false;
 
+class TimedScope {
+ public:
+  TimedScope() : was_timed_(std::exchange(is_being_timed, true)) {}
+  ~TimedScope() { is_being_timed = was_timed_; }
+  TimedScope(const TimedScope&) = delete;
+  TimedScope& operator=(const TimedScope&) = delete;
+
+  bool is_outermost() const { return !was_timed_; }
+
+ private:
+  bool was_timed_;
+};
+
 }  // namespace
 
 void Stopwatch::time_launch(const std::shared_ptr<LaunchTimes>& times, int launch,
                             FunctionRef<void()> queue_work) {
-  runtime::is_profiling() && !is_being_timed ? time({times, launch}, queue_work) : queue_work();
+  const TimedScope scope;
+  runtime::is_profiling() && scope.is_outermost() ? time({times, launch}, queue_work) : queue_work();
 }
 
 void Stopwatch::time_steps(const std::shared_ptr<LaunchTimes>& times, std::int64_t steps,
                            FunctionRef<void()> queue_work) {
-  struct Inside {
-    Inside() { is_being_timed = true; }
-    ~Inside() { is_being_timed = false; }
-  };
-  const Inside inside;
+  const TimedScope scope;
   runtime::is_profiling() ? time({times, -1, steps}, queue_work) : queue_work();
 }
 

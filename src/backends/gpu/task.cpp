@@ -33,7 +33,18 @@ std::string unless_failed(const Checks& checks, Task& task) {
 TaskContext::TaskContext(const compiler::Plan& plan, Backend& backend)
     : plan_(plan),
       backend_(backend),
-      checks_{{plan.arena_binding, round_up(plan.arena_bytes, kWorkspaceAlignment), kWorkspaceAlignment}} {}
+      whole_(std::make_shared<Whole>()),
+      lent_from_(round_up(plan.arena_bytes, kWorkspaceAlignment) + kWorkspaceAlignment) {
+  *whole_ = {{{plan.arena_binding, lent_from_ - kWorkspaceAlignment, kWorkspaceAlignment}}, lent_from_};
+}
+
+TaskContext::TaskContext(const compiler::Plan& region, const TaskContext& outer, std::int64_t kept_bytes)
+    : plan_(region),
+      backend_(outer.backend_),
+      whole_(outer.whole_),
+      lent_from_(outer.lent_from_ + round_up(kept_bytes, kWorkspaceAlignment)) {
+  whole_->workspace_bytes = std::max(whole_->workspace_bytes, lent_from_);
+}
 
 Storage TaskContext::place_of(const View& view) const {
   const auto element_bytes = static_cast<std::int64_t>(size_of(view.spec.dtype));
@@ -61,13 +72,23 @@ Storage TaskContext::borrow_workspace(std::int64_t bytes) {
   constexpr std::int64_t kRotated = 1 << 20;
   if (next_scratch_ + bytes > kRotated) next_scratch_ = 0;
   const std::int64_t start = std::exchange(next_scratch_, next_scratch_ + round_up(bytes, 256));
-  borrowed_bytes_ = std::max(borrowed_bytes_, start + bytes);
-  return {checks_.status.binding, checks_.status.offset + checks_.status.bytes + start, bytes};
+  whole_->workspace_bytes = std::max(whole_->workspace_bytes, lent_from_ + start + bytes);
+  return {checks().status.binding, lent_from_ + start, bytes};
+}
+
+std::vector<Storage> TaskContext::borrow_workspaces(const std::vector<std::int64_t>& sizes) {
+  std::vector<Storage> parts;
+  std::int64_t total = 0;
+  for (const std::int64_t bytes : sizes)
+    parts.push_back({0, std::exchange(total, total + round_up(bytes, kWorkspaceAlignment)), bytes});
+  const Storage whole = borrow_workspace(total);
+  for (Storage& part : parts) part = {whole.binding, whole.offset + part.offset, part.bytes};
+  return parts;
 }
 
 std::int64_t TaskContext::add_check(Checks::Check check) {
-  checks_.all.push_back(std::move(check));
-  return std::ssize(checks_.all);
+  whole_->checks.all.push_back(std::move(check));
+  return std::ssize(whole_->checks.all);
 }
 
 }  // namespace stoker::gpu

@@ -39,6 +39,7 @@ struct Task {
   std::function<void(Bindings)> on_host;
   bool waits_for_device = false;
   bool can_be_recorded = true;
+  std::int64_t repeated_tasks = 1;            // how many it stands for, if it is a loop
   std::shared_ptr<const runtime::Site> site;  // none for the loop's own
 
   /// Gives it a thread for each of `count` positions, which `body` knows as `i`.
@@ -55,6 +56,9 @@ std::string unless_failed(const Checks& checks, Task& task);
 class TaskContext {
  public:
   TaskContext(const compiler::Plan& plan, Backend& backend);
+  /// For a region whose storages lie in those of `outer`. It shares the checks, and leaves alone the first
+  /// `kept_bytes` of the workspace that `outer` lends.
+  TaskContext(const compiler::Plan& region, const TaskContext& outer, std::int64_t kept_bytes);
 
   Backend& backend() const { return backend_; }
   const Storage& storage_of(const View& view) const { return plan_.storages[view.storage]; }
@@ -67,23 +71,34 @@ class TaskContext {
 
   /// Workspace beyond the arena. Later kernels get it again, so it lasts only for this one.
   Storage borrow_workspace(std::int64_t bytes);
-  std::int64_t workspace_bytes() const {
-    return checks_.status.offset + checks_.status.bytes + borrowed_bytes_;
-  }
+  /// Several that do not overlap.
+  std::vector<Storage> borrow_workspaces(const std::vector<std::int64_t>& sizes);
+  /// Where that workspace starts.
+  Storage unborrowed_workspace() const { return {checks().status.binding, lent_from_, 0}; }
+  std::int64_t workspace_bytes() const { return whole_->workspace_bytes; }
 
   /// The compiler puts every check before the first update, so by then these are all of them.
-  const Checks& checks() const { return checks_; }
+  const Checks& checks() const { return whole_->checks; }
   /// Returns its number.
   std::int64_t add_check(Checks::Check check);
   bool is_parameter(const View& view) const { return storage_of(view).binding < plan_.parameters; }
 
  private:
+  /// What a plan and its regions have in common.
+  struct Whole {
+    Checks checks;
+    std::int64_t workspace_bytes = 0;
+  };
+
   const compiler::Plan& plan_;
   Backend& backend_;
-  std::int64_t borrowed_bytes_ = 0;
+  std::shared_ptr<Whole> whole_;
+  std::int64_t lent_from_;
   std::int64_t next_scratch_ = 0;
-  Checks checks_;
 };
+
+/// Those of all the plan's kernels, in order.
+std::vector<Task> tasks_of(const compiler::Plan& plan, TaskContext& context);
 
 /// Statements that run `program` at position `i`, where the kernel's main node gave `product`.
 std::string element_statements(const compiler::ElementProgram& program, const TaskContext& context,
@@ -99,9 +114,13 @@ std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& c
 bool has_recurrence_kernel(const ir::RecurrenceDims& dims);
 Task recurrence_task(const compiler::Kernel& kernel, const TaskContext& context);
 std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
+std::vector<Task> scatter_tasks(const compiler::Kernel& kernel, TaskContext& context);
 /// Throws if the node is a kernel that has no form which the device or the host can run.
 bool has_user_kernel(const ir::Node& node, Backend& backend);
 Task user_kernel_task(const compiler::Kernel& kernel, const TaskContext& context);
+/// Whether the host must read the device's results to run it.
+bool needs_steering(const compiler::Kernel& kernel, Backend& backend);
+std::vector<Task> scan_tasks(const compiler::Kernel& kernel, const TaskContext& context);
 Task control_task(const compiler::Kernel& kernel, const TaskContext& context);
 
 }  // namespace stoker::gpu
