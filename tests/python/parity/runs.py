@@ -1,6 +1,7 @@
 """Trainings that any backend can run from the same weights and batches. As a script, saves them all."""
 
 import gzip
+import os
 import pickle
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import keras
 import numpy as np
 from keras import layers, optimizers
 
-FASHION = Path("/usr/share/datasets/fashion-mnist")
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop")
 
 

@@ -9,6 +9,9 @@ import tempfile
 import threading
 from typing import Any
 
+# Several processes share the card, and JAX and TensorFlow would each take nearly all of its memory.
+_ON_DEMAND = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+
 
 class Contestant:
     """Raises ChildProcessError if its process fails, or takes over `patience` seconds to start."""
@@ -22,7 +25,7 @@ class Contestant:
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-m", "stoker._tools.bench.worker", workload, json.dumps(options)],
-            env={**os.environ, "KERAS_BACKEND": backend},
+            env={**os.environ, **_ON_DEMAND, "KERAS_BACKEND": backend},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
