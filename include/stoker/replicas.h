@@ -21,7 +21,7 @@ class Replicas {
   /// Devices of this process. The variables live on the first, and the others keep copies.
   explicit Replicas(const std::vector<std::string>& devices);
 
-  /// This process's `device`, by default the current one, and one of each other rank that Open MPI's mpirun
+  /// This process's `device`, by default the current one, and one of each other rank that MPI's launcher
   /// started. All ranks make the same calls, and take rank 0's variables and order of rows.
   /// With `has_own_data`, each rank is given only its share of a batch, of the same size on all.
   static Replicas across_ranks(std::string_view device = {}, bool has_own_data = false);

@@ -44,6 +44,16 @@ void bind_replicas(nb::module_& m) {
     const detail::LongWork waiting;
     collectives::Job::join();
   });
+  m.def(
+      "wish_ranks_to_stop",
+      [](bool wishes) {
+        if (auto* job = collectives::Job::join()) job->wish_to_stop(wishes);
+      },
+      "wishes"_a);
+  m.def("ranks_must_stop", [] {
+    auto* job = collectives::Job::join();
+    return job != nullptr && job->take_stop();
+  });
   m.def("pass_on_save", [] {
     const detail::LongWork waiting;
     if (auto* job = collectives::Job::join()) job->pass_on_save();

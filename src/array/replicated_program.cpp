@@ -126,8 +126,9 @@ std::int64_t ReplicatedProgram::agree_with_ranks(std::int64_t steps, const std::
     has_changed.push_back(variable->version != variable->version_on_all_ranks || variable->is_lent() ? 1 : 0);
     bytes += variable->spec.bytes();
   }
-  const auto agreed = job.agree({fingerprint_of(text(place, inputs_, outputs_, variables.size(), " ", bytes)),
-                                 steps, std::ranges::count(has_changed, 1) > 0});
+  const auto agreed =
+      group_->agree({fingerprint_of(text(place, inputs_, outputs_, variables.size(), " ", bytes)), steps,
+                     std::ranges::count(has_changed, 1) > 0});
   if (agreed.has_changes) job.take_maxima(has_changed);
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (has_changed[i] == 0) continue;

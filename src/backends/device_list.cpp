@@ -10,6 +10,7 @@
 #include "backends/self_check.h"
 #include "graph/text.h"
 #include "runtime/environment.h"
+#include "runtime/job_place.h"
 
 namespace stoker::runtime {
 namespace {

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <thread>
 
-#include "runtime/environment.h"
+#include "runtime/job_place.h"
 
 #ifdef __linux__
 #include <sched.h>

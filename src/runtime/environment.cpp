@@ -37,15 +37,6 @@ bool environment_flag(const char* name) {
   return value == "1";
 }
 
-JobPlace job_place() {
-  const auto number = [](const char* name, int least) {
-    return std::max(least,
-                    static_cast<int>(std::strtol(environment(name).value_or("").c_str(), nullptr, 10)));
-  };
-  return {number("OMPI_COMM_WORLD_RANK", 0), number("OMPI_COMM_WORLD_SIZE", 1),
-          number("OMPI_COMM_WORLD_LOCAL_RANK", 0), number("OMPI_COMM_WORLD_LOCAL_SIZE", 1)};
-}
-
 void warn(const std::string& message) {
   if (is_new(message)) warning_handler(message);
 }

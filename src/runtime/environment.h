@@ -12,13 +12,6 @@ std::optional<std::string> environment(const char* name);
 /// Whether the variable is 1. Throws unless it is that, 0, or unset.
 bool environment_flag(const char* name);
 
-/// Where Open MPI's mpirun put this process, which is known without starting MPI.
-struct JobPlace {
-  int rank = 0, ranks = 1;
-  int rank_on_machine = 0, ranks_on_machine = 1;
-};
-JobPlace job_place();
-
 /// Tells the user, once for each distinct message, that something works but slowly. Never throws.
 void warn(const std::string& message);
 

@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "machine.h"
 
@@ -13,6 +16,8 @@ struct ncclComm {
   CUcontext context;
   int rank, ranks;
   const void* clique;
+  std::string folder;  // where ranks in several processes meet
+  int rounds = 0;
 };
 
 namespace {
@@ -33,12 +38,34 @@ ncclResult_t result_of(const char* name, const std::function<void()>& body) {
   return call(name, body) == CUDA_SUCCESS ? ncclSuccess : ncclInvalidUsage;
 }
 
+/// Gives `bytes` to the ranks in other processes, and waits for each rank's.
+std::vector<std::string> all_gather(ncclComm& member, std::string_view bytes) {
+  const std::string round = member.folder + "/" + std::to_string(member.rounds++) + "-";
+  const std::string own = round + std::to_string(member.rank);
+  std::ofstream(own + ".part", std::ios::binary) << bytes;
+  std::filesystem::rename(own + ".part", own);
+  std::vector<std::string> all;
+  for (int rank = 0; rank < member.ranks; ++rank) {
+    const std::string path = round + std::to_string(rank);
+    while (!std::filesystem::exists(path)) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    all.push_back((std::ostringstream() << std::ifstream(path, std::ios::binary).rdbuf()).str());
+  }
+  return all;
+}
+
 template <class T>
 void sum(const std::vector<Contribution>& all) {
   std::vector<T> sums(all[0].count);
+  std::vector<std::string> parts;
   for (const Contribution& one : all)
-    std::transform(sums.begin(), sums.end(), static_cast<const T*>(one.values.use()), sums.begin(),
+    parts.emplace_back(static_cast<const char*>(one.values.use()), sums.size() * sizeof(T));
+  if (!all[0].member->folder.empty()) parts = all_gather(*all[0].member, parts[0]);
+  for (const std::string& part : parts) {
+    require(part.size() == sums.size() * sizeof(T), CUDA_ERROR_INVALID_VALUE,
+            "the ranks of a collective give the same count");
+    std::transform(sums.begin(), sums.end(), reinterpret_cast<const T*>(part.data()), sums.begin(),
                    std::plus());
+  }
   for (const Contribution& one : all) std::memcpy(one.sums.use(), sums.data(), sums.size() * sizeof(T));
 }
 
@@ -52,7 +79,8 @@ void launch(std::vector<Contribution> all) {
     members.insert(one.member);
     one.position = one.stream->done + one.stream->pending.size();
   }
-  require(std::ssize(members) == all[0].member->ranks && members.size() == all.size(),
+  require(std::ssize(members) == (all[0].member->folder.empty() ? all[0].member->ranks : 1) &&
+              members.size() == all.size(),
           CUDA_ERROR_INVALID_VALUE,
           "one thread that drives several ranks calls for each, once, in one group");
   const auto is_done = std::make_shared<bool>(false);
@@ -91,6 +119,26 @@ ncclResult_t ncclCommInitAll(ncclComm_t* members, int count, const int* devices)
       context_stack().back() = members[i]->context;
     }
   });
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  return result_of("ncclGetUniqueId", [&] {
+    *id = {};
+    (std::filesystem::temp_directory_path() / "ring-XXXXXX")
+        .string()
+        .copy(id->internal, sizeof(id->internal) - 1);
+    require(mkdtemp(id->internal) != nullptr, CUDA_ERROR_INVALID_VALUE, "the stand-in needs a short TMPDIR");
+  });
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* member, int ranks, ncclUniqueId id, int rank) {
+  std::vector<std::string> cards;
+  const ncclResult_t result = result_of("ncclCommInitRank", [&] {
+    *member = create(ncclComm{current_context(), rank, ranks, nullptr, id.internal});
+    cards = all_gather(**member, std::to_string(current_context()->ordinal));
+  });
+  // No breach: a caller cannot know it before.
+  return std::ssize(std::set(cards.begin(), cards.end())) == ranks ? result : ncclInvalidUsage;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t member) {

@@ -1,4 +1,4 @@
-"""Launchers other than Open MPI's, known by the variables that they set."""
+"""Launchers that Stoker cannot join, known by the variables that they set."""
 
 import contextlib
 

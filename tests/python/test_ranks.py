@@ -1,51 +1,21 @@
 """Two ranks under Open MPI's mpirun, on loopback."""
 
-import pickle
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import keras
-import numpy as np
 import pytest
-from parallel_support import assert_agree, outcome
+import rank_support
+from parallel_support import assert_agree
 from support import classifier, labelled_rows
-
-START = f"""
-import os, pickle, sys
-sys.path.insert(0, {str(Path(__file__).parent)!r})
-import keras
-import numpy as np
-from parallel_support import outcome
-from support import classifier, labelled_rows
-rank = int(os.environ["OMPI_COMM_WORLD_RANK"])
-keras.distribution.set_distribution(keras.distribution.DataParallel())
-def give(value):
-    with open(f"rank{{rank}}", "wb") as file:
-        pickle.dump(value, file)
-"""
 
 
 @pytest.fixture
 def on_two_ranks(tmp_path):
-    def run(code, fails=False):
-        launcher = "mpirun -n 2 --allow-run-as-root --oversubscribe --mca btl self,tcp"
-        loopback = "--mca btl_tcp_if_include lo --mca oob_tcp_if_include lo"
-        command = [*launcher.split(), *loopback.split(), sys.executable, "-c", START + textwrap.dedent(code)]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=180)
-        assert (result.returncode != 0) == fails, result.stderr
-        return result, [pickle.loads(path.read_bytes()) for path in sorted(tmp_path.glob("rank?"))]
-
-    return run
+    return rank_support.runner(tmp_path)
 
 
 def test_the_results_are_those_of_one_process(on_two_ranks):
-    cases = [("normalised", 21), ("convolutions", 17), ("attention", 18)]
-    _, (first, second) = on_two_ranks(f"give([part for case in {cases} for part in outcome(*case)])")
-    assert_agree(first, [part for case in cases for part in outcome(*case)])
-    for ours, theirs in zip(first, second, strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    rank_support.check_results(on_two_ranks)
 
 
 def test_rank_0_gives_the_weights_and_the_order_and_alone_prints_and_saves(on_two_ranks, tmp_path):
@@ -140,14 +110,5 @@ def test_mpi_is_not_loaded_without_mpirun():
     assert "libmpi" not in Path("/proc/self/maps").read_text()
 
 
-def test_ranks_resume_from_the_checkpoint_of_rank_0(on_two_ranks):
-    code = """
-        model = classifier()
-        model.fit(*labelled_rows(), epochs={}, callbacks=[sk.callbacks.Checkpoint("{}", 3)], verbose=0)
-        give(model.get_weights())
-    """
-    code = "\n        import stoker as sk" + code
-    on_two_ranks(code.format(1, "cut"))
-    result, resumed = on_two_ranks(code.format(3, "cut"))
-    assert result.stdout.count("Resuming") == 1
-    np.testing.assert_equal(resumed, on_two_ranks(code.format(3, "whole"))[1])
+def test_a_sigterm_to_one_rank_saves_a_whole_step_and_the_run_resumes(on_two_ranks, tmp_path):
+    rank_support.check_sigterm(on_two_ranks, tmp_path)

@@ -134,6 +134,28 @@ Group::Group(std::vector<runtime::Backend*> devices, Job* job)
     ring_ = drivers[0]->make_ring(drivers);
 }
 
+Job::Proposal Group::agree(Job::Proposal proposal) {
+  // A ring takes seconds to start, so the groups of a process share it. It lasts as long as the job.
+  static gpu::Driver* last_driver = nullptr;
+  static auto* const ring_of_ranks = new std::shared_ptr<gpu::Ring>;
+  gpu::Driver* const driver = gpu::driver_of(*devices_[0]);
+  proposal.has_new_device = driver != std::exchange(last_driver, driver);
+  const Job::Proposal agreed = job_->agree(proposal);
+  if (agreed.has_new_device) {
+    const auto all = [&](bool holds) {
+      std::array<std::int64_t, 1> any_fails{holds ? 0 : 1};
+      job_->take_maxima(any_fails);
+      return any_fails[0] == 0;
+    };
+    const auto take_from_first = [&](void* data, std::size_t bytes) { job_->take_from_first(data, bytes); };
+    ring_of_ranks->reset();
+    if (all(driver != nullptr && driver->dialect() == gpu::Dialect::Cuda))
+      *ring_of_ranks = driver->join_ring({job_->rank(), job_->size(), all, take_from_first});
+  }
+  ring_ = *ring_of_ranks;
+  return agreed;
+}
+
 compiler::SumCalls Group::make_sum(int replica, const ArraySpec& bucket) {
   using Places = std::span<const Place>;
   const auto sum = std::make_shared<Sum>(*this, replica, bucket);

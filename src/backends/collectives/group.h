@@ -20,6 +20,9 @@ class Group {
   int size() const { return job_ != nullptr ? job_->size() : static_cast<int>(devices_.size()); }
   int part_of(int replica) const { return job_ != nullptr ? job_->rank() : replica; }
 
+  /// As the job's. If a rank's device has changed, the ranks also look for a ring of their cards.
+  Job::Proposal agree(Job::Proposal proposal);
+
   /// The calls of one bucket of one of this process's replicas. The group must outlive them.
   compiler::SumCalls make_sum(int replica, const ArraySpec& bucket);
 
@@ -33,7 +36,7 @@ class Group {
 
   std::vector<runtime::Backend*> devices_;
   Job* job_;
-  std::unique_ptr<gpu::Ring> ring_;
+  std::shared_ptr<gpu::Ring> ring_;
   std::vector<gpu::Ring::Part> parts_;  // what each replica brings to the current sum
   Rendezvous rendezvous_;
   std::mutex in_use_;

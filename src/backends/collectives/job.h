@@ -1,10 +1,12 @@
-// The ranks that mpirun started. One thread calls it at a time.
+// The ranks that a launcher started. One thread calls it at a time.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <span>
+#include <utility>
 
-#include "backends/collectives/mpi_api.h"
+#include "backends/collectives/mpi.h"
 #include "runtime/environment.h"
 #include "stoker/shape.h"
 
@@ -24,9 +26,15 @@ class Job {
     std::uint64_t fingerprint;
     std::int64_t steps = 1;
     bool has_changes = false;
+    bool has_new_device = false;
   };
-  /// The fewest steps, and whether any has changes. Throws unless the fingerprints are the same.
+  /// The fewest steps, and each flag that any rank has set. Throws unless the fingerprints are the same.
   Proposal agree(const Proposal& proposal);
+
+  /// A rank that is told to stop says so with its next proposal, so that all stop after the same step.
+  void wish_to_stop(bool wishes) { wishes_to_stop_ = wishes; }
+  /// Whether the ranks have learnt of such a wish since the last call.
+  bool take_stop() { return std::exchange(must_stop_, false); }
 
   /// Of ints or floats of 32 or 64 bits. Sums are finished in the order in which they were started.
   void start_sum(const void* values, void* sums, const ArraySpec& spec);
@@ -41,17 +49,15 @@ class Job {
   [[noreturn]] void abort(const std::string& cause) const;
 
  private:
-  using Request = MpiHandle;
-
   Job();
-  void wait(Request request) const;
   void leave(int exit_status);
 
   runtime::JobPlace place_ = runtime::job_place();
   runtime::ForkGuard fork_guard_;
-  MpiApi api_;
-  MpiHandle ranks_ = nullptr;
-  std::deque<Request> under_way_;
+  std::unique_ptr<Mpi> mpi_ = Mpi::join(place_);
+  std::deque<Mpi::Request> under_way_;
+  std::atomic<bool> wishes_to_stop_ = false;
+  bool must_stop_ = false;
   bool has_diverged_ = false;
 };
 

@@ -107,11 +107,18 @@ inline constexpr int kNcclFloat64 = 8;
   X(multiply, cublasSgemmStridedBatched, Handle, int, int, int, int, int, const float*, const float*, int, \
     long long, const float*, int, long long, const float*, float*, int, long long, int)
 
-#define STOKER_NCCL_FUNCTIONS(X)                       \
-  X(create, ncclCommInitAll, Handle*, int, const int*) \
-  X(destroy, ncclCommDestroy, Handle)                  \
-  X(begin_group, ncclGroupStart, void)                 \
-  X(end_group, ncclGroupEnd, void)                     \
+/// Names a ring to the ranks that are to join it.
+struct NcclName {
+  char bytes[128];
+};
+
+#define STOKER_NCCL_FUNCTIONS(X)                         \
+  X(create, ncclCommInitAll, Handle*, int, const int*)   \
+  X(make_name, ncclGetUniqueId, NcclName*)               \
+  X(join, ncclCommInitRank, Handle*, int, NcclName, int) \
+  X(destroy, ncclCommDestroy, Handle)                    \
+  X(begin_group, ncclGroupStart, void)                   \
+  X(end_group, ncclGroupEnd, void)                       \
   X(all_reduce, ncclAllReduce, const void*, void*, std::size_t, int, int, Handle, Handle)
 
 #define STOKER_DECLARE(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;

@@ -275,6 +275,10 @@ class Driver final : public gpu::Driver {
     return cuda::make_ring(std::move(contexts), compiler_.major());
   }
 
+  std::unique_ptr<gpu::Ring> join_ring(const gpu::Ranks& ranks) override {
+    return cuda::join_ring(context_, ranks, compiler_.major());
+  }
+
   std::unique_ptr<gpu::Module> compile(const std::string& source, int kernels) override {
     return std::make_unique<Module>(context_, compiler_.compile(source, card_.capability), kernels);
   }

@@ -29,6 +29,17 @@ class Ring final : public gpu::Ring {
     check(api_.create(members_.data(), static_cast<int>(devices.size()), devices.data()), "start");
   }
 
+  Ring(const NcclApi& api, Context& context, const gpu::Ranks& ranks)
+      : api_(api), contexts_{&context}, members_(1) {
+    const Context::Guard guard(context);
+    NcclName name{};
+    const Result named = ranks.rank == 0 ? api_.make_name(&name) : 0;
+    if (!ranks.all(named == 0)) throw Error("NCCL could not start in rank 0. NCCL_DEBUG=INFO shows why.");
+    ranks.take_from_first(&name, sizeof(name));
+    check(api_.join(members_.data(), ranks.count, name, ranks.rank),
+          "start, for which each rank needs a card of its own");
+  }
+
   ~Ring() override {
     for (std::size_t i = 0; i < members_.size(); ++i) {
       contexts_[i]->quietly([&](const DriverApi& driver) {
@@ -64,21 +75,37 @@ class Ring final : public gpu::Ring {
   std::vector<Handle> members_;
 };
 
-}  // namespace
+constexpr std::string_view kSlower = "gradients are summed through the host, which is slower than NCCL. ";
 
-std::unique_ptr<gpu::Ring> make_ring(std::vector<Context*> contexts, int major) {
-  constexpr std::string_view kSlower = "gradients are summed through the host, which is slower than NCCL. ";
+const NcclApi* load_nccl(int major) {
   static const auto* const api = new NcclApi;
-  if (!api->library) {
-    runtime::warn(text(kSlower, api->library.problem(), ". Run: pip install 'stoker[cuda", major, "]'"));
-    return nullptr;
-  }
+  if (api->library) return api;
+  runtime::warn(text(kSlower, api->library.problem(), ". Run: pip install 'stoker[cuda", major, "]'"));
+  return nullptr;
+}
+
+template <class... Members>
+std::unique_ptr<gpu::Ring> try_ring(const NcclApi& api, Members&&... members) {
   try {
-    return std::make_unique<Ring>(*api, std::move(contexts));
+    return std::make_unique<Ring>(api, std::forward<Members>(members)...);
   } catch (const Error& error) {
     runtime::warn(text(kSlower, error.what()));
     return nullptr;
   }
+}
+
+}  // namespace
+
+std::unique_ptr<gpu::Ring> make_ring(std::vector<Context*> contexts, int major) {
+  const NcclApi* api = load_nccl(major);
+  return api != nullptr ? try_ring(*api, std::move(contexts)) : nullptr;
+}
+
+std::unique_ptr<gpu::Ring> join_ring(Context& context, const gpu::Ranks& ranks, int major) {
+  const NcclApi* api = load_nccl(major);
+  if (!ranks.all(api != nullptr)) return nullptr;
+  std::unique_ptr<gpu::Ring> ring = try_ring(*api, context, ranks);
+  return ranks.all(ring != nullptr) ? std::move(ring) : nullptr;
 }
 
 }  // namespace stoker::cuda

@@ -101,6 +101,13 @@ class Ring : public Resource {
   virtual void sum(std::span<const Part> parts, DType dtype, std::int64_t count) = 0;
 };
 
+/// What the processes of a job can do together. Each must make the same calls.
+struct Ranks {
+  int rank, count;
+  FunctionRef<bool(bool)> all;
+  FunctionRef<void(void* data, std::size_t bytes)> take_from_first;
+};
+
 class Driver : public Resource {
  public:
   virtual const DeviceInfo& info() const = 0;
@@ -133,6 +140,8 @@ class Driver : public Resource {
                               std::size_t /*bytes*/) {}
   /// `drivers` are distinct, and this is the first. Null where only the host can sum for them.
   virtual std::unique_ptr<Ring> make_ring(std::span<Driver* const> /*drivers*/) { return nullptr; }
+  /// With a device of this kind in each other rank. It is null in all of them, or in none.
+  virtual std::unique_ptr<Ring> join_ring(const Ranks& /*ranks*/) { return nullptr; }
 
   /// The kernels of `source` are named kernel_0, kernel_1, ...
   virtual std::unique_ptr<Module> compile(const std::string& source, int kernels) = 0;

@@ -15,12 +15,13 @@ from keras.src.callbacks import BackupAndRestore
 from keras.src.saving import saving_lib
 from keras.src.utils import io_utils
 
+from stoker import _core
 from stoker._keras.callbacks import callback_state, training_state
 from stoker._keras.callbacks.checkpoint_folder import CheckpointFolder
 from stoker._keras.callbacks.fingerprint import RATE, Fingerprint, difference, fingerprint
 from stoker._keras.feeding.random_state import random_state, set_random_state
 from stoker._keras.feeding.source import Source
-from stoker._keras.ops.distribution_lib import is_follower
+from stoker._keras.ops.distribution_lib import is_follower, spans_ranks
 from stoker._keras.training.epochs import Advance, FitData, NativeCallback
 from stoker._keras.training.loop import Loop
 from stoker._keras.training.steps import Mode
@@ -149,6 +150,9 @@ class Checkpoint(NativeCallback):
         if self._folder is None:
             return
         is_terminated = self._is_terminated  # a signal that comes while this saves waits for the next turn
+        if spans_ranks():  # the others hear of it as the next round starts, and all stop after that
+            _core.wish_ranks_to_stop(is_terminated)
+            is_terminated = _core.ranks_must_stop()
         if mode == "train":
             ends_epoch = not self._loop.source.has_more()
             is_due = (
@@ -161,6 +165,8 @@ class Checkpoint(NativeCallback):
                 self._save()
         if is_terminated:
             self._save()
+            if spans_ranks():  # a rank that ended sooner would have the launcher kill rank 0
+                _core.pass_on_save()
             self._pass_on_sigterm()
 
     def _after_stop(self, position: int, logs: Any) -> None:
@@ -231,11 +237,11 @@ class Checkpoint(NativeCallback):
             self._has_failed = True
 
     def _catch_sigterm(self) -> None:
-        process, usual = os.getpid(), signal.getsignal(signal.SIGTERM)
+        self._process, usual = os.getpid(), signal.getsignal(signal.SIGTERM)
 
         def note(number: int, frame: Any) -> None:
             self._is_terminated = True
-            if os.getpid() != process:  # a forked worker has nothing to save
+            if os.getpid() != self._process:  # a forked worker has nothing to save
                 self._pass_on_sigterm()
 
         if usual not in (None, signal.SIG_IGN):
@@ -244,6 +250,8 @@ class Checkpoint(NativeCallback):
 
     def _pass_on_sigterm(self) -> None:
         self._is_terminated = False
+        if spans_ranks() and os.getpid() == self._process:
+            _core.wish_ranks_to_stop(False)  # the usual handler may let the script go on
         own = signal.signal(signal.SIGTERM, self._usual_handler)
         signal.raise_signal(signal.SIGTERM)
         signal.signal(signal.SIGTERM, own)

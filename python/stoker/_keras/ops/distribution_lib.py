@@ -48,7 +48,7 @@ def initialize(job_addresses: str | None, num_processes: int | None, process_id:
     if num_processes not in (None, _core.job_place()[1]):
         raise ValueError(
             f"num_processes is {num_processes}, but this job has {_core.job_place()[1]}. Stoker's processes "
-            f"are started by Open MPI: mpirun -n {num_processes} python train.py"
+            f"are started by MPI: mpirun -n {num_processes} python train.py"
         )
     _core.join_job()
 
