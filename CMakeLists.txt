@@ -51,7 +51,7 @@ target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(stoker SYSTEM PRIVATE "${STOKER_HIGHWAY_INCLUDE_DIR}")
 target_link_libraries(stoker PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
-set_property(SOURCE src/backends/self_check.cpp PROPERTY COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(stoker PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 if(STOKER_SANITIZE MATCHES "address")
   # Checks on every pointer and temporary of the unrolled kernels take four times as long to compile.
   # AddressSanitizer still checks each of their accesses.

@@ -63,4 +63,7 @@ ArrayFunction compile(ArrayFunction function);
 /// Whether this thread's operations are being recorded rather than run.
 bool is_tracing();
 
+/// Lets the program that this thread is tracing use TF32, unless the `tf32` setting is given.
+void prefer_tf32();
+
 }  // namespace stoker

@@ -103,6 +103,7 @@ void bind_programs(nb::module_& m) {
   m.def(
       "device_for", [](const Arrays& arrays) { return detail::backend_for(arrays).info().name; }, "arrays"_a);
   m.def("is_tracing", &is_tracing);
+  m.def("prefer_tf32", &prefer_tf32);
   m.def("is_taping", &detail::Tape::is_on, "Whether a gradient is being taken outside a trace.");
   m.def(
       "trace_shapes",

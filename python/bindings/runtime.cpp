@@ -72,13 +72,16 @@ void bind_runtime(nb::module_& m) {
       .def_prop_ro("inter_op_threads", [](const Settings& s) { return s.inter_op_threads.value(); })
       .def_prop_ro("simd", [](const Settings& s) { return s.simd.value(); })
       .def_prop_ro("memory_limit", [](const Settings& s) { return s.memory_limit.value(); })
-      .def_prop_ro("tf32", [](const Settings& s) { return s.tf32.value(); })
+      .def_prop_ro("tf32", [](const Settings& s) { return s.tf32; })
       .def("__repr__", [](const Settings& s) {
         return text("Settings(device='", s.device.value(), "', threads=", s.threads.value(),
                     ", intra_op_threads=", s.intra_op_threads.value(),
                     ", inter_op_threads=", s.inter_op_threads.value(), ", simd='", s.simd.value(),
-                    "', memory_limit='", s.memory_limit.value(),
-                    "', tf32=", s.tf32.value() ? "True" : "False", ")");
+                    "', memory_limit='", s.memory_limit.value(), "', tf32=",
+                    !s.tf32   ? "None"
+                    : *s.tf32 ? "True"
+                              : "False",
+                    ")");
       });
   m.def("settings", &settings, "The settings in force.");
   m.def("simd_targets", &simd_targets,

@@ -45,7 +45,7 @@ const compiler::DebugOptions& debug_options() {
 }
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
-                           const std::vector<int>& updated, std::size_t inputs) {
+                           const std::vector<int>& updated, std::size_t inputs, bool prefers_tf32) {
   const runtime::Span span(kCompiling);
   return compiler::compile(
       graph, updated,
@@ -54,6 +54,7 @@ compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& gra
        .narrow_elements = backend.narrow_elements(),
        .abilities = backend.abilities(),
        .inputs = inputs,
+       .allows_tf32 = runtime::tf32_setting().value_or(prefers_tf32),
        .debug = debug_options()});
 }
 
@@ -97,7 +98,8 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
   }
   std::ranges::sort(variables_, {}, &BoundVariable::variable);
   graph_ = std::move(recording.graph);
-  plan_ = compile_for(*backend_, graph_, updated_, inputs_.size());
+  prefers_tf32_ = recording.prefers_tf32;
+  plan_ = compile_for(*backend_, graph_, updated_, inputs_.size(), prefers_tf32_);
 }
 
 ProgramState::Loaded ProgramState::borrow() {
@@ -105,9 +107,10 @@ ProgramState::Loaded ProgramState::borrow() {
   if (const std::uint64_t version = runtime::settings_version(); loaded_.settings_version != version) {
     const runtime::Span span(kCompiling);
     // Any plan of the graph has the same bindings.
-    loaded_ = {version, version == planned_version_
-                            ? backend_->load(plan_)
-                            : backend_->load(compile_for(*backend_, graph_, updated_, inputs_.size()))};
+    loaded_ = {version,
+               version == planned_version_
+                   ? backend_->load(plan_)
+                   : backend_->load(compile_for(*backend_, graph_, updated_, inputs_.size(), prefers_tf32_))};
   }
   Loaded borrowed{loaded_.settings_version, loaded_.executable, std::move(loaded_.workspace)};
   if (!borrowed.workspace.buffer)

@@ -12,7 +12,8 @@ namespace stoker::detail {
 const compiler::DebugOptions& debug_options();
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
-                           const std::vector<int>& updated, std::size_t inputs = 0);
+                           const std::vector<int>& updated, std::size_t inputs = 0,
+                           bool prefers_tf32 = false);
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs);
 
@@ -62,6 +63,7 @@ class ProgramState {
   std::vector<Capture> captures_;
   std::vector<BoundVariable> variables_;  // by address, the order in which all threads lock them
   ir::Graph graph_;
+  bool prefers_tf32_ = false;
   std::vector<int> updated_;
   std::uint64_t planned_version_ = runtime::settings_version();  // that `plan_` was made under
   compiler::Plan plan_;

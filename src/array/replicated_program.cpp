@@ -79,7 +79,7 @@ ReplicatedProgram::ReplicatedProgram(const ArrayFunction& function, std::vector<
     Recording own{
         compiler::bucket_sums(partition, share.is_idle(),
                               [&](const ArraySpec& bucket) { return group_->make_sum(replica, bucket); }),
-        whole_.captures, whole_.written};
+        whole_.captures, whole_.written, whole_.prefers_tf32};
     monitor.after("buckets", own.graph);
     std::vector<ArraySpec> specs;
     for (std::size_t i = 0; i < inputs_.size(); ++i) specs.push_back(own.graph[own.graph.parameters[i]].spec);

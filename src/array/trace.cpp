@@ -131,6 +131,10 @@ std::optional<double> added_constant(const Array& sum, const Array& term) {
 
 }  // namespace stoker::detail
 
+void stoker::prefer_tf32() {
+  if (detail::Trace* trace = detail::Trace::current()) trace->prefer_tf32();
+}
+
 bool stoker::is_tracing() {
   const detail::Trace* trace = detail::Trace::current();
   return trace != nullptr && trace->kind() != detail::TraceKind::Constants;

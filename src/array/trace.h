@@ -18,6 +18,7 @@ struct Recording {
   ir::Graph graph;
   std::vector<Capture> captures;
   std::vector<int> written;
+  bool prefers_tf32 = false;
 
   std::size_t own_outputs() const { return graph.outputs.size() - written.size(); }
 };
@@ -71,6 +72,7 @@ class Trace {
   /// Makes later reads give a new node of equal value, which gradients can single out.
   ir::Value isolate(const Variable& variable);
 
+  void prefer_tf32() { recording_.prefers_tf32 = true; }
   Recording finish(const Arrays& outputs);
 
  private:

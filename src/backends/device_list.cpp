@@ -128,7 +128,7 @@ Backend& DeviceList::choose() {
 
 std::vector<Finding> DeviceList::findings() {
   std::vector<Finding> findings = cuda().findings;
-  for (const auto& more : {cuda::discover_cublas(), opencl().findings, failed_checks_})
+  for (const auto& more : {cuda::discover_libraries(), opencl().findings, failed_checks_})
     findings.insert(findings.end(), more.begin(), more.end());
   return findings;
 }

@@ -76,11 +76,11 @@ class Registry {
     if (changes.device) default_ = &devices_.named(*changes.device);
 
     devices_.cpu().configure(next);
+    tf32_ = next.tf32;
     if (std::exchange(settings_, next) != next) ++version_;
     limit_ = limit;
     if (changes.memory_limit) devices_.cpu().memory().set_limit(limit);
     for (gpu::Backend* backend : devices_.found_so_far()) {
-      backend->allow_tf32(*next.tf32);
       if (changes.memory_limit) backend->memory().set_limit(limit);
     }
   }
@@ -104,19 +104,17 @@ class Registry {
     return *default_;
   }
 
+  std::optional<bool> tf32() const { return tf32_; }
   cpu::Backend& cpu() { return devices_.cpu(); }
   std::uint64_t version() const { return version_; }
 
  private:
-  Registry()
-      : devices_([this](gpu::Backend& backend) {
-          backend.allow_tf32(*settings_.tf32);
-          backend.memory().set_limit(limit_);
-        }) {
+  Registry() : devices_([this](gpu::Backend& backend) { backend.memory().set_limit(limit_); }) {
     configure({.threads = threads_from_environment("STOKER_THREADS", runtime::usable_cores()),
                .simd = environment("STOKER_SIMD").value_or(simd_targets().front()),
                .memory_limit = environment("STOKER_MEMORY_LIMIT").value_or("default"),
-               .tf32 = runtime::environment_flag("STOKER_TF32"),
+               .tf32 = environment("STOKER_TF32") ? std::optional(runtime::environment_flag("STOKER_TF32"))
+                                                  : std::nullopt,
                .intra_op_threads = threads_from_environment("STOKER_INTRA_OP_THREADS", 0),
                .inter_op_threads = threads_from_environment("STOKER_INTER_OP_THREADS", 0)});
   }
@@ -127,6 +125,7 @@ class Registry {
   runtime::DeviceList devices_;
   std::atomic<Backend*> default_{nullptr};
   std::atomic<std::uint64_t> version_{0};
+  std::atomic<std::optional<bool>> tf32_{std::nullopt};  // read at every compilation, with no lock
 };
 
 /// Those that have been given memory. Asking any other would open its context.
@@ -152,6 +151,8 @@ Backend& runtime::backend_named(std::string_view name) {
 Backend& runtime::named_or_current(std::string_view name) {
   return name.empty() ? current_backend() : backend_named(name);
 }
+
+std::optional<bool> runtime::tf32_setting() { return Registry::instance().tf32(); }
 
 std::uint64_t runtime::settings_version() { return Registry::instance().version(); }
 

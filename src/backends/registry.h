@@ -18,6 +18,9 @@ Backend& named_or_current(std::string_view name);
 /// Changes whenever the settings do, so that what was loaded under older ones can be loaded again.
 std::uint64_t settings_version();
 
+/// Nothing, unless it has been given.
+std::optional<bool> tf32_setting();
+
 /// In FLOP/s.
 double measure_cpu_peak();
 

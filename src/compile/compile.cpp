@@ -25,9 +25,10 @@ Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Opti
   const Schedule order = schedule(layout, clusters, options);
   monitor.after("schedule", layout, order);
   Plan plan = emit(layout, order);
-  plan_memory(plan, options.optimize, options.narrow_elements);
+  plan_memory(plan, options.optimize, options.narrow_elements, options.abilities.reuse_delay);
   monitor.after("plan", plan);
 
+  plan.allows_tf32 = options.allows_tf32;
   plan.dump_folder = monitor.folder();
   Options nested = options;
   nested.inputs = 0;

@@ -25,6 +25,7 @@ struct Options {
   Abilities abilities;
   /// How many of the first parameters are a caller's inputs, and so may be a batch.
   std::size_t inputs = 0;
+  bool allows_tf32 = false;  // for the plan
   DebugOptions debug;
 };
 

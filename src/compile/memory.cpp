@@ -12,6 +12,9 @@ constexpr std::int64_t kSmallestShared = 2048;
 /// So would sharing those of narrow branches, which may have this much to themselves.
 constexpr std::int64_t kMostBytesKeptApart = 32 << 20;
 
+/// The kernels of larger arrays fill a device by themselves.
+constexpr std::int64_t kLargestDelayed = 4 << 20;
+
 class Arena {
  public:
   /// The smallest gap that fits, or else the end.
@@ -60,7 +63,7 @@ class Arena {
 
 }  // namespace
 
-void plan_memory(Plan& plan, bool reuse, std::int64_t narrow_elements) {
+void plan_memory(Plan& plan, bool reuse, std::int64_t narrow_elements, int reuse_delay) {
   std::vector<std::size_t> last_use(plan.storages.size());
   for (std::size_t k = 0; k < plan.kernels.size(); ++k) {
     for (const View& view : plan.kernels[k].reads()) last_use[view.storage] = k;
@@ -70,7 +73,7 @@ void plan_memory(Plan& plan, bool reuse, std::int64_t narrow_elements) {
   std::int64_t bytes_kept_apart = 0;
   Arena shared;
   std::vector<Storage*> unshared;
-  std::vector<std::vector<const Storage*>> dying(plan.kernels.size());
+  std::vector<std::vector<const Storage*>> dying(plan.kernels.size() + reuse_delay);
   for (std::size_t k = 0; k < plan.kernels.size(); ++k) {
     for (const View& view : plan.kernels[k].writes()) {
       Storage& storage = plan.storages[view.storage];
@@ -81,7 +84,8 @@ void plan_memory(Plan& plan, bool reuse, std::int64_t narrow_elements) {
       bytes_kept_apart += keeps_apart ? storage.bytes : 0;
       if (reuse && storage.bytes >= kSmallestShared && !keeps_apart) {
         storage.offset = shared.take(storage.bytes);
-        dying[last_use[view.storage]].push_back(&storage);
+        dying[last_use[view.storage] + (storage.bytes <= kLargestDelayed ? reuse_delay : 0)].push_back(
+            &storage);
       } else {
         unshared.push_back(&storage);
       }

@@ -83,6 +83,8 @@ struct Abilities {
   bool winograd = false;             // see graph/winograd.h
   bool sums_rows = false;            // such a Scatter takes an epilogue, and gathers its own updates
   bool blocks_rows = false;          // see compile/blocking.h
+  /// An array's bytes stay unused for so many kernels after its last reader, so that those may run beside it.
+  int reuse_delay = 0;
 };
 
 struct Plan;
@@ -109,7 +111,8 @@ struct Plan {
   int parameters = 0;
   int arena_binding = 0;
   std::int64_t arena_bytes = 0;
-  std::string dump_folder;  // unless empty, a backend writes the source that it generates there
+  bool allows_tf32 = false;  // a large product may round its float32 operands to 10 bits
+  std::string dump_folder;   // unless empty, a backend writes the source that it generates there
 };
 
 std::string describe_operations(const Kernel& kernel);

@@ -74,7 +74,7 @@ def _in_child(case, folder, device, is_timed):
     faulthandler.dump_traceback_later(0.95 * case.seconds)
     os.environ["STOKER_DEVICE"] = device
     if not is_timed:
-        os.environ.update(STOKER_DUMP=str(folder / "dump"), STOKER_VERIFY="1")
+        os.environ.update(STOKER_DUMP=str(folder / "dump"), STOKER_VERIFY="1", STOKER_TF32="0")
     try:
         case.check()
     except UnavailableError as reason:
@@ -122,7 +122,7 @@ class _Running:
 
 
 def run_stage(stage, cases, results, seconds, is_timed=False):
-    """Cases that are timed run alone, and write no dump."""
+    """Cases that are timed run alone, with the default settings. The others are exact, and write a dump."""
     results.say(f"\n== {stage}: {len(cases)} cases on {results.device}")
     at_once = 1 if is_timed else min(_MOST_AT_ONCE, len(os.sched_getaffinity(0)))
     start, before, waiting, running = time.monotonic(), results.counts.copy(), deque(cases), []

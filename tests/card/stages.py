@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 import families
 import keras
+import large_work
 import numpy as np
 from card import memory
 from card.runner import Case, UnavailableError
@@ -57,23 +59,21 @@ def first(device):
         yield Case("the card passes its self-check and is chosen", partial(_is_chosen_unasked, device))
 
 
-def _large_product(layout):
-    sizes, random = {"n": 2, "a": 520, "b": 512, "c": 530}, np.random.default_rng(0)
-    shapes = [[sizes[axis] for axis in operand] for operand in layout.partition("-")[0].split(",")]
-    a, b = (random.normal(size=shape).astype("float32") for shape in shapes)
-    exact = np.einsum(layout, a.astype("float64"), b, optimize=True) + 1
-    for tf32, allowed in ((False, 1e-3), (True, 0.3)):
-        sk.configure(tf32=tf32)
-        found = sk.compile(lambda a, b: sk.einsum(layout, a, b) + 1)(a, b)
-        np.testing.assert_allclose(found, exact, rtol=0, atol=allowed)
+def _quietly(check, *arguments):
+    """A library or a kernel that fails its trial only warns."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", sk.PerformanceWarning)
+        check(*arguments)
+    assert not caught, [str(warning.message) for warning in caught]
 
 
 def ops(device):
-    """each family of kernels against the CPU, large products, and the op table against NumPy"""
+    """each family of kernels, large products and convolutions, and the op table"""
     for name in families.FAMILIES:
         yield Case(f"family: {name}", partial(families.check, name))
-    for layout in ("ab,bc->ac", "ba,bc->ac", "ab,cb->ac", "nba,ncb->nac"):
-        yield Case(f"large product {layout}", partial(_large_product, layout))
+    for name in large_work.WORK:
+        for precision in large_work.PRECISIONS:
+            yield Case(f"large {name} in {precision}", partial(_quietly, large_work.check, name, precision))
     for case in CASES:
         yield Case(case.name, partial(check_compiled, case))
     for case in CASES[::9]:

@@ -6,10 +6,12 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(NVIDIA_WHEELS "" CACHE PATH "The folder nvidia/cu13 of NVIDIA's wheels, with cuda.h, nvrtc.h and NVRTC")
+set(NVIDIA_LIBRARIES "" CACHE PATH "The folder nvidia of the wheels of cuBLAS, cuDNN and CCCL, for their headers")
 
 # Threads are fibers that jump between stacks, which a fortified longjmp forbids.
 add_compile_options(-O2 -U_FORTIFY_SOURCE -Wall -Wextra -Wno-missing-field-initializers -Werror)
-include_directories(SYSTEM "${NVIDIA_WHEELS}/include" "${NVIDIA_WHEELS}/../nccl/include")
+include_directories(SYSTEM "${NVIDIA_WHEELS}/include" "${NVIDIA_WHEELS}/../nccl/include"
+                    "${NVIDIA_LIBRARIES}/cu13/include" "${NVIDIA_LIBRARIES}/cudnn/include")
 
 # Each has a folder of its own, so that a test can leave one out.
 function(add_stand_in name version)
@@ -21,8 +23,10 @@ add_stand_in(cuda 1 machine.cpp devices.cpp memory.cpp streams.cpp kernels.cpp t
 target_compile_definitions(cuda PRIVATE DEVICE_HEADER="${PROJECT_SOURCE_DIR}/device.h")
 add_stand_in(nvrtc 13 nvrtc.cpp)
 target_compile_definitions(nvrtc PRIVATE REAL_NVRTC_FOLDER="${NVIDIA_WHEELS}/lib")
-add_stand_in(cublas 13 cublas.cpp)
-target_link_libraries(cublas PRIVATE cuda)
+add_stand_in(cublasLt 13 cublas.cpp)
+target_link_libraries(cublasLt PRIVATE cuda)
+add_stand_in(cudnn 9 cudnn.cpp)
+target_link_libraries(cudnn PRIVATE cuda)
 add_stand_in(nccl 2 nccl.cpp)
 target_link_libraries(nccl PRIVATE cuda)
 

@@ -33,6 +33,28 @@ static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(floa
 static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 
+static inline float round_operand(float x) {
+  return x != x ? x : __uint_as_float((__float_as_uint(x) + 0x1000) & ~0x1FFFU);
+}
+
+// mma.m16n8k8, with the places that the PTX manual gives each lane's elements. Every warp of the block calls
+// it.
+static void warp_mma(float* c, const float* a, const float* b) {
+  static float all_left[8][16][8], all_right[8][8][8];
+  const unsigned group = threadIdx.x % 32 >> 2, member = threadIdx.x % 4;
+  auto& left = all_left[threadIdx.x / 32];
+  auto& right = all_right[threadIdx.x / 32];
+  const auto cut = [](float x) { return __uint_as_float(__float_as_uint(x) & ~0x1FFFU); };
+  for (int i = 0; i < 4; ++i)
+    left[i == 0 || i == 2 ? group : group + 8][i < 2 ? member : member + 4] = cut(a[i]);
+  for (int i = 0; i < 2; ++i) right[i == 0 ? member : member + 4][group] = cut(b[i]);
+  stand_in_barrier();
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 8; ++k) c[i] += left[i < 2 ? group : group + 8][k] * right[k][member * 2 + (i & 1)];
+  }
+  stand_in_barrier();
+}
+
 #define MATH(name)                                 \
   template <class... T>                            \
   static inline float name(float x, T... more) {   \

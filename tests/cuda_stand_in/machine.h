@@ -3,6 +3,8 @@
 
 #include <cuda.h>
 
+#include <bit>
+#include <cmath>
 #include <deque>
 #include <functional>
 #include <map>
@@ -133,6 +135,11 @@ class Range {
   std::uintptr_t base_;
   std::uint64_t serial_;
 };
+
+/// A float32 with 10 bits of its mantissa.
+inline float to_tf32(float x) {
+  return std::isnan(x) ? x : std::bit_cast<float>((std::bit_cast<std::uint32_t>(x) + 0x1000) & ~0x1FFFU);
+}
 
 /// Runs `thread(index)` for each thread of a block.
 void run_block(unsigned threads, const std::function<void(unsigned)>& thread);

@@ -1,10 +1,12 @@
 // Compiles only if Stoker's declarations pass their arguments as NVIDIA's headers do.
+#include <cublasLt.h>
 #include <cuda.h>
+#include <cudnn.h>
 #include <nccl.h>
 #include <nvrtc.h>
 
 #include "../cpp/signatures.h"
-#include "backends/cuda/api.h"
+#include "backends/cuda/library_api.h"
 
 namespace {
 
@@ -24,6 +26,30 @@ namespace nccl {
 using Api = ours::NcclApi;
 STOKER_NCCL_FUNCTIONS(STOKER_CHECK)
 }  // namespace nccl
+namespace blas {
+using Api = ours::CublasApi;
+STOKER_CUBLAS_FUNCTIONS(STOKER_CHECK)
+}  // namespace blas
+namespace dnn {
+using Api = ours::CudnnApi;
+STOKER_CUDNN_FUNCTIONS(STOKER_CHECK)
+}  // namespace dnn
+
+#define STOKER_CHECK_CONSTANT(name, theirs, number) static_assert(ours::name == (theirs), #theirs);
+STOKER_LIBRARY_CONSTANTS(STOKER_CHECK_CONSTANT)
+static_assert((ours::kBlasBias | ours::kBlasRelu) == CUBLASLT_EPILOGUE_RELU_BIAS);
+static_assert(offsetof(ours::BlasSuggestion, scratch_bytes) ==
+              offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize));
+static_assert(offsetof(ours::BlasSuggestion, status) == offsetof(cublasLtMatmulHeuristicResult_t, state));
+
+template <class... Theirs>
+constexpr bool kLaidOutAsDnnSuggestion =
+    ((offsetof(ours::DnnSuggestion, algorithm) == offsetof(Theirs, algo) &&
+      offsetof(ours::DnnSuggestion, status) == offsetof(Theirs, status) &&
+      offsetof(ours::DnnSuggestion, determinism) == offsetof(Theirs, determinism)) &&
+     ...);
+static_assert(kLaidOutAsDnnSuggestion<cudnnConvolutionFwdAlgoPerf_t, cudnnConvolutionBwdDataAlgoPerf_t,
+                                      cudnnConvolutionBwdFilterAlgoPerf_t>);
 
 static_assert(ours::kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY &&
               ours::kStubLibrary == CUDA_ERROR_STUB_LIBRARY);

@@ -8,6 +8,7 @@ os.environ.pop("STOKER_DEVICE", None)
 os.environ.update(
     KERAS_BACKEND="stoker",
     POCL_DEVICES="pthread pthread pthread",
+    STOKER_TF32="0",  # so that results can be held to the CPU's
     STOKER_VERIFY="1",
     STOKER_CACHE_DIR=str(stand_in.BUILD / "cache"),
 )

@@ -61,6 +61,10 @@ FAMILIES = {
         with_gradients(lambda q, k, bias: parts.attention(q, k, k * 0.5, bias, is_causal=True)),
         [(1, 37, 2, 6), (1, 37, 2, 6), (37, 37)],
     ),
+    "attention under dropout": (
+        with_gradients(lambda q, k: parts.attention(q, k, k * 0.5, dropout=0.3, dropout_key=[5, 6])),
+        [(2, 5, 2, 3), (2, 34, 2, 3)],
+    ),
     "recurrence with its weights in registers": (
         with_gradients(
             lambda x, w, h: parts.recurrence(parts.Cell.LSTM, x, w / 3, [h, h], mask=x[..., 0] > -1)[0]

@@ -10,7 +10,8 @@ BUILD = Path(__file__).resolve().parents[2] / "build/stand_in"
 LIBRARIES = {
     "cuda": "libcuda.so.1",
     "nvrtc": "libnvrtc.so.13",
-    "cublas": "libcublas.so.13",
+    "cublasLt": "libcublasLt.so.13",
+    "cudnn": "libcudnn.so.9",
     "nccl": "libnccl.so.2",
 }
 

@@ -143,7 +143,7 @@ def test_an_opencl_gpu_is_chosen_only_when_cuda_has_no_usable_card(cards, expect
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("arithmetic:0:0", "where the CPU computes"), ("kernel:700:0", "CUDA_ERROR_ILLEGAL_ADDRESS")],
+    [("arithmetic:0:0", "in place of"), ("kernel:700:0", "CUDA_ERROR_ILLEGAL_ADDRESS")],
 )
 def test_a_card_that_fails_its_self_check_is_passed_over_aloud(fault, words, tmp_path):
     result = stand_in.run_with(
@@ -171,7 +171,16 @@ def test_the_self_check_runs_once_for_a_card_and_driver(tmp_path):
 @pytest.mark.parametrize(
     ("environment", "status", "phrases"),
     [
-        ({}, 0, ["cuda:1 (Stand-in sm_90, compute capability 9.0) is usable", "use cuBLAS", "uses cuda:0"]),
+        (
+            {},
+            0,
+            [
+                "cuda:1 (Stand-in sm_90, compute capability 9.0) is usable",
+                "use cuBLAS",
+                "use cuDNN",
+                "uses cuda:0",
+            ],
+        ),
         (
             {"STAND_IN_DRIVER": "11040"},
             1,
@@ -201,15 +210,15 @@ def test_doctor(environment, status, phrases):
 
 def test_nvidias_wheels_are_found(tmp_path):
     # CUDA 12's layout, since a toolkit on this machine could supply 13.
-    for package, name in (("cuda_nvrtc", "nvrtc"), ("cublas", "cublas")):
+    for package, name in (("cuda_nvrtc", "nvrtc"), ("cublas", "cublasLt")):
         folder = tmp_path / "nvidia" / package / "lib"
         folder.mkdir(parents=True)
         (folder / f"lib{name}.so.12").symlink_to(stand_in.BUILD / name / stand_in.LIBRARIES[name])
     result = stand_in.run_with(DOCTOR, libraries=["cuda"], STAND_IN_DRIVER="12040", PYTHONPATH=str(tmp_path))
     assert f"{tmp_path}/nvidia/cuda_nvrtc/lib/libnvrtc.so.12" in result.stdout
-    assert f"{tmp_path}/nvidia/cublas/lib/libcublas.so.12" in result.stdout
+    assert f"{tmp_path}/nvidia/cublas/lib/libcublasLt.so.12" in result.stdout
 
-    (tmp_path / "nvidia/cublas/lib/libcublas.so.12").unlink()
+    (tmp_path / "nvidia/cublas/lib/libcublasLt.so.12").unlink()
     code = "import stoker as sk; print((sk.ones((512, 512)) @ sk.ones((512, 512))).numpy().min())"
     result = stand_in.run_with(code, libraries=["cuda"], STAND_IN_DRIVER="12040", PYTHONPATH=str(tmp_path))
     assert result.stdout == "512.0\n"

@@ -1,10 +1,7 @@
-import ctypes
 import os
 import re
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import families
 import keras
@@ -12,6 +9,7 @@ import numpy as np
 import pytest
 import stand_in
 from keras import ops
+from nvrtc import compile_with_real_nvrtc
 
 import stoker as sk
 from stoker._core import Program, Spec
@@ -112,22 +110,6 @@ def test_a_bad_index_is_reported_and_complex_numbers_are_refused(device):
         sk.ones(2, "complex64")
 
 
-@pytest.mark.parametrize("layout", ["ab,bc->ac", "ba,bc->ac", "ab,cb->ac", "nba,ncb->nac"])
-def test_large_products_go_to_cublas_and_tf32_is_a_setting(layout):
-    sizes = {"n": 2, "a": 520, "b": 512, "c": 530}
-    a, b = (
-        np.random.default_rng(0).normal(size=[sizes[s] for s in part]).astype("float32")
-        for part in layout.partition("-")[0].split(",")
-    )
-    product = sk.compile(lambda a, b: sk.einsum(layout, a, b) + 1)
-    exact = np.einsum(layout, a.astype("float64"), b, optimize=True) + 1
-    calls = stand_in.count("cublasSgemm")
-    assert abs(product(a, b).numpy() - exact).max() < 1e-3
-    sk.configure(tf32=True)
-    assert 1e-3 < abs(product(a, b).numpy() - exact).max() < 0.3
-    assert stand_in.count("cublasSgemm") == calls + 2
-
-
 def under_oclgrind(cache, *arguments, build_options=""):
     environment = {**os.environ, "STOKER_DEVICE": "opencl:0", "STOKER_CACHE_DIR": str(cache)}
     # It cannot interpret some of what its own optimiser emits, such as rotations.
@@ -172,30 +154,16 @@ def workload_kernels(tmp_path_factory):
     return compiled + [(compiled[-1][0], source) for source in sources]
 
 
-def compile_with_real_nvrtc(source, options):
-    """Returns the log."""
-    nvrtc = ctypes.CDLL(Path(sysconfig.get_path("platlib"), "nvidia/cu13/lib/libnvrtc.so.13"))
-    program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernels.cu", 0, None, None) == 0
-    status = nvrtc.nvrtcCompileProgram(
-        program, len(options), (ctypes.c_char_p * len(options))(*map(str.encode, options))
-    )
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    assert status == 0, log.value
-    return log.value.decode()
-
-
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@pytest.mark.parametrize(
+    "architecture", ["sm_90", *(pytest.param(other, marks=pytest.mark.slow) for other in ("sm_75", "sm_120"))]
+)
 def test_nvrtc_compiles_the_workloads_and_families_with_no_spills(architecture, workload_kernels):
     assert len(workload_kernels) > len(families.FAMILIES)
     registers = []
     for options, source in workload_kernels:
         assert "atomic" not in source
         kept = [option for option in options if "architecture" not in option]
-        log = compile_with_real_nvrtc(
+        log, _ = compile_with_real_nvrtc(
             source, [*kept, f"--gpu-architecture={architecture}", "--ptxas-options=-v", "--no-cache"]
         )
         spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", log)
@@ -230,7 +198,7 @@ def test_positions_past_32_bits_do_not_overflow(name):
     program = Program(lambda inputs: [function(*inputs)], [Spec(shape, "float32") for shape in shapes])
     source = program.summarize().source
     assert "typedef i64 idx;" in source
-    assert "out of range" not in compile_with_real_nvrtc(source, ["--no-cache"])
+    assert "out of range" not in compile_with_real_nvrtc(source, ["--no-cache"])[0]
 
 
 @pytest.mark.parametrize(("name", "file"), [("opencl:0", "kernels.cl"), ("cuda:0", "kernels.cu")])

@@ -144,11 +144,12 @@ def test_batch_hooks_and_single_batches_match_the_graph(device):
 def test_cublas_runs_inside_a_graph():
     x = np.random.default_rng(0).normal(size=(64 * 33, 32768)).astype("float16")
     model = keras.Sequential([keras.Input((32768,)), keras.layers.Dense(64, use_bias=False)])
+    model.predict(x[:64], 64, verbose=0)  # which has the library's trial
     found = []
     counts = counts_during(
-        lambda: found.append(model.predict(x, 64, verbose=0)), "cublasSgemm", "cuGraphLaunch"
+        lambda: found.append(model.predict(x, 64, verbose=0)), "cublasLtMatmul", "cuGraphLaunch"
     )
-    assert counts == {"cublasSgemm": 33, "cuGraphLaunch": 1}
+    assert counts == {"cublasLtMatmul": 33, "cuGraphLaunch": 1}
     np.testing.assert_allclose(found[0], x @ model.get_weights()[0], atol=1e-4)
 
 

@@ -45,9 +45,10 @@ def test_a_step_that_the_host_steers_is_a_finding():
 
     model = keras.Sequential([keras.Input((30, 2)), keras.layers.Lambda(grown, output_shape=(2,))])
     x = labelled_rows(320, 60)[0].reshape(-1, 30, 2)
-    with sk.device("opencl:0"), pytest.warns(sk.PerformanceWarning, match="which the host steers"):
+    # The warning comes once for each device, and no other test steers on this one.
+    with sk.device("opencl:2"), pytest.warns(sk.PerformanceWarning, match="which the host steers"):
         model.predict(x, verbose=0)
-    with sk.device("opencl:0"), sk.profile() as p:
+    with sk.device("opencl:2"), sk.profile() as p:
         model.predict(x, verbose=0)
     assert p._recording.main.seconds_of(lambda site: site.name == "the host, which steers while") > 0
 

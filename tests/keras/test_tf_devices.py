@@ -44,7 +44,9 @@ assert context.context().config.device_count["GPU"] == 0
 def on_cards(code, **environment):
     (STAND_IN / "kernels").mkdir(exist_ok=True)
     settings = {
-        "LD_LIBRARY_PATH": ":".join(str(STAND_IN / name) for name in ("cuda", "nvrtc", "cublas", "nccl")),
+        "LD_LIBRARY_PATH": ":".join(
+            str(STAND_IN / name) for name in ("cuda", "nvrtc", "cublasLt", "cudnn", "nccl")
+        ),
         "STAND_IN_FOLDER": str(STAND_IN / "kernels"),
         "STOKER_CACHE_DIR": str(STAND_IN / "cache"),
         "STOKER_DEVICE": None,

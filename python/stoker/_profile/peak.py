@@ -1,7 +1,8 @@
 """What a device can do at best."""
 
+import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from stoker import _core
@@ -37,13 +38,26 @@ def _best_rate(operation: Callable[[Array], Array], cost: Callable[[int], int], 
     return best
 
 
+def _fastest_square() -> Callable[[Array], Array]:
+    """In the precision that Keras' steps have."""
+
+    def square(arrays: Sequence[Array]) -> list[Array]:
+        _core.prefer_tf32()
+        return [arrays[0] @ arrays[0]]
+
+    program = functools.cache(lambda shape: _core.Program(square, [_core.Spec(shape, "float32")]))
+    return lambda x: program(x.shape)([x])[0]
+
+
 def peak_of(device: str) -> Peak:
     """A busy or cold machine can only lower a measurement, so the best so far with these settings counts."""
     now = _core.settings()
     key = (device, now.threads, now.simd, now.tf32)
     known, is_cpu = _best.get(key, Peak(0, 0)), device == "cpu"
     with device_scope(device):
-        flops = _core.measure_cpu_peak() if is_cpu else _best_rate(lambda x: x @ x, lambda n: 2 * n**3, 8192)
+        flops = (
+            _core.measure_cpu_peak() if is_cpu else _best_rate(_fastest_square(), lambda n: 2 * n**3, 8192)
+        )
         traffic = known.bytes or _best_rate(
             lambda x: ops.sum(x, 1), lambda n: 4 * n * n, 4096 if is_cpu else 8192
         )

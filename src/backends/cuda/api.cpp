@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "backends/cuda/library_api.h"
 #include "graph/text.h"
 #include "runtime/environment.h"
 
@@ -48,8 +49,14 @@ NvrtcApi::NvrtcApi(int major)
 }
 
 CublasApi::CublasApi(int major)
-    : library(text("libcublas.so.", major), folders_for(package_of(major, "cublas"))) {
+    : library(text("libcublasLt.so.", major), folders_for(package_of(major, "cublas"))) {
   STOKER_CUBLAS_FUNCTIONS(STOKER_BIND);
+  library.bind(version, "cublasLtGetVersion");
+}
+
+CudnnApi::CudnnApi(int /*major*/) : library("libcudnn.so.9", folders_for("cudnn")) {
+  STOKER_CUDNN_FUNCTIONS(STOKER_BIND);
+  library.bind(version, "cudnnGetVersion");
 }
 
 NcclApi::NcclApi() : library("libnccl.so.2", folders_for("nccl")) {

@@ -99,14 +99,6 @@ inline constexpr int kNcclFloat64 = 8;
   X(ptx_size, nvrtcGetPTXSize, Handle, std::size_t*)                                        \
   X(ptx, nvrtcGetPTX, Handle, char*)
 
-#define STOKER_CUBLAS_FUNCTIONS(X)                                                                         \
-  X(create, cublasCreate_v2, Handle*)                                                                      \
-  X(set_stream, cublasSetStream_v2, Handle, Handle)                                                        \
-  X(set_workspace, cublasSetWorkspace_v2, Handle, void*, std::size_t)                                      \
-  X(set_math_mode, cublasSetMathMode, Handle, int)                                                         \
-  X(multiply, cublasSgemmStridedBatched, Handle, int, int, int, int, int, const float*, const float*, int, \
-    long long, const float*, int, long long, const float*, float*, int, long long, int)
-
 /// Names a ring to the ranks that are to join it.
 struct NcclName {
   char bytes[128];
@@ -135,12 +127,6 @@ struct NvrtcApi {
   explicit NvrtcApi(int major);
   runtime::SharedLibrary library;
   STOKER_NVRTC_FUNCTIONS(STOKER_DECLARE)
-};
-
-struct CublasApi {
-  explicit CublasApi(int major);
-  runtime::SharedLibrary library;
-  STOKER_CUBLAS_FUNCTIONS(STOKER_DECLARE)
 };
 
 struct NcclApi {

@@ -69,4 +69,8 @@ class Context {
   runtime::ForkGuard fork_guard_;
 };
 
+inline Address address_of(gpu::DevicePointer pointer) {
+  return reinterpret_cast<Address>(pointer.allocation) + pointer.offset;
+}
+
 }  // namespace stoker::cuda

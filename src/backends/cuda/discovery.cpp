@@ -7,6 +7,7 @@
 #include <set>
 
 #include "backends/cuda/driver.h"
+#include "backends/cuda/library_api.h"
 #include "graph/text.h"
 
 namespace stoker::cuda {
@@ -149,16 +150,19 @@ gpu::Discovery discover() {
   return discovery;
 }
 
-std::vector<Finding> discover_cublas() {
+std::vector<Finding> discover_libraries() {
   std::vector<Finding> findings;
   for (const int major : majors_in_use()) {
-    const CublasApi cublas(major);
-    findings.push_back(
-        cublas.library
-            ? Finding{Level::Fine, text("Large products use cuBLAS from ", cublas.library.path(), ".")}
-            : Finding{Level::Note,
-                      text("Large products run slower without cuBLAS: ", cublas.library.problem(), "."),
-                      install_extra(major)});
+    const auto look_at = [&]<class Api>(const Api& api) {
+      findings.push_back(api.library ? Finding{Level::Fine, text("Large ", Api::kWork, " use ", Api::kName,
+                                                                 " from ", api.library.path(), ".")}
+                                     : Finding{Level::Note,
+                                               text("Large ", Api::kWork, " run slower without ", Api::kName,
+                                                    ": ", api.library.problem(), "."),
+                                               install_extra(major)});
+    };
+    look_at(CublasApi(major));
+    look_at(CudnnApi(major));
   }
   return findings;
 }

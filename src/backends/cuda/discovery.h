@@ -7,7 +7,7 @@ namespace stoker::cuda {
 /// The cards that CUDA can drive, and why any others cannot be driven. Opens no context.
 gpu::Discovery discover();
 
-/// Whether cuBLAS can be found for them. Apart, because loading it takes long.
-std::vector<Finding> discover_cublas();
+/// Whether cuBLAS and cuDNN can be found for them. Apart, because loading those takes long.
+std::vector<Finding> discover_libraries();
 
 }  // namespace stoker::cuda

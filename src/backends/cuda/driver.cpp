@@ -1,6 +1,6 @@
 #include "backends/cuda/driver.h"
 
-#include "backends/cuda/blas.h"
+#include "backends/cuda/libraries.h"
 #include "backends/cuda/nccl.h"
 #include "graph/text.h"
 #include "stoker/error.h"
@@ -164,7 +164,8 @@ class Driver final : public gpu::Driver {
       : card_(std::move(card)),
         compiler_(compiler),
         context_(*this, api, card_.device, card_.info.name),
-        blas_(context_, compiler.major()) {}
+        blas_(context_, compiler.major()),
+        dnn_(context_, compiler.major()) {}
 
   const DeviceInfo& info() const override { return card_.info; }
   gpu::Dialect dialect() const override { return gpu::Dialect::Cuda; }
@@ -324,8 +325,18 @@ class Driver final : public gpu::Driver {
   std::unique_ptr<gpu::Recording> record(FunctionRef<void()> work) override {
     return std::make_unique<Graph>(context_, work);
   }
-  bool has_product_library() override { return blas_.is_available(); }
-  void multiply(const gpu::LibraryProduct& product) override { blas_.multiply(product); }
+  bool has_tensor_cores() const override { return card_.capability >= 80; }
+  std::optional<std::string> load_library(gpu::Library library) override {
+    return library == gpu::Library::Products ? blas_.load() : dnn_.load();
+  }
+  std::unique_ptr<gpu::LibraryCall> plan(const gpu::LibraryProduct& product,
+                                         std::int64_t most_scratch) override {
+    return plan_product(blas_, product, most_scratch);
+  }
+  std::unique_ptr<gpu::LibraryCall> plan(const gpu::LibraryConvolution& convolution,
+                                         std::int64_t most_scratch) override {
+    return plan_convolution(dnn_, convolution, most_scratch);
+  }
 
  private:
   std::unique_ptr<runtime::Event> make_event(Queue queue, bool is_timed) override {
@@ -341,7 +352,8 @@ class Driver final : public gpu::Driver {
   Card card_;
   const Compiler& compiler_;
   Context context_;
-  Blas blas_;
+  Library<CublasApi> blas_;
+  Library<CudnnApi> dnn_;
 };
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "backends/cuda/nccl.h"
 
-#include "backends/cuda/blas.h"
 #include "graph/text.h"
 
 namespace stoker::cuda {

@@ -113,7 +113,14 @@ class AttentionWriter : ir::AttentionDims {
 
   Task forward() const {
     const Tokens result{output(0), queries, heads, value_width};
-    const std::string add_values = result.each_chunk(each_element("sums[chunk * 4 + n] *= decay[n / 2];\n")) +
+    const std::string drop =
+        dropout == 0
+            ? ""
+            : "BARRIER;\n" +
+                  each_element(text("const idx query = own + r, key = other + c;\ntile[r * 33 + c] = ",
+                                    dropped("tile[r * 33 + c]"), ";\n"));
+    const std::string add_values = drop +
+                                   result.each_chunk(each_element("sums[chunk * 4 + n] *= decay[n / 2];\n")) +
                                    add_weighted("sums", value_);
     return task_over(
         queries, result.declare("sums") + softmax_loop(add_values) + result.store("sums", " / total[n / 2]"));
@@ -168,6 +175,20 @@ class AttentionWriter : ir::AttentionDims {
                        literal(DType::Float32, ir::kHiddenScore), " : score[n];\n");
   }
 
+  /// `weight`, for `query` and `key`, as dropout leaves it. Every task draws the same again.
+  std::string dropped(const std::string& weight) const {
+    if (dropout == 0) return weight;
+    return expand(
+        "(uniform_u32($seeds[batch * 3], $seeds[batch * 3 + 1], $seeds[batch * 3 + 2] + "
+        "((u32)head * $queries + (u32)query) * $keys + (u32)key) < $keep ? $weight * $gain : 0)",
+        {{"seeds", input(static_cast<int>(place_of_seeds(kernel_.inputs.size())))},
+         {"queries", queries},
+         {"keys", keys},
+         {"weight", weight},
+         {"keep", literal(DType::Float32, 1 - dropout)},
+         {"gain", literal(DType::Float32, 1 / (1 - dropout))}});
+  }
+
   /// Declares `most` and `total`, and runs `after_tile` as each tile of keys is taken in.
   std::string softmax_loop(const std::string& after_tile) const {
     return "f32 most[2] = {as_float(0xFF7FFFFFU), as_float(0xFF7FFFFFU)}, total[2] = {0, 0};\n" +
@@ -191,11 +212,12 @@ class AttentionWriter : ir::AttentionDims {
                          ", along);\nrow[0] = most[n / 2], row[1] = total[n / 2], row[2] = along;\n}\n")));
   }
 
-  /// Turns `score` into the softmax's weights, and `slope`, their gradient, into that of the scores.
+  /// Turns `score` into the weights of the values, and `slope`, their gradient, into that of the scores.
   std::string weights_and_slopes(bool owns_queries, const std::string& row) const {
     return each_element(text(masked_score(owns_queries), row,
                              "score[n] = exists ? exp(score[n] - row[0]) / row[1] : 0;\n",
-                             "slope[n] = exists && !is_hidden ? score[n] * (slope[n] - row[2]) : 0;\n"));
+                             "slope[n] = exists && !is_hidden ? score[n] * (", dropped("slope[n]"),
+                             " - row[2]) : 0;\n", "score[n] = ", dropped("score[n]"), ";\n"));
   }
 
   Task query_gradient(const std::string& row) const {
@@ -230,7 +252,7 @@ class AttentionWriter : ir::AttentionDims {
 }  // namespace
 
 bool has_attention_kernel(const ir::AttentionDims& dims) {
-  return dims.is_plain() && dims.dropout == 0 && std::max(dims.width, dims.value_width) <= kWidestHead;
+  return dims.is_plain() && std::max(dims.width, dims.value_width) <= kWidestHead;
 }
 
 std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context) {

@@ -123,14 +123,19 @@ bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
     case ir::Op::AttentionGradient: return has_attention_kernel({composite, inputs});
     case ir::Op::Recurrence:
     case ir::Op::RecurrenceGradient: return has_recurrence_kernel(ir::RecurrenceDims(composite));
+    case ir::Op::Conv:
+    case ir::Op::ConvInputGradient:
+    case ir::Op::ConvKernelGradient: return has_library_convolution(composite, inputs, trials_.backend());
     default: return false;
   }
 }
 
-/// The tiled product widens these as it loads them, for one instruction each. On CUDA, bfloat16 is widened
-/// first, since large products then go to cuBLAS.
+/// Our kernels widen these as they load them. On an older CUDA card, 16-bit floats are widened first, since
+/// large products can then go to cuBLAS.
 bool Backend::multiplies(DType narrow) const {
-  return narrow == DType::Int8 || (narrow == DType::BFloat16 && driver_->dialect() == Dialect::OpenCl);
+  if (narrow == DType::Float16) return driver_->has_tensor_cores();
+  if (narrow == DType::BFloat16) return driver_->has_tensor_cores() || driver_->dialect() == Dialect::OpenCl;
+  return narrow == DType::Int8;
 }
 
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {

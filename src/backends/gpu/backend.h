@@ -1,9 +1,8 @@
 // The backend for every GPU: one generator of kernels, over a thin driver.
 #pragma once
 
-#include <atomic>
-
 #include "backends/gpu/stream.h"
+#include "backends/gpu/trials.h"
 #include "runtime/backend.h"
 #include "runtime/lru_cache.h"
 
@@ -29,6 +28,7 @@ class Backend final : public runtime::Backend {
   void synchronize_with_others() override;
   bool claims(const ir::Node& composite, const ir::Specs& inputs) const override;
   bool multiplies(DType narrow) const override;
+  compiler::Abilities abilities() const override { return {.reuse_delay = 8}; }
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 
@@ -42,8 +42,7 @@ class Backend final : public runtime::Backend {
   /// From memory, else from the disk cache, else from the compiler.
   std::shared_ptr<const Module> module_for(const std::string& source, int kernels);
 
-  bool allows_tf32() const { return allows_tf32_; }
-  void allow_tf32(bool allowed) { allows_tf32_ = allowed; }
+  Trials& trials() { return trials_; }
 
  private:
   std::vector<std::shared_ptr<Stream>> live_streams();
@@ -55,7 +54,7 @@ class Backend final : public runtime::Backend {
   std::vector<std::weak_ptr<Stream>> other_streams_;
   runtime::MemoryPool memory_;
   LruCache<const Module> modules_;
-  std::atomic<bool> allows_tf32_{false};
+  Trials trials_{*this};
 };
 
 /// Null for the CPU.

@@ -49,6 +49,21 @@ typedef double f64;
 #endif
 )";
 
+// On each lane's elements of a 16 x 8 and an 8 x 8 matrix of TF32, and of their product.
+constexpr std::string_view kTensorCorePrelude = R"cuda(#ifdef __CUDA_ARCH__
+FUNCTION f32 round_operand(f32 x) {
+u32 rounded;
+asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(x));
+return as_float(rounded);
+}
+FUNCTION void warp_mma(f32* c, const f32* a, const f32* b) {
+asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+: "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+: "r"(as_uint(a[0])), "r"(as_uint(a[1])), "r"(as_uint(a[2])), "r"(as_uint(a[3])), "r"(as_uint(b[0])), "r"(as_uint(b[1])));
+}
+#endif
+)cuda";
+
 constexpr std::string_view kCommonPrelude = R"(typedef signed char i8;
 typedef unsigned char u8;
 typedef short i16;
@@ -157,7 +172,9 @@ std::string strided_offset(const compiler::StridedAxes& axes, const std::string&
 
 std::string complete_source(Dialect dialect, const std::string& kernels, bool has_long_indices) {
   return text(dialect == Dialect::Cuda ? kCudaPrelude : kOpenClPrelude, kCommonPrelude, "typedef ",
-              has_long_indices ? "i64" : "i32", " idx;\n\n", helpers_for(kernels), kernels);
+              has_long_indices ? "i64" : "i32", " idx;\n\n",
+              kernels.find("warp_mma(") != std::string::npos ? kTensorCorePrelude : "", helpers_for(kernels),
+              kernels);
 }
 
 }  // namespace stoker::gpu

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
 
-#include "graph/graph.h"
+#include "backends/gpu/library.h"
 #include "runtime/function_ref.h"
 #include "runtime/profile.h"
 #include "runtime/stream.h"
@@ -69,23 +70,6 @@ class PinnedMemory : public Resource {
  public:
   virtual std::byte* data() const = 0;
 };
-
-/// Row-major float32 c = a b, for a vendor's library.
-struct LibraryProduct {
-  struct Operand {
-    DevicePointer data;
-    bool is_transposed;
-    std::int64_t leading_stride, batch_stride;
-  };
-
-  std::int64_t batches, rows, columns, depth;
-  Operand a, b;
-  DevicePointer c;
-  DevicePointer scratch;
-  bool allows_tf32;
-};
-
-inline constexpr std::int64_t kLibraryScratchBytes = 8 << 20;
 
 /// For the host's waits in a profile.
 inline const runtime::Site kDeviceAtWork{runtime::Activity::Await, "the device"};
@@ -172,9 +156,19 @@ class Driver : public Resource {
   /// driver cannot record, and `work` is then not called.
   virtual std::unique_ptr<Recording> record(FunctionRef<void()> /*work*/) { return nullptr; }
 
-  /// Whether `multiply` may be called. Asking loads the library.
-  virtual bool has_product_library() { return false; }
-  virtual void multiply(const LibraryProduct& /*product*/) {}
+  /// Whether kernels may call warp_mma, on TF32.
+  virtual bool has_tensor_cores() const { return false; }
+  /// Its name and version, or nothing if it is not to be had. Only then may it be asked for a plan.
+  virtual std::optional<std::string> load_library(Library /*library*/) { return std::nullopt; }
+  // Each is null if the library has no algorithm within `most_scratch` bytes.
+  virtual std::unique_ptr<LibraryCall> plan(const LibraryProduct& /*product*/,
+                                            std::int64_t /*most_scratch*/) {
+    return nullptr;
+  }
+  virtual std::unique_ptr<LibraryCall> plan(const LibraryConvolution& /*convolution*/,
+                                            std::int64_t /*most_scratch*/) {
+    return nullptr;
+  }
 
  private:
   virtual std::unique_ptr<Event> make_event(Queue queue, bool is_timed) = 0;

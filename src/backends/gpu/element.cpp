@@ -41,7 +41,7 @@ class ElementWriter {
     return code + (guard_.empty() ? stores : text(guard_, "{\n", stores, "}\n"));
   }
 
-  std::string statements_for_four() const {
+  std::string statements_for_four(const std::string& before = {}) const {
     std::string loads;
     std::string stores;
     for (std::size_t n = 0; n < program_.inputs.size(); ++n) {
@@ -63,7 +63,7 @@ class ElementWriter {
     return text(loads,
                 "const idx first = 4 * i;\n#pragma unroll\nfor (int lane = 0; lane < 4; ++lane) {\nconst idx "
                 "i = first + lane;\n",
-                statements(), "}\n", stores);
+                before, statements(), "}\n", stores);
   }
 
  private:
@@ -111,6 +111,11 @@ class ElementWriter {
 
 std::string element_statements(const ElementProgram& program, const TaskContext& context, Task& task) {
   return ElementWriter(program, context, task, false).statements();
+}
+
+std::string element_statements_for_four(const ElementProgram& program, const std::string& before,
+                                        const TaskContext& context, Task& task) {
+  return ElementWriter(program, context, task, true).statements_for_four(before);
 }
 
 Task element_task(const ElementProgram& program, const TaskContext& context) {

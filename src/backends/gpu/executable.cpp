@@ -16,6 +16,9 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
   if (needs_steering(kernel, context.backend())) return {control_task(kernel, context)};
   switch (kernel.node->op) {
     case Op::Matmul: return matmul_tasks(kernel, context);
+    case Op::Conv:
+    case Op::ConvInputGradient:
+    case Op::ConvKernelGradient: return library_convolution_tasks(kernel, context);
     case Op::Reduce:
     case Op::ArgReduce:
     case Op::Cumulate:

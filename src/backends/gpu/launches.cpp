@@ -79,7 +79,8 @@ class OpenLaunch {
     std::string& code = launch.parameters_and_body;
     for (const int binding : bindings_) code += text(code.empty() ? "(" : ", ", "GLOBAL u8* b", binding);
     code += ") {\nconst int t = THREAD % 256;\n";
-    if (shared_bytes_ > 0) code += text("SHARED u64 shared[", ceil_div(shared_bytes_, 8), "];\n");
+    if (shared_bytes_ > 0)
+      code += text("SHARED u64 shared[", ceil_div(shared_bytes_, 8), "] __attribute__((aligned(16)));\n");
     for (const Lane& lane : lanes_) {
       const std::int64_t first = launch.blocks;
       launch.blocks += is_small(*lane[0]) ? 1 : lane[0]->blocks;

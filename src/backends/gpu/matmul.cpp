@@ -1,10 +1,9 @@
-// Matrix products: a tiled kernel with its epilogue fused in, or the vendor's library for large ones.
-// A convolution is a product whose left operand spans several axes, and is loaded into the same tiles.
+// Matrix products, with their epilogue fused in. Small ones, and all of integers and float64, have the kernel
+// here, which is quick to start.
 #include <algorithm>
 
-#include "backends/gpu/backend.h"
 #include "backends/gpu/helpers.h"
-#include "backends/gpu/task.h"
+#include "backends/gpu/product.h"
 
 namespace stoker::gpu {
 namespace {
@@ -62,71 +61,20 @@ $add
 sums[n] = 0;
 })";
 
-/// Blocks enough to occupy a large card.
-constexpr std::int64_t kManyBlocks = 128;
-
-struct Product {
-  const compiler::Kernel& kernel;
-  compiler::LeftOperand a;
-  const View& b;
-  compiler::StridedAxes b_batch;
-  DType dtype;  // of the accumulator
-  std::int64_t batches, rows, columns, depth;
-
-  explicit Product(const compiler::Kernel& kernel)
-      : kernel(kernel),
-        a(compiler::LeftOperand::of(*kernel.node, kernel.inputs[0])),
-        b(kernel.inputs[1]),
-        b_batch(b, 0, rank_of(b.spec.shape) - 2),
-        dtype(kernel.node->spec.dtype),
-        batches(a.batch.size()),
-        rows(a.rows.size()),
-        columns(b.spec.shape.back()),
-        depth(a.depth.size()) {}
-
-  std::int64_t size() const { return batches * rows * columns; }
-  std::int64_t bytes() const { return size() * static_cast<std::int64_t>(size_of(dtype)); }
-  std::int64_t tiles(std::int64_t side) const {
-    return batches * ceil_div(rows, side) * ceil_div(columns, side);
-  }
-};
-
-/// Statements that deliver `product` for position `i`.
-std::string finish(const Product& p, const TaskContext& context, Task& task) {
-  if (p.kernel.program) return element_statements(*p.kernel.program, context, task);
-  context.declare(task, {}, p.kernel.outputs);
-  return context.pointer(p.kernel.outputs[0]) + "[i] = product;\n";
-}
-
-/// Sums `parts` whole products that lie one after another, and delivers the sum.
-Task finishing_task(const Product& p, const Storage& held, std::int64_t parts, const TaskContext& context) {
-  const std::string type = compute_type(p.dtype);
-  Task task{.depth = 16 + parts, .reach = parts * p.size(), .reads = {held}};
-  const std::string sum =
-      expand("$T product = $held[i];\nfor (idx part = 1; part < $parts; ++part) product = $sum;\n",
-             {{"T", type},
-              {"held", pointer_to(held, type)},
-              {"parts", parts},
-              {"sum", combined(ir::Combine::Sum, p.dtype, "product",
-                               text(pointer_to(held, type), "[part * ", p.size(), " + i]"))}});
-  task.cover(p.size(), sum + finish(p, context, task));
-  return task;
-}
-
 std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
-  const std::int64_t tile = p.tiles(64) >= kManyBlocks && size_of(p.dtype) == 4 ? 64 : 32;
+  const std::int64_t tile = p.tiles(64, 64) >= kManyBlocks && size_of(p.dtype) == 4 ? 64 : 32;
   const std::int64_t slab = 1024 / tile;
   // A deep product with few tiles is cut along its depth, to give the card more blocks.
   const std::int64_t wanted_parts =
       p.batches == 1 && p.depth >= 256
-          ? std::clamp(kManyBlocks / p.tiles(tile), std::int64_t{1}, p.depth / 64)
+          ? std::clamp(kManyBlocks / p.tiles(tile, tile), std::int64_t{1}, p.depth / 64)
           : 1;
   const std::int64_t part_depth = round_up(ceil_div(p.depth, wanted_parts), slab);
   const std::int64_t parts = wanted_parts > 1 ? ceil_div(p.depth, part_depth) : 1;
 
   const std::string type = compute_type(p.dtype);
   std::vector<Task> tasks{
-      {.blocks = p.tiles(tile) * parts,
+      {.blocks = p.tiles(tile, tile) * parts,
        .depth = part_depth + 32,
        .shared_bytes = 2 * slab * (tile + 1) * static_cast<std::int64_t>(size_of(p.dtype)),
        .reach = std::max(parts * p.size(), p.depth)}};
@@ -136,9 +84,9 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
     const Storage held = context.borrow_workspace(parts * p.bytes());
     tasks[0].writes = {held};
     delivery = pointer_to(held, type) + "[i] = product;\n";
-    tasks.push_back(finishing_task(p, held, parts, context));
+    tasks.push_back(p.finishing_task(held, parts, context));
   } else {
-    delivery = finish(p, context, tasks[0]);
+    delivery = p.finish(context, tasks[0]);
   }
 
   const bool a_along_k = p.a.depth.strides.back() == 1;
@@ -185,56 +133,43 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
   return tasks;
 }
 
-/// Matrices as a BLAS takes them, if it can: with one contiguous axis, and evenly spaced.
-std::optional<LibraryProduct::Operand> library_operand(const compiler::StridedAxes& batch, const Shape& shape,
-                                                       const Strides& strides) {
-  constexpr std::int64_t kLargest = std::numeric_limits<std::int32_t>::max();
-  const int contiguous = strides[1] == 1 ? 1 : 0;
-  const std::int64_t leading = strides[1 - contiguous];
-  const bool fits = strides[contiguous] == 1 && leading >= shape[contiguous] && batch.strides.size() == 1 &&
-                    batch.strides[0] >= 0 &&
-                    std::max({leading, shape[0], shape[1], batch.size()}) <= kLargest;
-  if (!fits) return std::nullopt;
-  return LibraryProduct::Operand{{}, contiguous == 0, leading, batch.strides[0]};
-}
-
-/// Empty unless the product is large enough to repay a separate pass for its epilogue.
-std::vector<Task> library_tasks(const Product& p, TaskContext& context) {
-  constexpr double kLeastWork = 1 << 27;
-  if (p.b.spec.dtype != DType::Float32 || !p.a.is_matrix() || std::min({p.rows, p.columns, p.depth}) < 64 ||
-      static_cast<double>(p.size()) * static_cast<double>(p.depth) < kLeastWork)
-    return {};
-  const auto a = library_operand(p.a.batch, {p.rows, p.depth}, {p.a.rows.strides[0], p.a.depth.strides[0]});
-  const auto b =
-      library_operand(p.b_batch, {p.depth, p.columns}, {p.b.strides.end()[-2], p.b.strides.back()});
-  Driver& driver = context.backend().driver();
-  if (!a || !b || !driver.has_product_library()) return {};
-
-  const Storage scratch = context.borrow_workspace(kLibraryScratchBytes + (p.kernel.program ? p.bytes() : 0));
-  const Storage c = p.kernel.program
-                        ? Storage{scratch.binding, scratch.offset + kLibraryScratchBytes, p.bytes()}
-                        : context.place_of(p.kernel.outputs[0]);
-  const LibraryProduct unbound{
-      p.batches, p.rows, p.columns, p.depth, *a, *b, {}, {}, context.backend().allows_tf32()};
-  std::vector<Task> tasks(1);
-  tasks[0].on_host = [&driver, unbound, c, scratch, at_a = context.place_of(p.kernel.inputs[0]),
-                      at_b = context.place_of(p.b)](Bindings bindings) {
-    LibraryProduct product = unbound;
-    product.a.data = locate(at_a, bindings);
-    product.b.data = locate(at_b, bindings);
-    product.c = locate(c, bindings);
-    product.scratch = locate(scratch, bindings);
-    driver.multiply(product);
-  };
-  if (p.kernel.program) tasks.push_back(finishing_task(p, c, 1, context));
-  return tasks;
-}
-
 }  // namespace
+
+Product::Product(const compiler::Kernel& kernel)
+    : kernel(kernel),
+      a(compiler::LeftOperand::of(*kernel.node, kernel.inputs[0])),
+      b(kernel.inputs[1]),
+      b_batch(b, 0, rank_of(b.spec.shape) - 2),
+      dtype(kernel.node->spec.dtype),
+      batches(a.batch.size()),
+      rows(a.rows.size()),
+      columns(b.spec.shape.back()),
+      depth(a.depth.size()) {}
+
+std::string Product::finish(const TaskContext& context, Task& task) const {
+  if (kernel.program) return element_statements(*kernel.program, context, task);
+  context.declare(task, {}, kernel.outputs);
+  return context.pointer(kernel.outputs[0]) + "[i] = product;\n";
+}
+
+Task Product::finishing_task(const Storage& held, std::int64_t parts, const TaskContext& context) const {
+  const std::string type = compute_type(dtype);
+  Task task{.depth = 16 + parts, .reach = parts * size(), .reads = {held}};
+  const std::string sum =
+      expand("$T product = $held[i];\nfor (idx part = 1; part < $parts; ++part) product = $sum;\n",
+             {{"T", type},
+              {"held", pointer_to(held, type)},
+              {"parts", parts},
+              {"sum", combined(ir::Combine::Sum, dtype, "product",
+                               text(pointer_to(held, type), "[part * ", size(), " + i]"))}});
+  task.cover(size(), sum + finish(context, task));
+  return task;
+}
 
 std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context) {
   const Product product(kernel);
-  std::vector<Task> tasks = library_tasks(product, context);
+  std::vector<Task> tasks = library_product_tasks(product, context);
+  if (tasks.empty()) tasks = large_product_tasks(product, context);
   return tasks.empty() ? tiled_tasks(product, context) : tasks;
 }
 

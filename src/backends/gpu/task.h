@@ -61,6 +61,7 @@ class TaskContext {
   TaskContext(const compiler::Plan& region, const TaskContext& outer, std::int64_t kept_bytes);
 
   Backend& backend() const { return backend_; }
+  bool allows_tf32() const { return plan_.allows_tf32; }
   const Storage& storage_of(const View& view) const { return plan_.storages[view.storage]; }
   /// From the view's first element, for as many bytes as it has elements.
   Storage place_of(const View& view) const;
@@ -104,9 +105,15 @@ std::vector<Task> tasks_of(const compiler::Plan& plan, TaskContext& context);
 std::string element_statements(const compiler::ElementProgram& program, const TaskContext& context,
                                Task& task);
 
+/// The same for the four positions from `4 * i`. For each, `before` comes first, and knows it as `lane`.
+std::string element_statements_for_four(const compiler::ElementProgram& program, const std::string& before,
+                                        const TaskContext& context, Task& task);
+
 // A family of kernels each.
 Task element_task(const compiler::ElementProgram& program, const TaskContext& context);
 std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context);
+bool has_library_convolution(const ir::Node& node, const ir::Specs& inputs, Backend& backend);
+std::vector<Task> library_convolution_tasks(const compiler::Kernel& kernel, TaskContext& context);
 std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& context);
 Task fold_task(const compiler::Kernel& kernel, const TaskContext& context);
 bool has_attention_kernel(const ir::AttentionDims& dims);

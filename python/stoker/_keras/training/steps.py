@@ -82,6 +82,7 @@ class Step:
         self._recipes: dict[Hashable, Recipe] = {}
 
     def _traced(self, data: Any) -> Any:
+        _core.prefer_tf32()  # as on TensorFlow and JAX
         token = assigned_variables.set(self.assigned)
         try:
             with contextlib.nullcontext() if self.owner.assumptions.has_foreign_code else guard.unwatched():

@@ -19,7 +19,7 @@ def run(options: argparse.Namespace) -> int:
     os.environ["KERAS_BACKEND"] = "stoker"
     from stoker._tools.selftest.training import CHECKS
 
-    stoker.configure(device=options.device)
+    stoker.configure(device=options.device, tf32=False)  # the CPU is the reference, and is exact
     name = stoker.settings().device
     checks: dict[str, Callable[[], None]] = {
         case.name: functools.partial(check_compiled, case) for case in CASES

@@ -1,0 +1,50 @@
+// Work that a vendor's library does, in terms that name no vendor. Arrays are row-major.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "graph/graph.h"
+
+namespace stoker::gpu {
+
+enum class Library : std::uint8_t { Products, Convolutions };
+
+/// Float32 c = a b, with the bias added to each row, and then perhaps a ReLU.
+struct LibraryProduct {
+  struct Operand {
+    bool is_transposed;
+    std::int64_t leading_stride, batch_stride;
+    std::int64_t alignment;  // bytes
+  };
+
+  std::int64_t batches, rows, columns, depth;
+  DType dtype;  // of a and b
+  Operand a, b;
+  bool allows_tf32;
+  bool has_bias = false, has_relu = false;
+};
+
+/// Float32 images of [batch, height, width, channels], and a kernel of [filters, height, width, channels].
+/// All start on 16 bytes.
+struct LibraryConvolution {
+  ir::Op op;  // Conv, or one of its gradients
+  std::array<int, 4> input, kernel, output;
+  std::array<int, 2> padding, strides, dilations;  // the padding is the same at both ends
+  bool allows_tf32;
+};
+
+/// A deterministic algorithm that has been chosen. It allocates nothing, so it can be recorded.
+class LibraryCall {
+ public:
+  LibraryCall() = default;
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+  virtual ~LibraryCall() = default;
+
+  virtual std::int64_t scratch_bytes() const = 0;
+  /// `arrays` are the two operands, the result, and any bias. The scratch starts on 256 bytes.
+  virtual void queue(std::span<const ir::Place> arrays, ir::Place scratch) = 0;
+};
+
+}  // namespace stoker::gpu
