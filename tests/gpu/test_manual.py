@@ -9,6 +9,7 @@ import stand_in
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_TENSORFLOW = "text.md"  # so tests/keras runs it
 
 # What the pages take for granted.
 START = """
@@ -58,7 +59,11 @@ def code_of(page):
     return [f"assert main({line.split()[1:]}) == 0" if line.startswith("stoker ") else line for line in lines]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if code_of(page) and page.name != NEEDS_TENSORFLOW],
+    ids=lambda page: page.name,
+)
 def test_the_python_runs(page, tmp_path):
     subprocess.run(
         ["c++", "-shared", "-xc++", "-", "-o", tmp_path / "scale.so"], input=SCALE.encode(), check=True
