@@ -68,6 +68,11 @@ def test_bench_prints_a_table_and_draws_a_chart(capsys, monkeypatch, tmp_path):
     assert {"tabular", "3.0x jax"} < set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
 
 
+def test_bench_times_real_processes(capsys):
+    assert main(["bench", "tabular", "--peers", "jax", "--rounds", "2"]) == 0
+    assert re.search(r"tabular +#+ [\d.]+x jax\n$", capsys.readouterr().out)
+
+
 def test_bench_goes_on_after_a_run_that_fails(capsys, monkeypatch, tmp_path):
     def seconds_of(one):
         if (one.workload, one.backend) == ("mlp", "jax"):

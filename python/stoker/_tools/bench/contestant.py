@@ -58,5 +58,6 @@ class Contestant:
 
     def close(self) -> None:
         self._process.kill()
-        with self._process, self._errors:
+        self._errors.close()
+        with self._process:  # which closes its pipes, and waits
             pass

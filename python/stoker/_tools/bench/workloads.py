@@ -61,7 +61,7 @@ def transformer(**options: Any) -> Workload:
     model = Model(tokens, layers.Dense(2, "softmax")(layers.GlobalAveragePooling1D()(x)))
     model.compile("adamw", "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
     data = np.random.default_rng(0).integers(0, 2000, (1600, 64)).astype("int32")
-    return Workload(model, data, (data[:, :8].mean(1) > 1000).astype("int32"), 0.4)
+    return Workload(model, data, (data[:, :8].mean(1) > 1000).astype("int32"), 0.55)
 
 
 def windows(**options: Any) -> Workload:
@@ -74,6 +74,7 @@ def windows(**options: Any) -> Workload:
         for rows in (series, (series[:, :3] > 0).astype("int8"))
     )
     model = Sequential([Input((900, 7)), layers.LSTM(64, return_sequences=True), layers.Dense(3, "sigmoid")])
+    options.pop("steps_per_execution", None)  # a call is one step
     model.compile("adam", "binary_crossentropy", **options)
     return OneAtATime(model, x, y, 0.35)
 

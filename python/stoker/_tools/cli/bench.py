@@ -19,7 +19,7 @@ from stoker._tools.bench.workloads import WORKLOADS
 _PEERS = ("jax", "tensorflow", "torch")
 # A custom step has to be written for each backend.
 _UNWRITTEN = {("adversarial", "torch")}
-# A longer step hides the cost of starting it, so steps_per_execution needs no search.
+# A longer step hides the cost of starting it, and JAX may run it far more slowly in a loop than alone.
 _SHORT_STEP_SECONDS = 1e-3
 # A peer is measured again only if it came this near to the best.
 _CONTENDING = 1.5
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _tunings(peer: str, has_short_steps: bool) -> list[dict[str, Any]]:
     """The options of `compile` that are tried. Stoker runs with the defaults."""
     if peer == "jax":
-        return [{"steps_per_execution": steps} for steps in ((25, 125) if has_short_steps else (5,))]
+        return [{"steps_per_execution": steps} for steps in ((25, 125) if has_short_steps else (1, 5))]
     if peer == "tensorflow":
         steps = 125 if has_short_steps else 5
         return [{"steps_per_execution": steps, "jit_compile": jit} for jit in (False, True)]
