@@ -111,6 +111,18 @@ void add_region_gradients(const Node& node, Value forward, const Values& seeds,
   }
 }
 
+/// Each part of a concatenation gets its slice.
+void add_part_gradients(Value whole, const std::vector<bool>& wanted, Values& gradients) {
+  const int axis = whole.node().axis();
+  std::int64_t start = 0;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const Value part = whole.input(i);
+    const std::int64_t extent = part.shape()[axis];
+    if (wanted[i]) accumulate(gradients[part.id], slice(gradients[whole.id], axis, start, extent));
+    start += extent;
+  }
+}
+
 }  // namespace
 
 Values backward(const Values& outputs, const Values& seeds, const Values& sources,
@@ -149,12 +161,7 @@ Values backward(const Values& outputs, const Values& seeds, const Values& source
     } else if (has_results(node.op)) {
       add_region_gradients(node, forward[id], result_gradients[id], wanted, gradients);
     } else if (node.op == Op::Concatenate) {
-      std::int64_t start = 0;
-      for (const NodeId part : node.inputs) {
-        const std::int64_t extent = graph[part].spec.shape[node.axis()];
-        if (active[part]) accumulate(gradients[part], slice(gradients[id], node.axis(), start, extent));
-        start += extent;
-      }
+      add_part_gradients({&graph, id}, wanted, gradients);
     } else if (wanted.empty() || !wanted[0] || !slices.defer(node, gradients[id])) {
       for (std::size_t i = 0; i < wanted.size(); ++i) {
         if (wanted[i]) accumulate(gradients[node.inputs[i]], input_gradient(forward[id], gradients[id], i));

@@ -57,7 +57,7 @@ Values scan_blocks(const Graph& body, const std::vector<BlockArgument>& argument
     const bool grows = node.op == Op::Iota || node.op == Op::Broadcast || node.op == Op::Window;
     const bool is_shared =
         !grows && !ir::has_results(node.op) &&
-        std::ranges::all_of(node.inputs, [&](NodeId input) { return bool(outside[input]); });
+        std::ranges::all_of(node.inputs, [&](NodeId input) { return static_cast<bool>(outside[input]); });
     Values operands;
     for (const NodeId input : node.inputs) operands.push_back(is_shared ? outside[input] : brought_in(input));
     if (is_shared) outside[id] = copy_into(outer, node, operands);

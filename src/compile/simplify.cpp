@@ -149,6 +149,14 @@ Value int8_product_in_floats(Value a, Value b) {
   return total;
 }
 
+/// For a backend that does not take its narrow operands.
+Value widened_product(const Node& node, const Values& inputs) {
+  if (inputs[0].dtype() == DType::Int8 && inputs[0].rank() == inputs[1].rank() && inputs[0].size() > 0)
+    return int8_product_in_floats(inputs[0], inputs[1]);
+  return ir::add_node(node.op, node.spec, {widened_under_views(inputs[0]), widened_under_views(inputs[1])},
+                      node.attributes);
+}
+
 bool multiplies(const Options& options, DType dtype) {
   return !is_narrow_number(dtype) || (options.multiplies && options.multiplies(dtype));
 }
@@ -201,12 +209,8 @@ Graph lower(const Graph& graph, const Options& options) {
       const Values results = lower_composite(node, inputs, options);
       return results.empty() ? Value{} : results[0];
     }
-    if (node.op == Op::Matmul && inputs[0].dtype() == DType::Int8 && !multiplies(options, DType::Int8) &&
-        inputs[0].rank() == inputs[1].rank() && inputs[0].size() > 0)
-      return int8_product_in_floats(inputs[0], inputs[1]);
     if (node.op == Op::Matmul && !multiplies(options, inputs[0].dtype()))
-      return ir::add_node(node.op, node.spec,
-                          {widened_under_views(inputs[0]), widened_under_views(inputs[1])}, node.attributes);
+      return widened_product(node, inputs);
     if (options.abilities.sums_rows && gathers_its_updates(node, inputs))
       return ir::add_node(node.op, node.spec, {inputs[0], inputs[1], inputs[2].input(0), inputs[2].input(1)},
                           node.attributes);

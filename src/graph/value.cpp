@@ -205,7 +205,8 @@ Value reduce(Value x, const Axes& axes, Combine combine) {
   // Each is one node. A run too short to fill a vector waits until the others have made the array small.
   constexpr std::int64_t kShortRun = 16;
   const auto extent_of = [&](const Axes& run) { return element_count(picked(x.shape(), run)); };
-  std::ranges::stable_partition(runs, [&](const Axes& run) { return extent_of(run) > kShortRun; });
+  std::ranges::sort(runs, {},
+                    [&](const Axes& run) { return std::pair(extent_of(run) <= kShortRun, -run.front()); });
   Value result = widened(x);
   for (const Axes& run : runs) {
     if (extent_of(run) == 1) continue;

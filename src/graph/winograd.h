@@ -13,9 +13,9 @@ namespace attr {
 inline constexpr Key<int> tile{"tile"};  // its side
 }  // namespace attr
 
-/// The side of the tile that `convolution`, or one of its gradients, would gain most by. 0 for none.
-int winograd_tile(const Node& convolution, const Values& inputs);
+/// The side of the tile that a convolution, or one of its gradients, would gain most by. 0 for none.
+int winograd_tile(const Node& node, const Values& inputs);
 
-Value as_winograd_convolution(const Node& convolution, const Values& inputs, int tile);
+Value as_winograd_convolution(const Node& node, const Values& inputs, int tile);
 
 }  // namespace stoker::ir

@@ -34,7 +34,8 @@ Array aligned_with_scores(std::string_view what, const Array& x, const Shape& sc
 
 /// For each row of the batch: the keys of random::dropout, and the counter of its first weight.
 Array dropout_seeds(const AttentionOptions& options, const Shape& scores) {
-  if (!(options.dropout > 0 && options.dropout < 1) || !options.dropout_key)
+  const bool is_a_rate = options.dropout > 0 && options.dropout < 1;
+  if (!is_a_rate || !options.dropout_key)
     throw ValueError(
         text("attention: dropout is ", options.dropout, ". It must lie in [0, 1), and needs a key."));
   return detail::apply(

@@ -53,7 +53,7 @@ void prune() {
 void prune_after_writing(std::uintmax_t bytes) {
   constexpr std::uintmax_t kInterval = kMostCachedBytes / 32;
   static std::atomic<std::uintmax_t> written{kInterval};
-  if ((written += bytes) < kInterval) return;
+  if (written.fetch_add(bytes) + bytes < kInterval) return;
   written = 0;
   prune();
 }

@@ -7,6 +7,7 @@
 #include "graph/composite.h"
 #include "graph/composites/attention.h"
 #include "graph/composites/convolution.h"
+#include "graph/verify.h"
 #include "support.h"
 
 namespace stoker::test {

@@ -61,7 +61,7 @@ TEST(Verifier, LooksIntoRegions) {
 TEST(Verifier, FindsFaultsInLaterPasses) {
   ir::Graph graph = sound_graph();
   const compiler::Layout layout = compiler::lay_out(graph, {1});
-  const compiler::Schedule schedule = compiler::schedule(layout, form_clusters(layout, true, 0), true);
+  const compiler::Schedule schedule = compiler::schedule(layout, form_clusters(layout, {}), {});
   compiler::Plan plan = emit(layout, schedule);
   expect_fault("lies outside the arena", plan);
   plan.arena_bytes = 1 << 20;

@@ -59,10 +59,10 @@ const WinogradTransforms& transforms_of(const ir::Node& node, const JobContext& 
 class WinogradTiles {
  public:
   /// `tiled` is the shape of the result, or of its gradient.
-  WinogradTiles(const compiler::Kernel& kernel, const Shape& tiled, const JobContext& context)
+  WinogradTiles(const compiler::Kernel& kernel, Shape tiled, const JobContext& context)
       : inputs_(context.addresses_of(kernel.inputs)),
         x_(kernel.inputs[0].spec.shape),
-        y_(tiled),
+        y_(std::move(tiled)),
         before_(kernel.node->get(ir::attr::before)),
         tile_(kernel.node->get(ir::attr::tile)),
         points_((tile_ + 2) * (tile_ + 2)),

@@ -1,4 +1,6 @@
 // Convolutions through cuDNN.
+#include <algorithm>
+
 #include "backends/cuda/libraries.h"
 
 namespace stoker::cuda {
@@ -41,16 +43,15 @@ class DnnCall final : public gpu::LibraryCall {
     if (way_.suggest(dnn_.handle, way_.first, way_.second, convolution_.get(), way_.result, found.size(),
                      &count, found.data()) != 0)
       return false;
-    for (const DnnSuggestion& one : std::span(found).first(count)) {
+    return std::ranges::any_of(std::span(found).first(count), [&](const DnnSuggestion& one) {
       if (one.status != 0 || one.determinism != kDnnDeterministic || one.algorithm > way_.last_algorithm)
-        continue;
+        return false;
       algorithm_ = one.algorithm;
       // Its own figure may be for another precision.
       const Result status = way_.size(dnn_.handle, way_.first, way_.second, convolution_.get(), way_.result,
                                       algorithm_, &scratch_bytes_);
-      if (status == 0 && scratch_bytes_ <= most_scratch) return true;
-    }
-    return false;
+      return status == 0 && scratch_bytes_ <= most_scratch;
+    });
   }
 
   std::int64_t scratch_bytes() const override { return static_cast<std::int64_t>(scratch_bytes_); }

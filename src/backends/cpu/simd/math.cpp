@@ -125,11 +125,12 @@ void drop(std::array<std::uint32_t, 3> seeds, double keep, std::int64_t count, f
   const Words w;
   const V scale = all(static_cast<float>(1 / keep));
   W counter = hn::Iota(w, seeds[2]);
+  const std::array<float*, 2> rows{x, also};
   for_each_vector(count, [&](auto i, auto lanes) HWY_ATTR {
     const auto is_kept = hn::Lt(uniform_of(hn::Set(w, seeds[0]), hn::Set(w, seeds[1]), counter),
                                 all(static_cast<float>(keep)));
     counter = hn::Add(counter, hn::Set(w, kLanes));
-    for (float* row : {x, also}) {
+    for (float* row : rows) {
       if (row != nullptr)
         store_first(hn::IfThenElseZero(is_kept, hn::Mul(load_first(d, row + i, lanes), scale)), d, row + i,
                     lanes);

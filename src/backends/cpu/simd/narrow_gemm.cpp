@@ -98,7 +98,7 @@ STOKER_NARROW void pack(const T* data, const Offsets<kSide>& lines, const Offset
         const T* from = data + lines.at[0] + depth.at[i * kSteps + step];
         const __m512i wide = sizeof(T) == 2 ? _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(some, from))
                                             : _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(some, from));
-        v[i] = _mm512_or_si512(v[i], _mm512_slli_epi32(wide, step * 8 * sizeof(T)));
+        v[i] = _mm512_or_si512(v[i], _mm512_slli_epi32(wide, sizeof(T) * 8 * step));
       }
     }
   } else {

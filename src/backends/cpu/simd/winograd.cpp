@@ -56,7 +56,7 @@ struct ToomCook {
 };
 
 /// Row `row` of `matrix` times the vectors `stride` apart. Unrolled, it has no term for a zero.
-HWY_INLINE V combination(const auto& matrix, int row, const V* x, int stride) {
+HWY_INLINE V combination(const auto& matrix, int row, const V* x, std::int64_t stride) {
   V sum = hn::Zero(d);
   bool is_first = true;
   STOKER_UNROLL for (int k = 0; k < matrix.kIn; ++k) {
