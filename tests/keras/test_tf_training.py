@@ -399,3 +399,55 @@ def test_keras_tensorboard_callback_counts_validation_by_the_optimizers_steps(tm
     events = tf.compat.v1.train.summary_iterator(str(next((tmp_path / "validation").iterdir())))
     steps = [e.step for e in events for v in e.summary.value if v.tag == "evaluation_loss_vs_iterations"]
     assert steps == [1, 2]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(
+    "same", [tf.identity, lambda x: tf.reshape(x, x.shape), lambda x: tf.tile(x, [1, 1])]
+)
+def test_a_function_that_changes_nothing_has_a_gradient_of_its_own(same, compiled):
+    model = network()
+
+    def gradients(x):
+        y = model(x)
+        with tf.GradientTape() as tape:
+            tape.watch(y)
+            branch = same(y)
+            loss = 3 * branch + 10 * y
+        return tape.gradient(loss, [branch, y])
+
+    found = (tf.function(gradients) if compiled else gradients)(X)
+    assert [np.unique(gradient).tolist() for gradient in found] == [[3], [13]]
+
+
+@pytest.mark.parametrize("trainable", [False, True])
+def test_an_op_that_reads_a_variable_by_itself_is_refused_in_a_step_and_sees_its_writes(trainable):
+    model, scale = network(), tf.Variable(0.0, trainable=trainable)
+    model.compile("sgd", lambda y, p: tf.reduce_mean(p) * tf.math.bessel_i0(scale))
+    with pytest.raises(NotImplementedError, match=r"tf\.Variable is given to a function"):
+        model.test_on_batch(X, Y)
+
+    @tf.function
+    def step(x):
+        scale.assign_add(2.0)
+        return model(x)
+
+    step(X)
+    assert_close([tf.math.bessel_i0(scale), tf.square(scale)], [np.i0(2), 4])
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("mapping", ["vectorized_map", "map_fn"])
+def test_each_row_of_a_map_has_its_own_draws(mapping, compiled):
+    model = network()
+
+    def noisy(x):
+        return getattr(tf, mapping)(lambda row: row + tf.random.normal([]), 0 * model(x))
+
+    assert len(np.unique((tf.function(noisy) if compiled else noisy)(X))) == len(X)
+
+
+def test_assigning_to_a_part_of_a_variable_gives_the_remedy():
+    model, queue = network(), tf.Variable(np.zeros((2, 1), "float32"))
+    with pytest.raises(AttributeError, match="Assign the whole variable"):
+        tf.function(lambda x: queue[:1].assign(model(x)[:1]))(X)

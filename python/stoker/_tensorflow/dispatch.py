@@ -10,12 +10,25 @@ from typing import Any
 import tensorflow as tf
 
 from stoker._arrays.guard.frames import ForeignCallError, place
-from stoker._core import Array
+from stoker._core import Array, ops
 from stoker._tensorflow import context, symbolic, text
 from stoker._tensorflow.ops.arguments import NotAnArrayError
 from stoker._tensorflow.replacing import Replacer, find
 
 Implementation = Callable[..., Any]
+
+_MAY_CHANGE_NOTHING = {
+    "identity",
+    "reshape",
+    "squeeze",
+    "transpose",
+    "broadcast_to",
+    "ensure_shape",
+    "tile",
+    "slice",
+    "pad",
+    "reverse",
+}
 
 
 @dataclass(frozen=True)
@@ -76,7 +89,14 @@ class _Row:
                 isinstance(value, int | str | tuple | dict) and _is(value, default)
             ):
                 raise NotImplementedError(f"Stoker lacks the option `{name}`. Leave it out.")
-        return self._implementation(*(value for _, value in given[: self._taken]))
+        result = self._implementation(*(value for _, value in given[: self._taken]))
+        return _distinct(result, given[0][1]) if self.name in _MAY_CHANGE_NOTHING else result
+
+
+def _distinct(result: Array, given: Any) -> Array:
+    """A tape must tell a result from its argument, even where the engine would use one array for both."""
+    is_same = isinstance(given, Array) and given.dtype.kind in "fcV" and given.shape == result.shape
+    return ops.where(True, result, False) if is_same else result
 
 
 def _is(value: Any, default: Any) -> bool:

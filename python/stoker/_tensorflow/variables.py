@@ -4,10 +4,13 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import tensorflow as tf
-from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable, ResourceVariable
+from tensorflow.python.ops.resource_variable_ops import (
+    BaseResourceVariable,
+    ResourceVariable,
+)
 
 from stoker import _core
 from stoker._arrays import guard
@@ -29,6 +32,8 @@ _UPDATES: dict[str, Callable[[Array, Array], Array]] = {
     "assign_add": ops.add,
     "assign_sub": ops.subtract,
 }
+_GENERATED_OPS = "tensorflow.python.ops.gen_"
+_UNSET = object()
 _OTHER_WRITES = ("scatter_", "batch_scatter_", "_strided_slice_assign", "_restore_from_tensors")
 
 
@@ -167,6 +172,26 @@ def _handle(variable: Any) -> Any:
     return variable._handle
 
 
+def _stored_handle(variable: Any) -> Any:
+    """An op that is given a variable reads it in C++, past the twin and the guard of a step. Finding no
+    handle there, it takes the way through the variable's methods."""
+    if (handle := vars(variable).get("_handle", _UNSET)) is _UNSET:
+        raise AttributeError("_handle")
+    is_followed = hasattr(handle, "_stoker_twin") or _core.is_tracing()
+    return None if is_followed and module_of(sys._getframe(1)).startswith(_GENERATED_OPS) else handle
+
+
+def _store_handle(variable: Any, handle: Any) -> None:
+    vars(variable)["_handle"] = handle
+
+
+def _refuse_assignment(part: Array) -> NoReturn:
+    raise AttributeError(
+        f"A tensor has no assign, and a part of a tf.Variable is one in a step ({place()}). Assign the whole "
+        "variable, made with tf.concat or tf.tensor_scatter_nd_update."
+    )
+
+
 def _cell(variable: Any) -> _core.Variable | None:
     """By which a tape knows a variable of the engine."""
     twin = _adopted(variable) if _is_ours(variable) else _twin_of(variable)
@@ -190,6 +215,8 @@ def install(replace: Replacer) -> None:
         for name in [name for name in vars(writer) if name in _UPDATES or name.startswith(_OTHER_WRITES)]:
             replace.attribute(writer, name, _writing(name, getattr(writer, name)))
     replace.attribute(kind, "handle", property(_handle))
+    replace.attribute(kind, "_handle", property(_stored_handle, _store_handle))
+    replace.attribute(Array, "assign", property(_refuse_assignment))
     replace.attribute(kind, "cell", property(_cell))
     replace.attribute(kind, "__stoker_array__", _value)
     replace.attribute(ResourceVariable, "__init__", _made_from_values(ResourceVariable.__init__))

@@ -39,6 +39,8 @@ _TORCH_DRAWS = re.compile(r"rand(n|int|perm)?(_like)?|bernoulli|multinomial|norm
 _TORCH_DRAWS_IN_PLACE = {"bernoulli_", "exponential_", "normal_", "random_", "uniform_"}
 # What runs once, in any framework.
 _BUILDING = {"<module>", "__init__", "build", "build_wrapper", "compute_output_spec"}
+# These trace the body of a loop or a branch, outside a step too.
+_TRACERS_OF_BODIES = {"stoker._keras.ops.control_flow", "stoker._keras.ops.transforms"}
 _DESCRIPTIONS = {"shape", "dtype", "name", "ndim"}
 _FEW = 16
 
@@ -68,7 +70,7 @@ def _names_by_line(code: CodeType) -> dict[int | None, list[list[str]]]:
 
 def is_building(frame: FrameType) -> bool:
     for outer in outwards(frame):
-        if outer.f_code is watch_trace.__code__:
+        if outer.f_code is watch_trace.__code__ or module_of(outer) in _TRACERS_OF_BODIES:
             return not _core.is_tracing()  # as in an initializer
         if outer.f_code.co_name in _BUILDING:
             return True

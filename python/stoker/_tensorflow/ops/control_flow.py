@@ -10,6 +10,7 @@ from stoker import _core
 from stoker._core import Array, ops
 from stoker._keras.ops import control_flow, transforms
 from stoker._tensorflow.ops.arguments import tensor
+from stoker._tensorflow.ops.random import draws_so_far
 from stoker._tensorflow.ops.tensor_array import TensorArray
 
 # A loop whose turns are known while it is traced is unrolled so far, and may change its shapes meanwhile.
@@ -104,7 +105,10 @@ def _stacks(elements: Any) -> Any:
 
 
 def vectorized_map(function: Callable[[Any], Any], elements: Any, *options: Any) -> Any:
-    return transforms.vectorized_map(lambda x: _tensors(function(x)), _stacks(elements))
+    before = draws_so_far()
+    results = transforms.vectorized_map(lambda x: _tensors(function(x)), _stacks(elements))
+    # All rows would share each draw, and in TensorFlow each has its own.
+    return results if draws_so_far() == before else map_fn(function, elements)
 
 
 def scan(

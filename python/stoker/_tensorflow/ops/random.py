@@ -28,6 +28,7 @@ _GRAPH_CALLERS = (
 
 class _Global:
     is_seeded = False
+    draws = 0
 
 
 def _keys_of_this_graph() -> dict[int, Array]:
@@ -41,6 +42,7 @@ def _keys_of_this_graph() -> dict[int, Array]:
 
 def key(seed: int | None) -> Array:
     """For one draw. As in a graph, the draws of one step that have the same `seed` are alike."""
+    _Global.draws += 1
     shared = seed_generator.global_seed_generator()
     if seed is None:
         return Array(shared.next())
@@ -48,6 +50,10 @@ def key(seed: int | None) -> Array:
         kept = Array([_Global.is_seeded, 1], "uint32")
         keys[seed] = Array(shared.next()) * kept + Array([(seed + 1) * 1_000_003 % 2**32, 0], "uint32")
     return keys[seed]
+
+
+def draws_so_far() -> int:
+    return _Global.draws
 
 
 def set_seed(seed: int | None) -> None:
