@@ -16,9 +16,7 @@ namespace {
 Array normalized(const Arrays& x) { return layer_norm(x[0], {.scale = x[1], .offset = x[2]}); }
 
 Array normalized_by_hand(const Arrays& x) {
-  const Array centre = mean(x[0], Axes{-1}, true);
-  const Array gain = rsqrt(var(x[0], Axes{-1}, true) + 1e-3) * x[1];
-  return (x[0] - centre) * gain + x[2];
+  return (x[0] - mean(x[0], Axes{-1}, true)) * rsqrt(var(x[0], Axes{-1}, true) + 1e-3) * x[1] + x[2];
 }
 
 ir::Value add_layer_norm(ir::Graph& graph, const Shape& shape) {
