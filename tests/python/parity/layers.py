@@ -81,6 +81,7 @@ def with_lora(layer):
 LAYERS = {
     "Dense": (lambda: L.Dense(5, "gelu"), SEQUENCE, plain),
     "Dense with LoRA": (lambda: with_lora(L.Dense(5)), SEQUENCE, plain),
+    "TernaryDense": (lambda: L.TernaryDense(5), SEQUENCE, plain),
     "EinsumDense": (lambda: L.EinsumDense("abc,cde->abde", (7, 2, 3), bias_axes="e"), SEQUENCE, plain),
     "Embedding": (lambda: L.Embedding(10, 4), SEQUENCE, looking_up),
     "ReversibleEmbedding": (
