@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import pytest
 import window_support
+from fixture_dropout import dropout_of_the_fixtures
 from keras import layers
 from processes import run_python
 from resume_support import Crash, CrashError, X, Y, check_resumes, network, usual_callbacks
@@ -397,16 +398,9 @@ def test_the_weights_open_in_stock_keras(tmp_path):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_checkpoint_of_each_version_resumes(version, tmp_path, monkeypatch):
+@dropout_of_the_fixtures()
+def test_a_checkpoint_of_each_version_resumes(version, tmp_path):
     """Each fixture is step 10 of this very run, with `every=5`. Never make one again."""
-
-    def drop_as_in_the_fixtures(self, inputs, training=False):
-        if not training:
-            return inputs
-        draws = keras.random.uniform(inputs.shape, seed=self.seed_generator)
-        return keras.ops.where(draws < 1 - self.rate, inputs / (1 - self.rate), 0)
-
-    monkeypatch.setattr(layers.Dropout, "call", drop_as_in_the_fixtures)
     shutil.copytree(FIXTURES / f"checkpoint-v{version}", tmp_path / "old")
 
     def fit(name, seed):

@@ -1,5 +1,6 @@
 """A model of many kinds of layer. As a script: `write RESULTS FOLDER`, or `read RESULTS FOLDER...`."""
 
+import contextlib
 import pickle
 import shutil
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+from fixture_dropout import dropout_of_the_fixtures
 from keras import layers
 from parity import runs
 
@@ -60,7 +62,8 @@ def write(folder):
 def read(folder):
     model = keras.saving.load_model(folder / "model.keras")
     results = {"saved": state(model), "predictions": model.predict(X, verbose=0)}
-    with tempfile.TemporaryDirectory() as scratch:
+    draws = dropout_of_the_fixtures() if folder.name.startswith("stoker-") else contextlib.nullcontext()
+    with tempfile.TemporaryDirectory() as scratch, draws:
         shutil.copytree(folder / "checkpoints", scratch, dirs_exist_ok=True)
         results["trained"] = train(network(seed=99), scratch, 3)
     return results
