@@ -28,7 +28,8 @@ stoker_add_test(allocation_tests allocations.cpp)
 
 # PoCL's compiler leaks.
 add_test(NAME opencl_tests COMMAND engine_tests --gtest_filter=OnOpenCl.*)
-set_tests_properties(opencl_tests PROPERTIES ENVIRONMENT
+# The longest, so it starts first.
+set_tests_properties(opencl_tests PROPERTIES COST 100 ENVIRONMENT
                      "ASAN_OPTIONS=detect_leaks=0;STOKER_VERIFY=1;STOKER_CACHE_DIR=${CMAKE_BINARY_DIR}/kernels")
 
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -38,5 +38,12 @@ def device(request):
         yield request.param
 
 
+@pytest.fixture(params=[pytest.param("opencl:0", marks=pytest.mark.slow), "cuda:0"])
+def training_device(request):
+    """PoCL takes long over a training, and the generator is the same for both."""
+    with sk.device(request.param):
+        yield request.param
+
+
 def pytest_sessionstart():
     assert "Stand-in" in sk.devices()[1].model

@@ -29,7 +29,9 @@ def test_value_and_gradient(name):
 
 def test_a_running_total_keeps_small_terms_and_infinity():
     totals = sk.cumsum(sk.array([2.0**24] + [1] * 1000 + [float("inf"), 1]))
-    assert totals[-3:].tolist() == [2**24 + 1000, float("inf"), float("inf")]
+    # A part starts from a rounded total, so the last bit may differ. A plain sum would stay at 2^24.
+    exact = [2**24 + ones for ones in range(1001)] + [float("inf")] * 2
+    assert totals.tolist() == pytest.approx(exact, rel=0, abs=2)
 
 
 def test_ctc_loss():

@@ -147,20 +147,26 @@ def workload_kernels(tmp_path_factory):
     runpy.run_path({families.__file__!r}, run_name="__main__")
     """
     stand_in.run_with(code, STOKER_CACHE_DIR=str(folder), STAND_IN_COMPILE_LOG=str(folder / "log"))
-    compiled = stand_in.compilations(folder / "log")
-    # The stand-in would take minutes to run the others, so their kernels are only written out.
-    others = [make() for name, make in WORKLOADS.items() if name not in ("mlp", "tabular")]
-    sources = [sk.inspect(w.model, w.x, w.y, batch_size=w.batch_size).source for w in others]
-    return compiled + [(compiled[-1][0], source) for source in sources]
+    return stand_in.compilations(folder / "log")
+
+
+SOME = ["windows", "cnn", "transformer", "adversarial"]
 
 
 @pytest.mark.parametrize(
-    "architecture", ["sm_90", *(pytest.param(other, marks=pytest.mark.slow) for other in ("sm_75", "sm_120"))]
+    ("architecture", "names"),
+    [
+        ("sm_90", SOME),
+        *(pytest.param(f"sm_{number}", WORKLOADS, marks=pytest.mark.slow) for number in (75, 90, 120)),
+    ],
 )
-def test_nvrtc_compiles_the_workloads_and_families_with_no_spills(architecture, workload_kernels):
+def test_nvrtc_compiles_the_workloads_and_families_with_no_spills(architecture, names, workload_kernels):
     assert len(workload_kernels) > len(families.FAMILIES)
+    # The stand-in would take minutes to run these, so their kernels are only written out.
+    others = (WORKLOADS[name]() for name in names)
+    sources = [sk.inspect(w.model, w.x, w.y, batch_size=w.batch_size).source for w in others]
     registers = []
-    for options, source in workload_kernels:
+    for options, source in workload_kernels + [(workload_kernels[-1][0], source) for source in sources]:
         assert "atomic" not in source
         kept = [option for option in options if "architecture" not in option]
         log, _ = compile_with_real_nvrtc(

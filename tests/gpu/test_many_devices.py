@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the extra devices make")
     ("name", "rows", "devices"),
     [
         ("normalised", 18, CUDA),
-        ("normalised", 18, OPENCL),
+        pytest.param("normalised", 18, OPENCL, marks=pytest.mark.slow),
         ("large embedding", 16, CUDA[1:]),
         ("large embedding", 16, OPENCL[:2]),
         ("large embedding", 16, ["cuda:1", "cpu", "opencl:0"]),

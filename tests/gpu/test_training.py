@@ -31,14 +31,14 @@ def on_jax(tmp_path_factory):
 
 
 @pytest.mark.parametrize("optimizer", runs.OPTIMIZERS)
-def test_fifty_steps_stay_within_four_times_the_error_of_jax(optimizer, on_jax, device):
+def test_fifty_steps_stay_within_four_times_the_error_of_jax(optimizer, on_jax, training_device):
     graphs = stand_in.count("cuGraphLaunch")
     compare.check_fifty_steps(optimizer, on_jax)
-    assert (stand_in.count("cuGraphLaunch") > graphs) == (device == "cuda:0")
+    assert (stand_in.count("cuGraphLaunch") > graphs) == (training_device == "cuda:0")
 
 
 @pytest.mark.parametrize("name", runs.VARIANTS)
-def test_other_layers_losses_and_optimizers(name, on_jax, device):
+def test_other_layers_losses_and_optimizers(name, on_jax, training_device):
     compare.check_variant(name, on_jax)
 
 

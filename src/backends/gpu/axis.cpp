@@ -73,7 +73,9 @@ struct Reduction {
 
   /// For a thread that takes `count` elements.
   std::string take_next(std::int64_t count) const {
-    if (node.combine() == Combine::Sum && dtype == DType::Float32 && count > kLongestPlainSum)
+    // The parts of a running total are short, but each starts from the total of all before it.
+    const bool is_long = count > kLongestPlainSum || node.op == Op::Cumulate;
+    if (node.combine() == Combine::Sum && dtype == DType::Float32 && is_long)
       return add_compensated("best", "excess", "next");
     if (node.op != Op::ArgReduce)
       return text("best = ", combined(node.combine(), dtype, "best", "next"), ";");
