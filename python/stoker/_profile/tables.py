@@ -1,9 +1,9 @@
 """The sums of a profile: by activity, by thread and stream, and by layer."""
 
-import functools
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from stoker._arrays.cached import cached_property
 from stoker._core import Activity
 from stoker._profile.peak import peak_of
 from stoker._profile.recording import IDLE, OUTSIDE, Recording, Row
@@ -64,7 +64,7 @@ class Tables:
         computing = row.seconds_of(lambda site: site.activity is Activity.COMPUTE)
         return RowTime(row.name, busy / self._recording.seconds, computing / self._recording.seconds)
 
-    @functools.cached_property
+    @cached_property
     def layers(self) -> list[LayerTime]:
         sums: defaultdict[tuple[str, str, str], list[float]] = defaultdict(lambda: [0, 0, 0])
         for device in self.devices:

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from stoker._arrays.cached import cached_property
 from stoker._arrays.guard.frames import ForeignCallError, place
 from stoker._core import Array, ops
 from stoker._tensorflow import context, symbolic, text
@@ -66,11 +67,11 @@ class _Row:
     def __init__(self, name: str, original: Any, implementation: Implementation) -> None:
         self.name, self._original, self._implementation = name, original, implementation
 
-    @functools.cached_property
+    @cached_property
     def _signature(self) -> inspect.Signature:
         return inspect.signature(self._original)
 
-    @functools.cached_property
+    @cached_property
     def _taken(self) -> int | None:
         parameters = inspect.signature(self._implementation).parameters.values()
         return None if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(parameters)

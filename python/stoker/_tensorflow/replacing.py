@@ -11,6 +11,8 @@ from typing import Any
 import tensorflow as tf
 from keras.src.legacy import backend
 
+from stoker._arrays.cached import cached_property
+
 _ABSENT = object()
 _KERAS_BACKENDS = ("tensorflow.keras.backend", "keras._tf_keras.keras.backend", backend.__name__)
 
@@ -33,7 +35,7 @@ class Replacer:
     def __init__(self, undo: contextlib.ExitStack) -> None:
         self.undo = undo
 
-    @functools.cached_property
+    @cached_property
     def _places(self) -> defaultdict[int, list[tuple[Any, str]]]:
         places = defaultdict(list)
         for name, module in list(sys.modules.items()):

@@ -1,12 +1,12 @@
 """Which of the user's floats may narrow to Keras' default float type on their way into a model."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
 from keras.src import tree
 from keras.src.backend.config import floatx
 
+from stoker._arrays.cached import cached_property
 from stoker._arrays.trees import flatten
 from stoker._keras.feeding.source import Lanes
 
@@ -24,7 +24,7 @@ class FloatTypes:
     def __init__(self, model: Any) -> None:
         self._model = model
 
-    @functools.cached_property
+    @cached_property
     def widest(self) -> str:
         model = self._model
         compiled = getattr(model, "_compile_metrics", None)
@@ -37,11 +37,11 @@ class FloatTypes:
         names = [getattr(part, "dtype", None) for part in parts]
         return str(max([floatx(), *names], key=bits))
 
-    @functools.cached_property
+    @cached_property
     def _inputs(self) -> Any:
         return getattr(getattr(self._model, "_functional", self._model), "_inputs_struct", None)
 
-    @functools.cached_property
+    @cached_property
     def _has_integer_inputs(self) -> bool:
         return any("int" in getattr(tensor, "dtype", "") for tensor in tree.flatten(self._inputs))
 
