@@ -25,3 +25,11 @@ def test_deep_batched_products_keep_their_batches_apart_on_any_number_of_threads
         found.append(sk.compile(lambda a, b: sk.relu(a @ b))(a, b).numpy())
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], np.maximum(a.astype("float64") @ b, 0), atol=1e-3)
+
+
+@pytest.mark.parametrize("columns", [7, 16, 531])
+def test_one_row_by_a_transposed_matrix_has_the_bits_of_a_stored_one(columns, every_target):
+    row, table = (np.random.default_rng(n).normal(size=(n, 260)).astype("float32") for n in (1, columns))
+    for finish in (lambda y: y, sk.tanh):
+        viewed = sk.compile(lambda a, b, finish=finish: finish(a @ b.T))(row, table)
+        np.testing.assert_array_equal(viewed, finish(sk.array(row) @ sk.array(table.T.copy())))

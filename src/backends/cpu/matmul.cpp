@@ -67,6 +67,8 @@ std::int64_t parts_for_threads(const Product& p) {
   constexpr std::int64_t kLeastWork = std::int64_t{1} << 20;
   const std::int64_t shortest = std::max<std::int64_t>(128, 4 * p.rows);
   std::int64_t parts = 1;
+  // A few very wide rows are shared by their columns, so that a transposed operand is read in one pass.
+  if (p.rows <= kThinRows && p.columns >= 4 * kThinColumns) return parts;
   if (p.batches > 1 || p.size() < kLeastWork / std::max<std::int64_t>(p.depth, 1)) return parts;
   while (parts < kMostParts && p.depth / (2 * parts) >= shortest) parts *= 2;
   return parts;

@@ -130,12 +130,30 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const float* first, std::int64_t stride) 
   }
 }
 
+/// Four steps of depth for a vector of columns, each of which is contiguous. Each block of a vector is
+/// transposed on its own.
+template <class D>
+HWY_INLINE void load_transposed(D d, const float* in, std::int64_t stride, hn::Vec<D> (&steps)[4]) {
+  const hn::Repartition<std::uint64_t, D> pairs;
+  const auto c0 = load_blocks(d, in, 4 * stride);
+  const auto c1 = load_blocks(d, in + stride, 4 * stride);
+  const auto c2 = load_blocks(d, in + 2 * stride, 4 * stride);
+  const auto c3 = load_blocks(d, in + 3 * stride, 4 * stride);
+  const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, c0, c1));
+  const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, c2, c3));
+  const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, c0, c1));
+  const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, c2, c3));
+  steps[0] = hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23));
+  steps[1] = hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23));
+  steps[2] = hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23));
+  steps[3] = hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23));
+}
+
 /// Packs the columns from `j` on, a vector's width at a time, and returns where it stopped. They are
-/// contiguous in `from`, and `depth` is at least 4. Each block of a vector is transposed on its own.
+/// contiguous in `from`, and `depth` is at least 4.
 template <class D>
 std::int64_t transpose_columns(D d, Matrix<const float> from, std::int64_t depth, std::int64_t j,
                                std::int64_t columns, Matrix<float> to) {
-  const hn::Repartition<std::uint64_t, D> pairs;
   const std::int64_t stride = from.column_stride;
   for (; j + kLanesOf<D> <= columns; j += kLanesOf<D>) {
     for (std::int64_t next = 0; next < depth; next += 4) {
@@ -145,21 +163,36 @@ std::int64_t transpose_columns(D d, Matrix<const float> from, std::int64_t depth
         STOKER_UNROLL for (int i = 0; i < kLanesOf<D>; i += 4)
             __builtin_prefetch(in + (kLanesOf<D> + i + k % 16 / 4) * stride);
       }
-      const auto c0 = load_blocks(d, in, 4 * stride);
-      const auto c1 = load_blocks(d, in + stride, 4 * stride);
-      const auto c2 = load_blocks(d, in + 2 * stride, 4 * stride);
-      const auto c3 = load_blocks(d, in + 3 * stride, 4 * stride);
-      const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(d, c0, c1));
-      const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(d, c2, c3));
-      const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(d, c0, c1));
-      const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(d, c2, c3));
-      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, low01, low23)), d, to.at(k, j));
-      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, low01, low23)), d, to.at(k + 1, j));
-      hn::StoreU(hn::BitCast(d, hn::InterleaveLower(pairs, high01, high23)), d, to.at(k + 2, j));
-      hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, high01, high23)), d, to.at(k + 3, j));
+      hn::Vec<D> steps[4];
+      load_transposed(d, in, stride, steps);
+      STOKER_UNROLL for (int i = 0; i < 4; ++i) hn::StoreU(steps[i], d, to.at(k + i, j));
     }
   }
   return j;
+}
+
+/// One row times a transposed matrix, such as a decoder's tied embedding. That is read once, in the order in
+/// which it lies, and never packed. The depth is a multiple of 4.
+void multiply_row_by_transposed(const GemmBlock<float>& block) {
+  float* const c =
+      block.epilogue ? reinterpret_cast<float*>(thread_scratch(Scratch::Tile, block.columns * sizeof(float)))
+                     : block.c.data;
+  const std::int64_t stride = block.b.column_stride;
+  for (std::int64_t next = 0; next < block.columns; next += kLanes) {
+    const std::int64_t j = std::min(next, block.columns - kLanes);
+    const float* const in = block.b.at(0, j);
+    V sum = hn::Zero(d);
+    for (std::int64_t k = 0; k < block.depth; k += 4) {
+      STOKER_UNROLL for (int i = 0; i < kLanes; i += 4)
+          __builtin_prefetch(in + k + (kLanes + i + k % 16 / 4) * stride);
+      V steps[4];
+      load_transposed(d, in + k, stride, steps);
+      STOKER_UNROLL for (int i = 0; i < 4; ++i) sum =
+          hn::MulAdd(hn::Set(d, *block.a.at(0, k + i)), steps[i], sum);
+    }
+    hn::StoreU(sum, d, c + j);
+  }
+  if (block.epilogue) block.epilogue(0, 1, c);
 }
 #endif
 
@@ -331,6 +364,14 @@ class BlockProduct {
 
 template <class T>
 void multiply_block(const GemmBlock<T>& block) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::same_as<T, float>) {
+    const bool is_transposed = block.b.row_stride == 1 && block.b.column_stride >= kGemmColumns;
+    if (block.rows == 1 && is_transposed && block.depth % 4 == 0 && block.columns >= kLanes &&
+        !block.adds_to_c && block.gathering.axes == nullptr)
+      return multiply_row_by_transposed(block);
+  }
+#endif
   block.gathering.axes != nullptr ? BlockProduct<T, true>(block).run() : BlockProduct<T, false>(block).run();
 }
 
