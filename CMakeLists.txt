@@ -31,6 +31,8 @@ include(cmake/Unity.cmake)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 stoker_find_highway()
+stoker_find_msgpack()
+stoker_find_xxhash()
 
 # For the project's own targets, which may use the internal headers.
 function(stoker_own_target target)
@@ -49,7 +51,8 @@ stoker_own_target(stoker)
 target_compile_features(stoker PUBLIC cxx_std_20)
 target_include_directories(stoker PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(stoker SYSTEM PRIVATE "${STOKER_HIGHWAY_INCLUDE_DIR}")
+target_include_directories(stoker SYSTEM PRIVATE "${STOKER_HIGHWAY_INCLUDE_DIR}" "${STOKER_MSGPACK_INCLUDE_DIR}"
+                                                 "${STOKER_XXHASH_INCLUDE_DIR}")
 target_link_libraries(stoker PUBLIC Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(stoker PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 if(STOKER_SANITIZE MATCHES "address")

@@ -9,7 +9,7 @@ function(stoker_download name repository tag package)
     execute_process(COMMAND "${GIT_EXECUTABLE}" clone --quiet --depth 1 --branch "${tag}" "${repository}" "${folder}"
                     OUTPUT_QUIET ERROR_QUIET)
   endif()
-  if(NOT EXISTS "${folder}/CMakeLists.txt")
+  if(NOT EXISTS "${folder}/.git")
     message(FATAL_ERROR "${name} is not installed and could not be downloaded from ${repository}. "
                         "Install it (Debian and Ubuntu: apt-get install ${package}) and try again.")
   endif()
@@ -31,6 +31,23 @@ function(stoker_find_xbyak)
   if(NOT STOKER_XBYAK_INCLUDE_DIR)
     stoker_download(xbyak https://github.com/herumi/xbyak.git v6.68 libxbyak-dev)
     set(STOKER_XBYAK_INCLUDE_DIR "${xbyak_SOURCE_DIR}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# The model file's encoding and its checksum, which are headers too.
+function(stoker_find_msgpack)
+  find_path(STOKER_MSGPACK_INCLUDE_DIR msgpack.hpp)
+  if(NOT STOKER_MSGPACK_INCLUDE_DIR)
+    stoker_download(msgpack https://github.com/msgpack/msgpack-c.git cpp-6.1.1 libmsgpack-cxx-dev)
+    set(STOKER_MSGPACK_INCLUDE_DIR "${msgpack_SOURCE_DIR}/include" PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(stoker_find_xxhash)
+  find_path(STOKER_XXHASH_INCLUDE_DIR xxhash.h)
+  if(NOT STOKER_XXHASH_INCLUDE_DIR)
+    stoker_download(xxhash https://github.com/Cyan4973/xxHash.git v0.8.2 libxxhash-dev)
+    set(STOKER_XXHASH_INCLUDE_DIR "${xxhash_SOURCE_DIR}" PARENT_SCOPE)
   endif()
 endfunction()
 

@@ -7,7 +7,8 @@ unset PYTHONDONTWRITEBYTECODE
 
 venv=$PWD/.venv
 peers=$PWD/build/peers
-build_packages=(g++ cmake ninja-build ccache git libhwy-dev libxbyak-dev python3-dev python3-venv dataset-fashion-mnist)
+build_packages=(g++ cmake ninja-build ccache git libhwy-dev libmsgpack-cxx-dev libxbyak-dev libxxhash-dev python3-dev
+  python3-venv dataset-fashion-mnist)
 
 step() { printf '\n== %s\n' "$*"; }
 
