@@ -11,8 +11,6 @@
 namespace stoker::runtime {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
-
 struct Range {
   std::int64_t first, last;
 };
@@ -21,17 +19,13 @@ Range range_of(std::int64_t count, int part, int parts) {
   return {count * part / parts, count * (part + 1) / parts};
 }
 
-void prefetch_bytes(const std::byte* start, std::int64_t bytes) {
-  for (std::int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(start + at);
-  __builtin_prefetch(start + std::max<std::int64_t>(bytes - 1, 0));
-}
-
 }  // namespace
 
 BatchReader::BatchReader(const Feed& feed, int part, int parts)
     : feed_(feed), batch_size_(feed.batch_size), part_(part), parts_(parts) {
   if (batch_size_ < 1) throw ValueError(text("batch_size is ", batch_size_, ": it must be at least 1"));
   if (feed.columns.empty()) throw ValueError("the feed has no columns: give it at least one array");
+  if (!feed.starts.empty()) extreme_starts_ = std::ranges::minmax(feed.starts);
   for (const Column& column : feed.columns) add_column(column);
   if (rows_ == 0) throw ValueError("the data has no rows: give at least one sample");
   batch_size_ = std::min(batch_size_, rows_);
@@ -76,8 +70,8 @@ std::int64_t BatchReader::widen_to_window(HostView& row, const Window& window, s
   if (window.offset < 0 || length < 1 || window.step < 1)
     throw ValueError("a window needs an offset of at least 0, and a length and a step of at least 1");
   const std::int64_t reach = window.offset + (length - 1) * window.step;
-  for (const std::int64_t start : feed_.starts) {
-    if (start < 0 || start >= rows - reach)
+  for (const std::int64_t start : {extreme_starts_.min, extreme_starts_.max}) {
+    if (!feed_.starts.empty() && (start < 0 || start >= rows - reach))
       throw OutOfRangeError(
           text("the window that starts at row ", start, " does not fit a series of ", rows, " rows"));
   }
@@ -135,8 +129,9 @@ void BatchReader::prefetch() const {
   constexpr std::int64_t kMostBytes = 8192;
   for (const Source& source : sources_) {
     const std::int64_t bytes = source.row_elements * source.element_bytes;
-    if (!source.reader.is_dense() || std::max(bytes, kCacheLine) * std::ssize(chosen_) > kMostBytes) continue;
-    for (const std::int64_t row : chosen_) prefetch_bytes(start_of(source, row), bytes);
+    if (std::max(bytes, kCacheLine) * std::ssize(chosen_) > kMostBytes) continue;
+    for (const std::int64_t row : chosen_)
+      source.reader.prefetch(start_of(source, row), 0, source.row_elements);
   }
 }
 
@@ -159,17 +154,14 @@ void BatchReader::read_source(const Source& source, std::byte* destination, int 
 
   // Shuffled rows come from far apart in memory, so several are kept on their way at once.
   const std::int64_t count = elements.last - elements.first;
-  const std::int64_t fetched_bytes =
-      source.reader.is_dense() ? std::min<std::int64_t>(count * source.element_bytes, 4096) : 0;
-  const std::int64_t ahead = 1 + 4096 / std::max(fetched_bytes, kCacheLine);
+  const std::int64_t fetched_count = std::min(count, 4096 / source.element_bytes);
+  const std::int64_t ahead = 1 + 4096 / std::max(fetched_count * source.element_bytes, kCacheLine);
   const std::int64_t row_bytes = row_bytes_[source.column];
   destination += (source.first_element + elements.first) *
                  static_cast<std::int64_t>(size_of(row_specs_[source.column].dtype));
   for (std::int64_t row = rows.first, fetched = rows.first; row < rows.last; ++row) {
-    for (; fetched_bytes > 0 && fetched < std::min(rows.last, row + ahead); ++fetched) {
-      prefetch_bytes(start_of(source, chosen_[fetched]) + elements.first * source.element_bytes,
-                     fetched_bytes);
-    }
+    for (; fetched < std::min(rows.last, row + ahead); ++fetched)
+      source.reader.prefetch(start_of(source, chosen_[fetched]), elements.first, fetched_count);
     source.reader.read(start_of(source, chosen_[row]), elements.first, count, destination + row * row_bytes);
   }
 }

@@ -1,6 +1,7 @@
 // Picks the rows of each batch of a feed, and copies them out.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <span>
 
@@ -62,6 +63,7 @@ class BatchReader {
   void read_source(const Source& source, std::byte* destination, int part, int parts) const;
 
   Feed feed_;
+  std::ranges::minmax_result<std::int64_t> extreme_starts_{};
   std::int64_t rows_ = -1;
   std::int64_t batch_size_;
   int part_, parts_;

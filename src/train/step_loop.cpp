@@ -109,7 +109,9 @@ class StepLoop::State {
     if (error.rows() != std::ssize(reader.rows())) throw error;
     const Feed& feed = reader.feed();
     const std::int64_t sample = reader.rows()[error.row()];
-    const bool picks_rows = feed.columns[0].window && !feed.columns[0].window->length;
+    const bool picks_rows = std::ranges::all_of(feed.columns, [](const Column& column) {
+      return column.window && !column.window->length && column.window->offset == 0;
+    });
     throw error.in_data_row(feed.first_row + (picks_rows ? feed.starts[sample] : sample));
   }
 
