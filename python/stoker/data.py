@@ -2,6 +2,7 @@
 
 import keras as _keras  # noqa: F401  (first, since its trainer imports Windows)
 
+from stoker._keras.feeding.time_series.roles import Future, Static
 from stoker._keras.feeding.windows import Windows
 
-__all__ = ["Windows"]
+__all__ = ["Future", "Static", "Windows"]

@@ -23,6 +23,20 @@ def test_stateful_lanes(device):
     window_support.check_stateful_lanes()
 
 
+def test_future_and_static_parts_and_weights(monkeypatch, training_device):
+    window_support.check_stateful_forecasting()
+    window_support.check_forecasting(monkeypatch)
+
+
+def test_folds_train_at_once_as_on_the_cpu():
+    def losses(device):
+        folds = window_support.sales_windows(window_support.shops()).folds(2, test_size="8D")
+        models = [window_support.forecaster() for _ in folds]
+        return [run.history["val_loss"] for run in sk.fit_many(models, folds, devices=[device], verbose=0)]
+
+    np.testing.assert_allclose(losses("cuda:0"), losses("cpu"), rtol=1e-5)
+
+
 def test_batches_are_shuffled_in_the_order_of_the_cpu():
     def trained(device):
         with sk.device(device):

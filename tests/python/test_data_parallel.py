@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import window_support
 from example_support import example
 from keras import layers, ops
 from parallel_support import BODIES, assert_agree, check_against_one_device, data_parallel, make_case
@@ -92,6 +93,16 @@ def test_generators_and_stateful_windows():
         )
         carrying.fit(windows, verbose=0)
         return model.get_weights() + carrying.get_weights()
+
+    both_ways(train)
+
+
+def test_windows_with_several_parts_and_weights():
+    def train():
+        model, table = window_support.forecaster(shape=(3,)), window_support.shops()
+        model.compile("sgd", "mse")
+        model.fit(window_support.sales_windows(table, sample_weight=table["weight"]), verbose=0)
+        return model.get_weights()
 
     both_ways(train)
 

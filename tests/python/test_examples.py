@@ -48,3 +48,12 @@ def test_sliding_windows(capsys):
     example("sliding_windows")
     accuracies = re.findall(r"accuracy (\S+)", capsys.readouterr().out)
     assert [float(accuracy) > 0.9 for accuracy in accuracies] == [True] * 3
+
+
+def test_forecast(capsys):
+    with pytest.warns(UserWarning, match="windows are skipped"):
+        example("forecast").main(3)
+    printed = capsys.readouterr().out
+    pairs = list(zip(figures(printed, "model"), figures(printed, "yesterday"), strict=True))
+    assert [ours < 0.8 * naive for ours, naive in pairs] == [True] * 4
+    assert np.asarray(Image.open("forecast.png")).std() > 0

@@ -5,6 +5,8 @@ import tracemalloc
 import keras
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from support import assert_same_weights, classifier, labelled_rows
 
@@ -46,6 +48,14 @@ FORMS = {
     "list of rows": lambda a, _: list(a),
     "pandas": lambda a, _: pd.DataFrame(a) if a.ndim == 2 else pd.Series(a),
     "mixed pandas": mixed_frame,
+    "pandas on Arrow": lambda a, _: FORMS["pandas"](a, _).convert_dtypes(dtype_backend="pyarrow"),
+    "repeated labels": lambda a, _: pd.DataFrame(a).rename(columns=lambda _: "same"),
+    "Polars": lambda a, _: pl.DataFrame(a) if a.ndim == 2 else pl.Series(a),
+    "Polars arrays": lambda a, _: pl.Series(a),
+    "Arrow": lambda a, _: pa.concat_tables(pa.table(pd.DataFrame(half)) for half in np.array_split(a, 2)),
+    "Arrow batch": lambda a, _: (
+        pa.record_batch(pd.DataFrame(a)) if a.ndim == 2 else pa.array(a).dictionary_encode()
+    ),
     "fortran": lambda a, _: np.asfortranarray(a),
     "strided": lambda a, _: (
         np.repeat(np.repeat(a, 2, 0), 3, -1)[::2][..., ::3] if a.ndim == 2 else np.repeat(a, 2)[::2]
@@ -149,6 +159,13 @@ BAD_CALLS = {
         {},
         ValueError,
         "y has missing values",
+    ),
+    "nulls in Polars": ((X, pl.Series([*Y[1:].tolist(), None])), {}, ValueError, "y has missing values"),
+    "nulls in Arrow": (
+        (X, pa.table({"up": [*Y[1:], None]})),
+        {},
+        ValueError,
+        r"y\['up'\] has missing values",
     ),
     "masked": ((np.ma.masked_equal(X, 0), Y), {}, ValueError, "masked entries"),
 }

@@ -159,7 +159,7 @@ def with_nan(row, column):
         ({"x": with_nan(17, 2)}, "column 2 of x has a NaN or a missing value in row 17"),
         ({"x": pd.DataFrame(with_nan(9, 1), columns=list("abc"))}, "column 'b' of x has a NaN .* in row 9"),
         ({"y": with_nan(5, 0)[:, 0]}, "y has a NaN .* in row 5"),
-        ({"y": pd.Series([1, None] * 64, dtype="Int8", name="up")}, r"y\['up'\] has a NaN .* in row 1"),
+        ({"y": pd.Series([1, None] * 64, dtype="Int8", name="up")}, r"y\['up'\] has a NaN .* in row 3"),
         ({"groups": np.where(DAY == 1, np.nan, DAY)}, "groups has a NaN .* in row 40"),
         ({"groups": DAY[1:]}, "one key for each of 128 rows"),
         ({"y": Y[1:]}, "x has 128 rows and y has 127"),

@@ -14,6 +14,7 @@ from keras.src.backend.config import floatx
 from stoker._arrays.warnings import PerformanceWarning
 from stoker._core import Array, DeviceCopies, Window, ops
 from stoker._keras.feeding.float_types import bits
+from stoker._keras.feeding.frames import Field, fields_of, is_frame
 from stoker._keras.feeding.numbers import to_numbers
 from stoker._keras.feeding.strings import to_strings
 
@@ -90,34 +91,30 @@ def _dtype_for(stored: str, widest: str, default: str) -> str:
     return max(default, min(stored, widest, key=bits), key=bits) if "float" in stored else stored
 
 
-def _field(series: Any, name: str) -> np.ndarray:
-    if not isinstance(series.dtype, np.dtype) and series.hasnans:
+def _numbers_in(field: Field, name: str) -> np.ndarray:
+    if field.nulls() is not None:
         raise ValueError(f"{name} has missing values. Fill them, or drop their rows.")
-    return to_numbers(series.to_numpy(), name)[:, None]
+    numbers = to_numbers(field.to_numpy(), name)
+    return numbers if numbers.ndim > 1 else numbers[:, None]
 
 
-def _text_in(values: Any, name: str) -> np.ndarray | None:
-    pandas = sys.modules.get("pandas")
-    if not (pandas and isinstance(values, pandas.DataFrame | pandas.Series)):
-        return to_strings(values, name)
-    frame = pandas.DataFrame(values)
-    if not any(dtype.kind == "O" for dtype in frame.dtypes):
+def _text_in(fields: list[Field], name: str) -> np.ndarray | None:
+    if "tensorflow" not in sys.modules or not any(field.may_hold_text for field in fields):
         return None
-    return to_strings(frame.to_numpy(object), name)
+    return to_strings(np.column_stack([field.to_numpy().astype(object) for field in fields]), name)
 
 
 def to_column(values: Any, name: str) -> Column:
     """With the dtype that it is stored in."""
-    if (text := _text_in(values, name)) is not None and text.ndim:
+    fields = None if isinstance(values, Array) else fields_of(values)
+    text = to_strings(values, name) if fields is None else _text_in(fields, name)
+    if text is not None and text.ndim:
         return Column([np.arange(len(text), dtype=np.int32)], "int32", text=text)
-    pandas = sys.modules.get("pandas")
     parts: list[Any]
-    if pandas and isinstance(values, pandas.DataFrame):
-        parts = [_field(values.iloc[:, i], f"{name}[{label!r}]") for i, label in enumerate(values.columns)]
+    if fields is not None:
+        parts = [_numbers_in(f, f"{name}[{f.label!r}]" if is_frame(values) else name) for f in fields]
         if not parts:
             raise ValueError(f"{name} is a data frame with no columns.")
-    elif pandas and isinstance(values, pandas.Series):
-        parts = [_field(values, name)]
     elif isinstance(values, Array):  # a single batch stays on its device
         parts = [values]
     else:

@@ -10,11 +10,13 @@ from stoker import _core
 from stoker._arrays.trees import flatten
 from stoker._keras.feeding.array_data import ArrayData, weights_by_class
 from stoker._keras.feeding.arrays import ArraySource
-from stoker._keras.feeding.columns import Column
+from stoker._keras.feeding.columns import Column, dtype_for
 from stoker._keras.feeding.float_types import FloatTypes
 from stoker._keras.feeding.py_datasets import PyDatasetReader
 from stoker._keras.feeding.source import Lanes, Options, Source
 from stoker._keras.feeding.streams import StreamSource
+from stoker._keras.feeding.target_weights import WeightedTargets
+from stoker._keras.feeding.time_series.series import each
 from stoker._keras.feeding.windows import Windows
 
 
@@ -39,22 +41,35 @@ def _lanes_in_use(windows: Windows) -> np.ndarray | None:
     return None if windows._weights is None or windows._weights.all() else windows._weights > 0
 
 
+def _has_weights(windows: Windows) -> bool:
+    return len(windows._series.nest) == 3
+
+
 def _to_array_data(model: Any, windows: Windows, class_weight: Any) -> ArrayData:
-    shared = getattr(windows, "_device_copies", [None] * len(windows._windows))
-    stored = [
-        Column([values], values.dtype.name, window, copies)
-        for values, window, copies in zip(windows._series.arrays, windows._windows, shared, strict=True)
-    ]
-    widest = FloatTypes(model).for_leaves(tuple(stored), len(stored))
-    columns = list(map(Column.read_as, stored, widest))
-    if (weights := windows._sample_weights()) is not None:
-        columns.append(Column([weights], "float32"))
+    shared = getattr(windows, "_device_copies", None)
+    parts, nesting = flatten(windows._series.nest)
+    columns = []
+    for part, widest in zip(
+        parts, FloatTypes(model).for_leaves(windows._series.nest, len(parts)), strict=True
+    ):
+        dtype = dtype_for(part.values.dtype.name, widest)
+        copies = None if shared is None else shared.setdefault((part, dtype), _core.DeviceCopies())
+        columns.append(Column([part.values], dtype, part.window, copies))
+    batch: Any = nesting.unflatten(columns)
+    if (weights := windows._lane_weights(slice(None))) is not None:
+        batch = (*batch[:2], each(lambda values: Column([values], "float32"), weights))
     if class_weight is not None:
-        if len(columns) != 2:
-            raise ValueError("class_weight needs Windows that have targets and are not stateful.")
-        by_class = weights_by_class(columns[1], class_weight)
-        columns.append(dataclasses.replace(by_class, window=columns[1].window))
-    batch: Any = tuple(columns)
+        if len(batch) != 2:
+            raise ValueError(
+                "class_weight needs Windows that have targets, are not stateful, and have no sample_weight. "
+                "Multiply it into the sample_weight of Windows."
+            )
+        batch = (
+            *batch,
+            dataclasses.replace(weights_by_class(batch[1], class_weight), window=columns[-1].window),
+        )
+    if _has_weights(windows):
+        batch = WeightedTargets(*batch)
     if windows._resets is not None:
         in_use = _lanes_in_use(windows)
         batch = Lanes(
@@ -68,7 +83,7 @@ class WindowSource(ArraySource):
     def __init__(self, model: Any, windows: Windows, options: Options) -> None:
         def read() -> ArrayData:
             if not hasattr(windows, "_device_copies"):  # else other threads are reading it
-                windows._series.refresh()
+                windows._refresh()
             return _to_array_data(model, windows, options.class_weight)
 
         super().__init__(read(), read, Options(windows._batch_size, options.steps))
@@ -78,6 +93,8 @@ class WindowSource(ArraySource):
             windows._is_stateful,
         )
         self.given = windows
+        if options.mode == "predict":
+            windows._predicted_epoch = windows._epoch
         if windows._shuffles:
             self._shuffle, self._seed = _core.Shuffle.ROWS, windows._seed
         elif options.shuffle and not windows._is_stateful:  # as fit does with any PyDataset
@@ -120,8 +137,10 @@ def _end_epoch(windows: Windows, has_trained: bool) -> None:
 
 class _SubclassReader(PyDatasetReader):
     def __init__(self, windows: Windows, options: Options) -> None:
-        windows._series.refresh()
+        windows._refresh()
         self.is_stateful = windows._is_stateful
+        if options.mode == "predict":
+            windows._predicted_epoch = windows._epoch
         if self.is_stateful and windows.num_batches != Windows.__len__(windows):
             raise ValueError(
                 "A subclass of stateful Windows must keep their number of batches, so that each lane's state "
@@ -134,6 +153,8 @@ class _SubclassReader(PyDatasetReader):
 
     def _standard(self, index: int, batch: Any) -> Any:
         windows, batch = self._dataset, super()._standard(index, batch)
+        if _has_weights(windows) and isinstance(batch, tuple) and len(batch) == 3:
+            batch = WeightedTargets(*batch)
         if not self.is_stateful:
             return batch
         rows = slice(index * windows._batch_size, (index + 1) * windows._batch_size)

@@ -15,7 +15,7 @@ from stoker._keras.ops.states import carried_states
 # For each row of the batch under way, whether it holds a real window.
 _in_use: ContextVar[Array | None] = ContextVar("lanes_in_use", default=None)
 # The batch's own sample weights, which say the same. Their shape does not suit every loss and metric.
-_weights: ContextVar[Array | None] = ContextVar("lane_weights", default=None)
+_weights: ContextVar[tuple[Array, ...]] = ContextVar("lane_weights", default=())
 
 
 def _along_rows(lanes: Array, ndim: int) -> Array:
@@ -33,8 +33,8 @@ def reset(model: Any, lanes: Array) -> None:
 
 
 @contextlib.contextmanager
-def only(in_use: Array | None, weights: Array | None) -> Iterator[None]:
-    tokens = _in_use.set(in_use), _weights.set(weights)
+def only(in_use: Array | None, weights: Any) -> Iterator[None]:
+    tokens = _in_use.set(in_use), _weights.set(tuple(flatten(weights)[0]))
     try:
         yield
     finally:
@@ -43,7 +43,7 @@ def only(in_use: Array | None, weights: Array | None) -> Iterator[None]:
 
 
 def _users(weights: Any) -> Any:
-    return None if weights is _weights.get() else weights
+    return None if any(weights is own for own in _weights.get()) else weights
 
 
 def real_rows(rows: int) -> Any:

@@ -13,6 +13,7 @@ from stoker import _core
 from stoker._arrays.assumptions import Assumptions, PythonStateError
 from stoker._arrays.assumptions.source_code import is_users_class
 from stoker._arrays.trees import flatten
+from stoker._keras.feeding.target_weights import for_building
 from stoker._keras.text.strings import WrongKindError
 from stoker._keras.training.steps import Mode
 
@@ -37,7 +38,7 @@ def build(model: Any, mode: Mode, example: Callable[[], Any]) -> None:
             model._symbolic_build()  # the optimizer, at most
         else:
             with _leaving_python_state(model):
-                _build_from(model, example())
+                _build_from(model, for_building(example()))
 
 
 @contextlib.contextmanager

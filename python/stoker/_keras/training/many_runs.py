@@ -25,6 +25,7 @@ from stoker._keras.feeding.array_data import ArrayData, is_array_data, to_array_
 from stoker._keras.feeding.float_types import FloatTypes
 from stoker._keras.feeding.source import Options
 from stoker._keras.feeding.window_sources import is_native
+from stoker._keras.feeding.windows import Windows
 from stoker._keras.ops.random import using_global_seeds
 from stoker._keras.training import independence
 from stoker._keras.training.epochs import Advance, NativeCallback
@@ -178,7 +179,7 @@ def _way_of_reading(model: Any) -> Any:
     return FloatTypes(model).widest, *inputs, len(getattr(graph, "_outputs", None) or ())
 
 
-def _own_copy(data: Any, shared: dict[int, Any]) -> Any:
+def _own_copy(data: Any, shared: dict[Any, Any]) -> Any:
     """Of Windows, which count their epochs."""
     if data is None or is_array_data(unpack_x_y_sample_weight(data)[0]):
         return data
@@ -187,9 +188,42 @@ def _own_copy(data: Any, shared: dict[int, Any]) -> Any:
             f"fit_many takes arrays or sk.data.Windows, which models can read at once, but was given a "
             f"{type(data).__name__}. Collect its batches into arrays, or call fit for each model."
         )
+    if id(data) not in shared:  # now, since the models will read it at once
+        data._refresh()
+        shared[id(data)] = data
     own = copy.copy(data)
-    own._device_copies = shared.setdefault(id(data), [_core.DeviceCopies() for _ in data._windows])
+    own._device_copies = shared  # by the parts of the series, which its folds have in common
     return own
+
+
+def _holds_windows(items: Any) -> bool:
+    if not isinstance(items, list | tuple) or not items:
+        return False
+    return isinstance(items[0], Windows) or _holds_windows(items[0])
+
+
+def _windows_of_each(count: int, x: Any, rows: Any, validation: Any) -> list[tuple[Any, Any]]:
+    """Each model's data for training and for validation, where that is not made of arrays."""
+    if rows is not None and not (isinstance(x, Windows) and _holds_windows(rows)):
+        raise TypeError("fit_many: rows picks from arrays. For Windows, pass windows.folds(...) as x.")
+    folds = x if rows is None else rows
+    if isinstance(folds, tuple) and len(folds) == 2 and isinstance(folds[0], Windows) and validation is None:
+        raise ValueError(
+            "fit_many: x is a pair of Windows, as split gives. Pass the second as validation_data, or pass a "
+            "list if each is for a model of its own."
+        )
+    trained, held_out = (
+        list(data) if _holds_windows(data) else [data] * count for data in (folds, validation)
+    )
+    for name, items in (("folds", trained), ("Windows in validation_data", held_out)):
+        if len(items) != count:
+            raise ValueError(f"fit_many: there are {count} models, but {len(items)} {name}. Give each one.")
+    pairs = []
+    for fold, other in zip(trained, held_out, strict=True):
+        if _holds_windows(fold) and (other is not None or len(fold) != 2):
+            raise ValueError("fit_many: a fold is a pair of Windows, and brings its own validation_data.")
+        pairs.append(tuple(fold) if _holds_windows(fold) else (fold, other))
+    return pairs
 
 
 def _work(waiting: "queue.SimpleQueue[_Run]", device: str, threads: int, stop: threading.Event) -> None:
@@ -248,17 +282,19 @@ def fit_many(
     models: list[Any], x: Any, y: Any, rows: Any, devices: list[str], arguments: dict[str, Any]
 ) -> list[Any]:
     independence.require_separate_parts(models)
-    subsets = [None] * len(models) if rows is None else list(rows)
+    rows = None if rows is None else list(rows)
+    if is_array_data(x):
+        subsets: list[Any] = [None] * len(models) if rows is None else rows
+    else:
+        subsets = _windows_of_each(len(models), x, rows, arguments.get("validation_data"))
     if len(subsets) != len(models):
         raise ValueError(f"fit_many: there are {len(models)} models, but rows for {len(subsets)}.")
-    if rows is not None and not is_array_data(x):
-        raise TypeError("fit_many: rows picks from arrays. For Windows, call fit_many for each part.")
     if not models:
         return []
     is_verbose, callbacks = arguments.pop("verbose", "auto") != 0, arguments.pop("callbacks", None)
     stop = threading.Event()
     runs = [_Run(model, stop) for model in models]
-    copies: dict[int, Any] = {}
+    copies: dict[Any, Any] = {}
     arrays: dict[Any, _SharedArrays] = {}
     for run, subset, own in zip(runs, subsets, _callback_lists(len(runs), callbacks), strict=True):
         if is_array_data(x):
@@ -266,7 +302,7 @@ def fit_many(
                 arrays[key] = _SharedArrays(run.model, x, y, arguments)
             given = arrays[key].arguments_for(subset)
         else:
-            given = {**arguments, "x": _own_copy(x, copies), "y": y}
+            given = {**arguments, "x": _own_copy(subset[0], copies), "y": y, "validation_data": subset[1]}
         validation = _own_copy(given.get("validation_data"), copies)
         run.arguments = {**given, "validation_data": validation, "callbacks": [*own, run], "verbose": 0}
 

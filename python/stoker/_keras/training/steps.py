@@ -24,6 +24,7 @@ from stoker._arrays.tape import gradient_listener
 from stoker._arrays.trees import Structure, flatten_arrays, key_orders_in
 from stoker._arrays.warnings import PerformanceWarning
 from stoker._keras.feeding.source import Lanes
+from stoker._keras.feeding.target_weights import WeightedTargets
 from stoker._keras.ops import distribution_lib
 from stoker._keras.ops.control_flow import is_stepping
 from stoker._keras.ops.core import Variable, assigned_variables
@@ -189,7 +190,8 @@ class StepFunction:
             if not isinstance(data, Lanes):
                 return function(data)
             lanes.reset(model, data.resets)
-            with lanes.only(data.in_use, unpack_x_y_sample_weight(data.data)[2]):
+            is_weighted = isinstance(data.data, WeightedTargets)
+            with lanes.only(data.in_use, None if is_weighted else unpack_x_y_sample_weight(data.data)[2]):
                 return function(data.data)
 
         def from_fresh_metrics(data: Any) -> Any:

@@ -20,6 +20,7 @@ from stoker._keras.compat.trainer import BaseTrainer
 from stoker._keras.feeding.array_data import held_out_rows
 from stoker._keras.feeding.dispatch import split_sources, to_source
 from stoker._keras.feeding.source import Options, Source
+from stoker._keras.feeding.target_weights import with_steps_apart
 from stoker._keras.ops import distribution_lib
 from stoker._keras.patches import lanes, seeding
 from stoker._keras.training import runs, single_batches
@@ -61,7 +62,7 @@ class StokerTrainer(BaseTrainer):
     def train_step(self, data: Any) -> Any:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
         with GradientTape() as tape:
-            prediction = self._forward(x, training=True)
+            y, prediction = with_steps_apart(data, y, self._forward(x, training=True))
             loss = self._tracked_loss(x, y, prediction, sample_weight, training=True)
             loss = self.optimizer.scale_loss(loss)
         if weights := self.trainable_weights:
@@ -72,7 +73,7 @@ class StokerTrainer(BaseTrainer):
 
     def test_step(self, data: Any) -> Any:
         x, y, sample_weight = unpack_x_y_sample_weight(data)
-        prediction = self._forward(x, training=False)
+        y, prediction = with_steps_apart(data, y, self._forward(x, training=False))
         self._tracked_loss(x, y, prediction, sample_weight, training=False)
         return self.compute_metrics(x, y, prediction, sample_weight=sample_weight)
 

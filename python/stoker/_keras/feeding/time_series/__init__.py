@@ -1,0 +1,1 @@
+"""What sk.data.Windows is made of: the series, its groups and times, and the choice of windows."""
