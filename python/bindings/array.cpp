@@ -4,6 +4,7 @@
 #include "array/trace.h"
 #include "backends/registry.h"
 #include "convert.h"
+#include "docstrings.h"
 #include "graph/text.h"
 #include "guard.h"
 #include "stoker/stoker.h"
@@ -114,7 +115,7 @@ void bind_operators(nb::class_<Array>& type) {
 }
 
 void bind_conversions(nb::class_<Array>& type) {
-  type.def("numpy", &hand_out, nb::sig("def numpy(self) -> numpy.ndarray"), "A copy of the values.")
+  type.def("numpy", &hand_out, nb::sig("def numpy(self) -> numpy.ndarray"), doc("Array.numpy"))
       .def(
           "__array__",
           [](const Array& x, nb::handle dtype, nb::handle copy) {
@@ -124,10 +125,10 @@ void bind_conversions(nb::class_<Array>& type) {
             return numpy().attr("asarray")(hand_out(x), dtype);
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("item", &to_number, nb::sig("def item(self) -> typing.Any"))
+      .def("item", &to_number, nb::sig("def item(self) -> typing.Any"), doc("Array.item"))
       .def(
           "tolist", [](const Array& x) { return hand_out(x).attr("tolist")(); },
-          nb::sig("def tolist(self) -> typing.Any"))
+          nb::sig("def tolist(self) -> typing.Any"), doc("Array.tolist"))
       .def("__bool__", &Array::item<bool>)
       .def("__float__", [](const Array& x) { return nb::float_(to_number(x)); })
       .def("__int__", [](const Array& x) { return nb::int_(to_number(stop_gradient(x))); })
@@ -171,8 +172,7 @@ nb::handle unwrapped(const nb::args& arguments) {
 
 void bind_array(nb::module_& m) {
   // Keras hangs masks on its tensors, as attributes.
-  nb::class_<Array> type(m, "Array", "An immutable n-dimensional array.", nb::dynamic_attr(),
-                         nb::is_weak_referenceable());
+  nb::class_<Array> type(m, "Array", doc("Array"), nb::dynamic_attr(), nb::is_weak_referenceable());
   type.def(
           "__init__",
           [](Array* self, nb::handle values, nb::handle dtype) {
@@ -181,28 +181,34 @@ void bind_array(nb::module_& m) {
           "values"_a, "dtype"_a = nb::none())
       .def_prop_ro(
           "shape", [](const Array& x) { return to_tuple(x.shape()); },
-          nb::sig("def shape(self) -> tuple[int, ...]"))
+          nb::sig("def shape(self) -> tuple[int, ...]"), "The length of each axis.")
       .def_prop_ro(
           "dtype", [](const Array& x) { return to_numpy_dtype(x.dtype()); },
-          nb::sig("def dtype(self) -> numpy.dtype"))
-      .def_prop_ro("ndim", &Array::ndim)
-      .def_prop_ro("size", &Array::size)
-      .def_prop_ro("device", &Array::device)
+          nb::sig("def dtype(self) -> numpy.dtype"), "The type of the elements, as a NumPy dtype.")
+      .def_prop_ro("ndim", &Array::ndim, "The number of axes.")
+      .def_prop_ro("size", &Array::size, "The number of elements.")
+      .def_prop_ro("device", &Array::device, "The name of the device that holds it.")
       .def_prop_ro("is_traced", &Array::is_traced,
                    "Whether it stands for a value that a compiled function will compute.")
-      .def_prop_ro("T", [](const Array& x) { return transpose(x); })
+      .def_prop_ro(
+          "T", [](const Array& x) { return transpose(x); }, "The array with its axes reversed.")
       .def(
           "to", [](const Array& x, nb::handle device) { return x.to(nb::str(device).c_str()); }, "device"_a,
-          "The same values on `device`.")
-      .def("astype", lenient(&astype), "dtype"_a)
-      .def("reshape",
-           [](const Array& x, const nb::args& shape) { return reshape(x, to_shape(unwrapped(shape))); })
-      .def("transpose",
-           [](const Array& x, const nb::args& axes) {
-             return axes.empty() ? transpose(x) : transpose(x, to_axes(unwrapped(axes)));
-           })
-      .def("flatten", [](const Array& x) { return reshape(x, {x.size()}); })
-      .def("squeeze", lenient(&squeeze), "axis"_a = nb::none())
+          doc("Array.to"))
+      .def("astype", lenient(&astype), "dtype"_a, doc("Array.astype"))
+      .def(
+          "reshape",
+          [](const Array& x, const nb::args& shape) { return reshape(x, to_shape(unwrapped(shape))); },
+          doc("Array.reshape"))
+      .def(
+          "transpose",
+          [](const Array& x, const nb::args& axes) {
+            return axes.empty() ? transpose(x) : transpose(x, to_axes(unwrapped(axes)));
+          },
+          doc("Array.transpose"))
+      .def(
+          "flatten", [](const Array& x) { return reshape(x, {x.size()}); }, doc("Array.flatten"))
+      .def("squeeze", lenient(&squeeze), "axis"_a = nb::none(), doc("Array.squeeze"))
       .def("__getitem__", &get_item, "key"_a.none())
       .def("__len__",
            [](const Array& x) {

@@ -8,6 +8,7 @@
 #include "array/mixing.h"
 #include "backends/registry.h"
 #include "bindings.h"
+#include "docstrings.h"
 #include "graph/text.h"
 #include "runtime/disk_cache.h"
 #include "stoker/devices.h"
@@ -24,10 +25,10 @@ struct OpenScope {
 };
 
 void bind_memory(nb::module_& m) {
-  nb::class_<memory::Stats>(m, "MemoryStats", "A device's memory, in bytes.")
+  nb::class_<memory::Stats>(m, "MemoryStats", doc("MemoryStats"))
       .def_ro("in_use", &memory::Stats::in_use)
-      .def_ro("reserved", &memory::Stats::reserved, "In use, or kept for reuse.")
-      .def_ro("peak", &memory::Stats::peak, "The most that was ever in use.")
+      .def_ro("reserved", &memory::Stats::reserved)
+      .def_ro("peak", &memory::Stats::peak)
       .def_ro("limit", &memory::Stats::limit)
       .def("__repr__", [](const memory::Stats& s) {
         return text("MemoryStats(in_use=", byte_size_text(s.in_use),
@@ -43,12 +44,12 @@ void bind_memory(nb::module_& m) {
 }  // namespace
 
 void bind_devices(nb::module_& m) {
-  nb::class_<DeviceInfo>(m, "Device", "A device that Stoker can use. As a string, it is its name.")
+  nb::class_<DeviceInfo>(m, "Device", doc("Device"))
       .def_ro("name", &DeviceInfo::name)
       .def_ro("model", &DeviceInfo::model)
       .def_ro("is_gpu", &DeviceInfo::is_gpu)
-      .def_ro("memory", &DeviceInfo::memory_bytes, "In bytes.")
-      .def_ro("bus_id", &DeviceInfo::bus_id, "Its PCI address, or empty.")
+      .def_ro("memory", &DeviceInfo::memory_bytes)
+      .def_ro("bus_id", &DeviceInfo::bus_id)
       .def("__str__", [](const DeviceInfo& d) { return d.name; })
       .def("__repr__",
            [](const DeviceInfo& d) {
@@ -58,11 +59,11 @@ void bind_devices(nb::module_& m) {
           "__eq__", [](const DeviceInfo& d, nb::handle other) { return d.name == nb::str(other).c_str(); },
           "other"_a.none())
       .def("__hash__", [](const DeviceInfo& d) { return nb::hash(nb::str(d.name.c_str())); });
-  m.def("devices", &devices, "The devices present, the CPU first.");
+  m.def("devices", &devices, doc("devices"));
   m.def(
       "device_named", [](std::string_view name) { return runtime::backend_named(name).info().name; },
       "name"_a);
-  m.def("is_gpu_available", &is_gpu_available, "Whether there is a usable device that really is a GPU.");
+  m.def("is_gpu_available", &is_gpu_available, doc("is_gpu_available"));
   m.def("current_device", &current_device);
   m.def("allow_mixed_devices", &detail::allow_mixed_devices, "is_allowed"_a);
   m.def(
@@ -71,7 +72,7 @@ void bind_devices(nb::module_& m) {
         const detail::LongWork waiting;
         synchronize();
       },
-      "Waits for all the work that has been queued on any device.");
+      doc("synchronize"));
 
   nb::class_<OpenScope>(m, "DeviceScope")
       .def(

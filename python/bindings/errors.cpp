@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "docstrings.h"
 #include "stoker/error.h"
 
 namespace stoker::python {
@@ -18,9 +19,9 @@ void translate(nb::handle type) {
 }
 
 template <class Exception>
-void define(nb::module_& m, const char* name, const char* doc, nb::handle bases) {
+void define(nb::module_& m, const char* name, nb::handle bases) {
   const std::string qualified = std::string(nb::str(m.attr("__name__")).c_str()) + "." + name;
-  const nb::handle type = PyErr_NewExceptionWithDoc(qualified.c_str(), doc, bases.ptr(), nullptr);
+  const nb::handle type = PyErr_NewExceptionWithDoc(qualified.c_str(), doc(name), bases.ptr(), nullptr);
   m.attr(name) = type;
   translate<Exception>(type);
 }
@@ -33,12 +34,12 @@ void bind_errors(nb::module_& m) {
   translate<TypeError>(PyExc_TypeError);
   translate<NotImplementedError>(PyExc_NotImplementedError);
   define<OutOfRangeError>(m, "OutOfRangeError",
-                          "A label or an index lies outside the range that it selects from.",
+
                           nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_IndexError)));
   define<TraceError>(m, "TraceError",
-                     "A traced array was asked for its value, or was used after its trace ended.",
+
                      PyExc_TypeError);
-  define<OutOfMemoryError>(m, "OutOfMemoryError", "A device has too little memory left.", PyExc_MemoryError);
+  define<OutOfMemoryError>(m, "OutOfMemoryError", PyExc_MemoryError);
 }
 
 }  // namespace stoker::python

@@ -6,6 +6,7 @@
 
 #include "array/embedder.h"
 #include "bindings.h"
+#include "docstrings.h"
 #include "gil.h"
 #include "graph/text.h"
 #include "runtime/environment.h"
@@ -65,7 +66,7 @@ void bind_runtime(nb::module_& m) {
       },
       "device"_a.none(), "threads"_a.none(), "simd"_a.none(), "memory_limit"_a.none(), "tf32"_a.none(),
       "intra_op_threads"_a.none(), "inter_op_threads"_a.none());
-  nb::class_<Settings>(m, "Settings", "The settings in force.")
+  nb::class_<Settings>(m, "Settings", doc("Settings"))
       .def_prop_ro("device", [](const Settings& s) { return s.device.value(); })
       .def_prop_ro("threads", [](const Settings& s) { return s.threads.value(); })
       .def_prop_ro("intra_op_threads", [](const Settings& s) { return s.intra_op_threads.value(); })
@@ -83,9 +84,8 @@ void bind_runtime(nb::module_& m) {
                               : "False",
                     ")");
       });
-  m.def("settings", &settings, "The settings in force.");
-  m.def("simd_targets", &simd_targets,
-        "The instruction sets that the CPU kernels can use here, widest first.");
+  m.def("settings", &settings, doc("settings"));
+  m.def("simd_targets", &simd_targets, doc("simd_targets"));
 }
 
 }  // namespace stoker::python

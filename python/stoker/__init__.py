@@ -56,7 +56,20 @@ def __getattr__(name: str) -> _ModuleType:
 
 
 def array(values: object, dtype: object = None) -> Array:
-    """Copies `values` to the current device. Float64 narrows to float32 unless `dtype` asks for it."""
+    """Copies values to the current device.
+
+    Args:
+        values: A NumPy array, nested lists, a number or another array.
+        dtype: The dtype to convert to. By default float64 becomes float32, and Python's integers become
+            int32.
+
+    Returns:
+        An `sk.Array`.
+
+    Example:
+        >>> sk.array(np.linspace(0, 1, 3))
+        Array([0. , 0.5, 1. ], dtype=float32)
+    """
     return Array(values, dtype).to(_core.current_device())
 
 
@@ -70,6 +83,25 @@ def configure(
     memory_limit: str | float | None = None,
     tf32: bool | None = None,
 ) -> None:
-    """Changes the settings that are named, in place of their STOKER_* variables."""
+    """Changes the settings that you name, for the whole process.
+
+    Each takes the place of an environment variable: `threads` of `STOKER_THREADS`, and so on. If any is
+    invalid, none changes. `sk.settings()` reads them.
+
+    Args:
+        device: Where to compute: `"cpu"`, `"cuda:0"`, `"opencl:0"` or an `sk.Device`.
+        threads: How many threads compute on the CPU.
+        intra_op_threads: How many of them may share one operation, or 0 for all.
+        inter_op_threads: How many independent operations may run side by side, or 0 for any number.
+        simd: The CPU's instruction set, one of `sk.simd_targets()`.
+        memory_limit: The most memory to take on each device: `"2GiB"`, `"40%"`, 0.4 or `"default"`.
+        tf32: Whether NVIDIA cards may round the inputs of large float32 products to 10 bits. Until it is set,
+            they do so only in Keras' steps.
+
+    Example:
+        >>> sk.configure(threads=1)
+        >>> sk.settings().threads
+        1
+    """
     name, limit = (None if value is None else str(value) for value in (device, memory_limit))
     _core.configure(name, threads, simd, limit, tf32, intra_op_threads, inter_op_threads)

@@ -1,4 +1,4 @@
-"""Callbacks that keep the loop of `fit` native."""
+"""Callbacks for `fit` that need no call to Python after each batch, and so cost little time."""
 
 import sys
 

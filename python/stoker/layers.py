@@ -11,10 +11,22 @@ __all__ = ["RandomRoll"]
 
 @register_keras_serializable("stoker")
 class RandomRoll(Layer):
-    """In training, shifts the input circularly along `axis` by a random amount. Otherwise it does nothing.
+    """Shifts its input circularly by a random amount in training, and does nothing in inference.
 
-    The shift is uniform from `-max_shift` to `max_shift`, or by default over the whole axis. With
-    `per_sample`, each sample gets its own.
+    To load a model with this layer under another backend, import `stoker.layers` first.
+
+    Args:
+        axis: The axis to shift along. It cannot be the batch's.
+        max_shift: The largest shift in either direction. By default any shift is equally likely.
+        per_sample: Whether each sample gets a shift of its own, or the whole batch gets one.
+        seed: An integer that makes the shifts repeatable.
+        **kwargs: What every Keras layer takes, such as `name`.
+
+    Example:
+        >>> roll = sk.layers.RandomRoll(axis=1, max_shift=1)
+        >>> rolled = roll(np.array([[1, 2, 3, 4]]), training=True)
+        >>> rolled.tolist()[0] in ([2, 3, 4, 1], [1, 2, 3, 4], [4, 1, 2, 3])
+        True
     """
 
     def __init__(

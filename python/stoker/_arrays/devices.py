@@ -11,7 +11,22 @@ use_listener: Callable[[list[str]], None] | None = None
 
 @contextlib.contextmanager
 def device(name: str | _core.Device) -> Iterator[None]:
-    """Makes a device current for this thread: new arrays, fit, evaluate and predict go there."""
+    """Chooses the device for a `with` block, in this thread only.
+
+    New arrays go there, and `fit`, `evaluate` and `predict` run there.
+
+    Args:
+        name: `"cpu"`, `"cuda:N"`, `"opencl:N"`, `"gpu:N"` or an `sk.Device`.
+
+    Returns:
+        A context manager.
+
+    Example:
+        >>> with sk.device("cpu"):
+        ...     x = sk.ones(3)
+        >>> x.device
+        'cpu'
+    """
     scope = _core.DeviceScope(str(name))
     try:
         yield

@@ -24,9 +24,23 @@ def _cuda_capsule(source: Any) -> Any:
 
 
 def from_dlpack(source: Any) -> Array:
-    """An array in the memory of `source`, which has DLPack's methods or `__cuda_array_interface__`.
+    """Uses another library's array without copying it.
 
-    Nothing is copied, so later writes to `source` show in it. Stoker itself never writes there.
+    Later writes to `source` show in the result. Stoker itself never writes there.
+
+    Args:
+        source: A dense, row-major array with `__dlpack__` or `__cuda_array_interface__`, such as NumPy's,
+            PyTorch's or CuPy's.
+
+    Returns:
+        An `sk.Array` in the same memory.
+
+    Example:
+        >>> values = np.zeros(2, "float32")
+        >>> shared = sk.from_dlpack(values)
+        >>> values[0] = 7
+        >>> shared
+        Array([7., 0.], dtype=float32)
     """
     admit(source)
     array = _borrowed(source)

@@ -35,16 +35,38 @@ def kernel(
     arguments: Callable[..., Sequence[int]] | None = None,
     gradient: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
-    """Makes an operation of the kernel `name` in CUDA or OpenCL source, or of a native CPU function.
+    """Makes an operation from a kernel of your own, for use in a layer, an optimizer or `sk.compile`.
 
-    Each form takes a pointer to every input and then every output, and then `arguments` as 64-bit
-    integers. The options are functions of the inputs:
+    The kernel takes a pointer to each input, then a pointer to each output, and then `arguments` as 64-bit
+    integers. Give it in a form for each kind of device that you use.
 
-    outputs: `(shape, dtype)`, or a list of them. By default, one output like the first input.
-    threads: how many a GPU starts, in blocks of 256. By default, the first output's size.
-    arguments: by default, the first output's size.
-    gradient: takes the inputs, the outputs and the outputs' gradients, and gives a gradient or None
-        for each input.
+    Args:
+        name: The name of the kernel's function in the source.
+        cuda: CUDA source, which can include no header.
+        opencl: OpenCL C source.
+        cpu: A `ctypes` function, a Numba `cfunc` or an address. It is called once, on one thread.
+        outputs: A function from the inputs to `(shape, dtype)`, or to a list of those. By default there is
+            one output, like the first input.
+        threads: A function from the inputs to the number of threads that a GPU starts, in blocks of 256. By
+            default that is the first output's size.
+        arguments: A function from the inputs to a list of integers. By default there is one, the first
+            output's size.
+        gradient: A function of the inputs, the outputs and the outputs' gradients. It returns a gradient or
+            `None` for each input. Without it, asking for a gradient is an error.
+
+    Returns:
+        A function from arrays to the output, or to a list if `outputs` gives a list.
+
+    Example:
+        >>> import ctypes
+        >>> floats = ctypes.POINTER(ctypes.c_float)
+        >>> @ctypes.CFUNCTYPE(None, floats, floats, ctypes.c_int64)
+        ... def on_cpu(x, y, n):  # in practice, a function from a C library or Numba
+        ...     for i in range(n):
+        ...         y[i] = 2 * x[i]
+        >>> double = sk.kernel("twice", cpu=on_cpu)
+        >>> double(sk.array([1.0, 2.0]))
+        Array([2., 4.], dtype=float32)
     """
     if not (name.isidentifier() and name.isascii()):
         raise ValueError(f"kernel: the name must be that of the kernel's function, but is {name!r}.")

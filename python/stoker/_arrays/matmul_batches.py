@@ -67,10 +67,25 @@ def matmul_batches(
     *,
     verbose: bool = True,
 ) -> np.ndarray:
-    """Multiplies the pairs of matrices that lie along `axis` of `a` and `b`, and stacks the products alike.
+    """Multiplies two stacks of matrices, pair by pair, on several devices.
 
-    The stacks and `out` may be memory maps of any size: they pass through the devices a tile at a time.
-    By default those are all of the current device's kind.
+    The stacks and `out` may be memory maps of any size, since they pass through the devices in tiles.
+
+    Args:
+        a: The left matrices, as a NumPy array with three axes.
+        b: As many right matrices.
+        devices: The devices to use. By default they are all of the current device's kind.
+        out: An array or memory map to write the result to.
+        axis: The axis along which the matrices are stacked.
+        verbose: Whether to show a progress bar.
+
+    Returns:
+        `out`, or a new NumPy array, with the products stacked along `axis`.
+
+    Example:
+        >>> a, b = np.ones((10, 2, 3), "float32"), np.ones((10, 3, 4), "float32")
+        >>> sk.matmul_batches(a, b, verbose=False).shape
+        (10, 2, 4)
     """
     inputs = [np.asanyarray(a), np.asanyarray(b)]
     shapes = " and ".join(str(x.shape) for x in inputs)

@@ -17,6 +17,19 @@ _CALLING_METHODS = _INTEGER_RESULTS | {
     "amax", "amin", "around", "clip", "cumprod", "cumsum", "imag", "max", "mean", "min", "prod", "real",
     "repeat", "round", "std", "sum", "swapaxes", "take", "var",
 }  # fmt: skip
+# For the methods that share a docstring: each one's summary, and what its example prints.
+_SUMMARIES = {
+    "sum": ("Adds the elements up.", "Array([3, 7], dtype=int32)"),
+    "prod": ("Multiplies the elements together.", "Array([ 2, 12], dtype=int32)"),
+    "max": ("Finds the largest element.", "Array([2, 4], dtype=int32)"),
+    "min": ("Finds the smallest element.", "Array([1, 3], dtype=int32)"),
+    "any": ("Tells whether any element is true, or not zero.", "Array([ True,  True], dtype=bool)"),
+    "all": ("Tells whether all elements are true, or not zero.", "Array([ True,  True], dtype=bool)"),
+    "argmax": ("Finds where the largest element is.", "Array([1, 1], dtype=int32)"),
+    "argmin": ("Finds where the smallest element is.", "Array([0, 0], dtype=int32)"),
+    "cumsum": ("Computes running totals.", "Array([[1, 3], [3, 7]], dtype=int32)"),
+    "cumprod": ("Computes running products.", "Array([[ 1,  2], [ 3, 12]], dtype=int32)"),
+}
 
 
 def _refuse_out(out: Any) -> None:
@@ -35,6 +48,23 @@ def _reduction(reduce: Any, combine: Any, neutral: Callable[[Array], Any]) -> Ca
         initial: Any = None,
         where: Any = None,
     ) -> Array:
+        """{summary}
+
+        Args:
+            axis: The axis to reduce, or a tuple of axes. By default all are reduced.
+            keepdims: Whether the reduced axes stay in the result, with length 1.
+            dtype: The dtype to compute in.
+            out: Must be `None`, since an array never changes.
+            initial: A further value to take into each result.
+            where: Booleans that say which elements count.
+
+        Returns:
+            An array without the reduced axes, unless `keepdims` is true.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).{name}(axis=1)
+            {printed}
+        """
         _refuse_out(out)
         x = self if dtype is None else self.astype(dtype)
         if where is not None:
@@ -54,6 +84,20 @@ def _limit(x: Array, sign: int) -> Any:
 
 def _position(find: Any) -> Callable[..., Array]:
     def method(self: Array, axis: int | None = None, out: None = None, keepdims: bool = False) -> Any:
+        """{summary}
+
+        Args:
+            axis: The axis to search. With `None`, the array is flattened first.
+            out: Must be `None`, since an array never changes.
+            keepdims: Whether that axis stays in the result, with length 1.
+
+        Returns:
+            The positions, as int32.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).{name}(axis=1)
+            {printed}
+        """
         _refuse_out(out)
         return find(self, axis, bool(keepdims))
 
@@ -62,6 +106,20 @@ def _position(find: Any) -> Callable[..., Array]:
 
 def _running(accumulate: Any) -> Callable[..., Array]:
     def method(self: Array, axis: int | None = None, dtype: Any = None, out: None = None) -> Any:
+        """{summary}
+
+        Args:
+            axis: The axis to run along. With `None`, the array is flattened first.
+            dtype: The dtype to compute in.
+            out: Must be `None`, since an array never changes.
+
+        Returns:
+            For each element, the result over it and all before it.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).{name}(axis=1)
+            {printed}
+        """
         _refuse_out(out)
         return accumulate(self, axis) if dtype is None else accumulate(self.astype(dtype), axis).astype(dtype)
 
@@ -150,6 +208,22 @@ class _Methods:
         out: None = None,
         where: Any = None,
     ) -> Any:
+        """Averages the elements.
+
+        Args:
+            axis: The axis to reduce, or a tuple of axes. By default all are reduced.
+            keepdims: Whether the reduced axes stay in the result, with length 1.
+            dtype: The dtype to compute in.
+            out: Must be `None`, since an array never changes.
+            where: Booleans that say which elements count.
+
+        Returns:
+            The means.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).mean(axis=1)
+            Array([1.5, 3.5], dtype=float32)
+        """
         _refuse_out(out)
         x = self if dtype is None else self.astype(dtype)
         if where is None:
@@ -168,6 +242,23 @@ class _Methods:
         ddof: float = 0,
         where: Any = None,
     ) -> Any:
+        """Computes the variance, which is the mean squared distance from the mean.
+
+        Args:
+            axis: The axis to reduce, or a tuple of axes. By default all are reduced.
+            keepdims: Whether the reduced axes stay in the result, with length 1.
+            dtype: The dtype to compute in.
+            out: Must be `None`, since an array never changes.
+            ddof: What to subtract from the count before dividing by it. 1 gives the sample variance.
+            where: Booleans that say which elements count.
+
+        Returns:
+            The variances.
+
+        Example:
+            >>> sk.array([1.0, 5.0]).var()
+            Array(4., dtype=float32)
+        """
         _refuse_out(out)
         x = self if dtype is None else self.astype(dtype)
         if where is None:
@@ -179,11 +270,40 @@ class _Methods:
 
     def std(self: Any, axis: Any = None, keepdims: bool = False, *, dtype: Any = None, **options: Any) -> Any:
         # The variance of float16 overflows long before its root does.
+        """Computes the standard deviation.
+
+        Args:
+            axis: The axis to reduce, or a tuple of axes. By default all are reduced.
+            keepdims: Whether the reduced axes stay in the result, with length 1.
+            dtype: The dtype to compute in.
+            **options: `ddof` and `where`, as for `var`.
+
+        Returns:
+            The square roots of the variances.
+
+        Example:
+            >>> sk.array([1.0, 5.0]).std()
+            Array(2., dtype=float32)
+        """
         is_narrow = dtype is None and "float" in self.dtype.name and self.itemsize < 4
         root = ops.sqrt(self.var(axis, keepdims, dtype="float32" if is_narrow else dtype, **options))
         return root.astype(self.dtype) if is_narrow else root
 
     def ptp(self: Any, axis: Any = None, keepdims: bool = False, *, out: None = None) -> Any:
+        """Computes the range of the elements.
+
+        Args:
+            axis: The axis to reduce, or a tuple of axes. By default all are reduced.
+            keepdims: Whether the reduced axes stay in the result, with length 1.
+            out: Must be `None`, since an array never changes.
+
+        Returns:
+            The largest minus the smallest.
+
+        Example:
+            >>> sk.array([30, 10, 20]).ptp()
+            Array(20, dtype=int32)
+        """
         return self.max(axis, keepdims, out=out) - self.min(axis, keepdims)
 
     def argsort(
@@ -195,7 +315,22 @@ class _Methods:
         stable: Any = True,
         descending: bool = False,
     ) -> Any:
-        """Always stable."""
+        """Finds the order that would sort the array.
+
+        Args:
+            axis: The axis to sort along. With `None`, the array is flattened first.
+            kind: Accepted as in NumPy, and ignored.
+            order: Accepted as in NumPy, and ignored.
+            stable: Ignored, since equal elements always keep their order.
+            descending: Whether the largest comes first.
+
+        Returns:
+            The positions, as int32.
+
+        Example:
+            >>> sk.array([30, 10, 20]).argsort()
+            Array([1, 2, 0], dtype=int32)
+        """
         if not descending:
             return ops.argsort(self, axis)
         x, axis = (self.flatten(), 0) if axis is None else (self, axis)
@@ -204,6 +339,21 @@ class _Methods:
     def argpartition(
         self: Any, kth: int, axis: int | None = -1, *, kind: Any = None, order: None = None
     ) -> Array:
+        """Finds an order that puts one element in its sorted place, with the smaller ones before it.
+
+        Args:
+            kth: The place.
+            axis: The axis to sort along. With `None`, the array is flattened first.
+            kind: Accepted as in NumPy, and ignored.
+            order: Accepted as in NumPy, and ignored.
+
+        Returns:
+            The positions, as int32. They sort the whole axis, as `argsort` does.
+
+        Example:
+            >>> sk.array([30, 10, 20]).argpartition(1)
+            Array([1, 2, 0], dtype=int32)
+        """
         return ops.argsort(self, axis)
 
     def sort(
@@ -215,32 +365,125 @@ class _Methods:
         stable: Any = True,
         descending: bool = False,
     ) -> Array:
-        """A sorted copy, as in JAX."""
+        """Sorts the elements. Unlike NumPy's method, it leaves the array as it is.
+
+        Args:
+            axis: The axis to sort along. With `None`, the array is flattened first.
+            kind: Accepted as in NumPy, and ignored.
+            order: Accepted as in NumPy, and ignored.
+            stable: Ignored, since equal elements always keep their order.
+            descending: Whether the largest comes first.
+
+        Returns:
+            A sorted copy.
+
+        Example:
+            >>> sk.array([30, 10, 20]).sort()
+            Array([10, 20, 30], dtype=int32)
+        """
         return ops.flip(ops.sort(self, axis), axis) if descending else ops.sort(self, axis)
 
     def searchsorted(self: Any, v: Any, side: str = "left", sorter: Any = None) -> Array:
+        """Finds where values would go in this array, which has one axis and is sorted.
+
+        Args:
+            v: The values.
+            side: Whether a value goes to the `"left"` or the `"right"` of elements that equal it.
+            sorter: The positions that sort this array, if it is not sorted.
+
+        Returns:
+            The positions, in the shape of `v`.
+
+        Example:
+            >>> sk.array([10, 20, 30]).searchsorted([15, 30])
+            Array([1, 2], dtype=int32)
+        """
         if side not in ("left", "right"):
             raise ValueError(f"side is {side!r}, but must be 'left' or 'right'.")
         return _core.parts.searchsorted(self if sorter is None else self[sorter], v, side == "right")
 
     def nonzero(self: Any) -> tuple[Array, ...]:
+        """Finds the elements that are not zero. This cannot be compiled.
+
+        Returns:
+            A tuple with an array for each axis, which holds those elements' positions along it.
+
+        Example:
+            >>> sk.array([0, 5, 0, 7]).nonzero()
+            (Array([1, 3], dtype=int32),)
+        """
         return tuple(ops.nonzero(self))
 
     def clip(self: Any, min: Any = None, max: Any = None, out: None = None) -> Any:
+        """Limits each element to a range.
+
+        Args:
+            min: The lowest value, or `None` for no limit.
+            max: The highest value, or `None` for no limit.
+            out: Must be `None`, since an array never changes.
+
+        Returns:
+            The limited values.
+
+        Example:
+            >>> sk.array([30, 10, 20]).clip(max=25)
+            Array([25, 10, 20], dtype=int32)
+        """
         _refuse_out(out)
         x = self if min is None else ops.maximum(self, min)
         return x if max is None else ops.minimum(x, max)
 
     def round(self: Any, decimals: int = 0, out: None = None) -> Array:
+        """Rounds each element. Halves go to the even neighbour.
+
+        Args:
+            decimals: How many decimal places to keep.
+            out: Must be `None`, since an array never changes.
+
+        Returns:
+            An array of the same shape.
+
+        Example:
+            >>> sk.array([1.24, 2.57]).round(1)
+            Array([1.2, 2.6], dtype=float32)
+        """
         _refuse_out(out)
         return ops.round(self, decimals)
 
     def dot(self: Any, b: Any) -> Array:
+        """Computes NumPy's dot product, as `sk.dot` does.
+
+        Args:
+            b: The second array.
+
+        Returns:
+            The sums of products.
+
+        Example:
+            >>> sk.array([1, 2]).dot([3, 4])
+            Array(11, dtype=int32)
+        """
         return ops.dot(self, b)
 
     def take(
         self: Any, indices: Any, axis: int | None = None, out: None = None, mode: str | None = None
     ) -> Array:
+        """Picks elements by their positions.
+
+        Args:
+            indices: The positions.
+            axis: The axis to pick along. With `None`, the array is flattened first.
+            out: Must be `None`, since an array never changes.
+            mode: What to do with a position that is out of range: `"raise"` (the default), `"wrap"` or
+                `"clip"`.
+
+        Returns:
+            An array in which the shape of `indices` takes the place of `axis`.
+
+        Example:
+            >>> sk.array([30, 10, 20]).take([0, 4], mode="wrap")
+            Array([30, 10], dtype=int32)
+        """
         _refuse_out(out)
         if mode not in (None, "raise", "wrap", "clip"):
             raise ValueError(f"mode is {mode!r}, but must be 'raise', 'wrap' or 'clip'.")
@@ -250,54 +493,196 @@ class _Methods:
         return ops.take(self, indices, axis)
 
     def compress(self: Any, condition: Any, axis: int | None = None, out: None = None) -> Any:
+        """Keeps the slices for which a condition holds. This cannot be compiled.
+
+        Args:
+            condition: A boolean for each position along the axis.
+            axis: The axis to pick along. With `None`, the array is flattened first.
+            out: Must be `None`, since an array never changes.
+
+        Returns:
+            The slices that were kept.
+
+        Example:
+            >>> sk.array([30, 10, 20]).compress([True, False, True])
+            Array([30, 20], dtype=int32)
+        """
         return self.take(ops.nonzero(condition)[0], axis, out)
 
     def repeat(self: Any, repeats: Any, axis: int | None = None) -> Array:
+        """Repeats each element.
+
+        Args:
+            repeats: How many times each element occurs: one count for all, or a count for each.
+            axis: The axis to repeat along. With `None`, the array is flattened first.
+
+        Returns:
+            The longer array.
+
+        Example:
+            >>> sk.array([1, 2]).repeat([3, 1])
+            Array([1, 1, 1, 2], dtype=int32)
+        """
         if np.ndim(repeats) == 0:
             return ops.repeat(self, repeats.__index__(), axis)
         extent = self.size if axis is None else self.shape[axis]
         return ops.take(self, np.arange(extent, dtype="int32").repeat(np.asarray(repeats)), axis)
 
     def ravel(self: Any, order: str = "C") -> Any:
+        """Lays the elements out along one axis.
+
+        Args:
+            order: `"C"` for row after row, or `"F"` for column after column.
+
+        Returns:
+            An array of shape `(size,)`.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).ravel("F")
+            Array([1, 3, 2, 4], dtype=int32)
+        """
         if order not in ("C", "F"):
             raise ValueError(f"order is {order!r}, but must be 'C' or 'F'.")
         return (self.T if order == "F" else self).flatten()
 
     def swapaxes(self: Any, axis1: int, axis2: int) -> Array:
+        """Exchanges two axes.
+
+        Args:
+            axis1: One axis.
+            axis2: The other.
+
+        Returns:
+            The array with those axes exchanged.
+
+        Example:
+            >>> sk.zeros((2, 3, 4)).swapaxes(0, 2).shape
+            (4, 3, 2)
+        """
         return ops.swapaxes(self, axis1, axis2)
 
     def diagonal(self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+        """Takes a diagonal of two axes.
+
+        Args:
+            offset: Which diagonal: 0 is the main one, 1 is the one above it, and -1 the one below.
+            axis1: The axis of the rows.
+            axis2: The axis of the columns.
+
+        Returns:
+            An array without those two axes, whose last axis is the diagonal.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).diagonal()
+            Array([1, 4], dtype=int32)
+        """
         return ops.diagonal(self, offset, axis1, axis2)
 
     def trace(
         self: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
     ) -> Any:
+        """Adds up a diagonal of two axes.
+
+        Args:
+            offset: Which diagonal: 0 is the main one, 1 is the one above it, and -1 the one below.
+            axis1: The axis of the rows.
+            axis2: The axis of the columns.
+            dtype: The dtype to compute in.
+            out: Must be `None`, since an array never changes.
+
+        Returns:
+            An array without those two axes.
+
+        Example:
+            >>> sk.array([[1, 2], [3, 4]]).trace()
+            Array(5, dtype=int32)
+        """
         return self.diagonal(offset, axis1, axis2).sum(-1, dtype=dtype, out=out)
 
     def view(self: Any, dtype: Any = None) -> Array:
+        """Reads the same bytes as another dtype.
+
+        Args:
+            dtype: The dtype to read them as. By default it stays the same.
+
+        Returns:
+            An array whose last axis has grown or shrunk to fit.
+
+        Example:
+            >>> sk.array([1.0]).view("int32")
+            Array([1065353216], dtype=int32)
+        """
         return _core.parts.view(self, self.dtype if dtype is None else dtype)
 
     def conjugate(self: Any) -> Array:
+        """Changes the sign of each element's imaginary part. `conj` is another name for it.
+
+        Returns:
+            An array of the same shape.
+
+        Example:
+            >>> sk.array([1 + 2j]).conj()
+            Array([1.-2.j], dtype=complex64)
+        """
         return ops.conjugate(self)
 
     def copy(self: Any) -> Array:
         # In memory of its own, since another library may write to what it shares.
+        """Copies the array. That is only needed if its memory is shared with another library.
+
+        Returns:
+            The same values, in memory of their own.
+
+        Example:
+            >>> sk.array([30, 10, 20]).copy()
+            Array([30, 10, 20], dtype=int32)
+        """
         return ops.where(True, self, False)
 
     def tobytes(self: Any) -> bytes:
+        """Reads the raw bytes of the elements, row after row.
+
+        Returns:
+            A `bytes` object.
+
+        Example:
+            >>> sk.array([104, 105], "uint8").tobytes()
+            b'hi'
+        """
         return np.asarray(ops.stop_gradient(self)).tobytes()
 
     def block_until_ready(self: Any) -> Any:
+        """Waits until the array is computed, along with all other work that is queued.
+
+        Returns:
+            The array itself.
+
+        Example:
+            >>> sk.array([30, 10, 20]).block_until_ready()
+            Array([30, 10, 20], dtype=int32)
+        """
         _core.synchronize()
         return self
 
     conj = conjugate
-    real = property(lambda self: ops.real(self))
-    imag = property(lambda self: ops.imag(self))
-    mT = property(lambda self: ops.swapaxes(self, -1, -2))
-    itemsize = property(lambda self: self.dtype.itemsize)
-    nbytes = property(lambda self: self.size * self.itemsize)
-    at = property(_At, doc="`x.at[key].set(values)`, `.add(values)` and so on give an updated copy.")
+    real = property(lambda self: ops.real(self), doc="The real part of each element.")
+    imag = property(lambda self: ops.imag(self), doc="The imaginary part of each element.")
+    mT = property(lambda self: ops.swapaxes(self, -1, -2), doc="The array with its last two axes exchanged.")
+    itemsize = property(lambda self: self.dtype.itemsize, doc="The bytes in one element.")
+    nbytes = property(lambda self: self.size * self.itemsize, doc="The bytes in all elements.")
+
+    @property
+    def at(self: Any) -> _At:
+        """Gives an updated copy, in place of `x[key] = values`.
+
+        Write `x.at[key].set(values)`. There are also `add`, `subtract`, `multiply`, `divide`, `power`, `min`,
+        `max` and `get`.
+
+        Example:
+            >>> sk.array([30, 10, 20]).at[1:].add(5)
+            Array([30, 15, 25], dtype=int32)
+        """
+        return _At(self)
 
     def __copy__(self: Any) -> Any:
         return self.copy()
@@ -333,6 +718,10 @@ class _Methods:
 
 def _add_methods() -> None:
     for name, member in vars(_Methods).items():
+        if name in _SUMMARIES and member.__doc__:  # python -OO drops docstrings
+            summary, printed = _SUMMARIES[name]
+            member.__name__, member.__qualname__ = name, f"Array.{name}"
+            member.__doc__ = member.__doc__.format(name=name, summary=summary, printed=printed)
         if callable(member) or isinstance(member, property):
             setattr(Array, name, member)
 

@@ -24,10 +24,20 @@ def is_variable(x: Any) -> bool:
 
 
 class GradientTape:
-    """Records the operations in its `with` block, to differentiate them afterwards.
+    """Records the operations in its `with` block, so that you can ask for their gradients.
 
-    Trainable variables are watched as they are read, and other tensors once `watch` is called. Inside
-    `fit` or `sk.compile`, the tape and its gradients become part of the compiled step.
+    It is used as `tf.GradientTape` is. In a `train_step` or in `sk.compile`, it is compiled with the rest.
+
+    Args:
+        persistent: Whether `gradient` may be called more than once.
+        watch_accessed_variables: Whether trainable variables are followed without a call of `watch`.
+
+    Example:
+        >>> w = keras.Variable(3.0)
+        >>> with sk.GradientTape() as tape:
+        ...     loss = w * w
+        >>> tape.gradient(loss, w)
+        Array(6., dtype=float32)
     """
 
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
@@ -56,7 +66,20 @@ class GradientTape:
 
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
-        """What is computed in this block is a constant to the tape."""
+        """Pauses the tape for a `with` block. What is computed there counts as a constant.
+
+        Returns:
+            A context manager.
+
+        Example:
+            >>> w = keras.Variable(3.0)
+            >>> with sk.GradientTape() as tape:
+            ...     with tape.stop_recording():
+            ...         constant = w * 2
+            ...     loss = constant * w
+            >>> tape.gradient(loss, w)
+            Array(6., dtype=float32)
+        """
         self._live().stop()
         try:
             yield
@@ -64,7 +87,19 @@ class GradientTape:
             self._live().start()
 
     def watch(self, tensor: Any) -> None:
-        """Watches a tensor or a variable, or a nest of them."""
+        """Makes the tape follow something that is not a trainable variable.
+
+        Args:
+            tensor: An array or a variable, or a tuple, list or dict of them.
+
+        Example:
+            >>> x = sk.array(3.0)
+            >>> with sk.GradientTape() as tape:
+            ...     tape.watch(x)
+            ...     y = x * x
+            >>> tape.gradient(y, x)
+            Array(6., dtype=float32)
+        """
         for x in _sources(tensor)[0]:
             if is_variable(x):
                 self._watched[id(x)] = x
@@ -78,7 +113,26 @@ class GradientTape:
         output_gradients: Any = None,
         unconnected_gradients: Literal["none", "zero"] = "none",
     ) -> Any:
-        """The gradients of the sum of `target`, nested as `sources` are. An unconnected source gets None."""
+        """Computes gradients from what the tape has recorded.
+
+        Args:
+            target: What to differentiate, such as the loss. If it has several elements or arrays, their sum
+                counts.
+            sources: The variables or watched arrays whose gradients you want, alone or nested.
+            output_gradients: A weight for each element of `target`. By default each is 1.
+            unconnected_gradients: What a source gets if the target does not depend on it: `None` with
+                `"none"`, and zeros with `"zero"`.
+
+        Returns:
+            A gradient for each source, nested as `sources` is.
+
+        Example:
+            >>> w, unused = keras.Variable(3.0), keras.Variable(1.0)
+            >>> with sk.GradientTape() as tape:
+            ...     loss = w * w
+            >>> tape.gradient(loss, [w, unused])
+            [Array(6., dtype=float32), None]
+        """
         if unconnected_gradients not in ("none", "zero"):
             raise ValueError(
                 f"unconnected_gradients is {unconnected_gradients!r}, but must be 'none' or 'zero'."

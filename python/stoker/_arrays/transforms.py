@@ -12,10 +12,25 @@ from stoker._arrays.trees import flatten, flatten_arrays
 
 
 def compile(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Traces `function` once for each set of argument shapes and dtypes, and runs it as one program.
+    """Makes a function run as one native program, as `tf.function` or `jax.jit` would.
 
-    Arguments and results are arrays, numbers, strings, bools and None, or nests of them. Variables that it
-    reads or assigns are read and assigned at every call.
+    Its Python runs once for each set of shapes and dtypes, and again if a global or an attribute that it
+    reads has changed. Keras variables are read and assigned at every call. Asking there for an array's value
+    raises `sk.TraceError`.
+
+    Args:
+        function: It takes and returns arrays, numbers, strings, booleans and `None`, alone or in tuples,
+            lists and dicts.
+
+    Returns:
+        A function with the same arguments and results.
+
+    Example:
+        >>> @sk.compile
+        ... def norm(x):
+        ...     return sk.sqrt(sk.sum(x * x))
+        >>> norm(sk.array([3.0, 4.0]))
+        Array(5., dtype=float32)
     """
     programs = CompiledFunction(function)
 
@@ -59,9 +74,19 @@ def differentiate(function: Callable[[Any], Any], tree: Any) -> tuple[Any, Any]:
 
 
 def value_and_grad(function: Callable[..., Any], has_aux: bool = False) -> Callable[..., tuple[Any, Any]]:
-    """A function that gives the result of `function` and its gradient for the first argument.
+    """Makes a function that computes both a result and its gradient.
 
-    `function` returns a float scalar, or with `has_aux` a pair of that and anything else.
+    Args:
+        function: It returns one float. Its first argument is an array, or a tuple, list or dict of arrays.
+        has_aux: Whether `function` returns a pair of that float and further arrays, which are passed on.
+
+    Returns:
+        A function with the same arguments. It returns the result of `function`, and the gradient for its
+        first argument.
+
+    Example:
+        >>> sk.value_and_grad(lambda w: sk.sum(w * w))(sk.array([1.0, 2.0]))
+        (Array(5., dtype=float32), Array([2., 4.], dtype=float32))
     """
 
     def checked(result: Any) -> Any:
@@ -80,6 +105,17 @@ def value_and_grad(function: Callable[..., Any], has_aux: bool = False) -> Calla
 
 
 def grad(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that gives the gradient of the scalar `function` for its first argument."""
+    """Makes a function that computes a gradient. Apply it twice for a second derivative.
+
+    Args:
+        function: It returns one float. Its first argument is an array, or a tuple, list or dict of arrays.
+
+    Returns:
+        A function with the same arguments. It returns the gradient for the first, nested as that is.
+
+    Example:
+        >>> sk.grad(lambda w: sk.sum(w * w))(sk.array([1.0, 2.0]))
+        Array([2., 4.], dtype=float32)
+    """
     both = value_and_grad(function)
     return functools.wraps(function)(lambda *args, **kwargs: both(*args, **kwargs)[1])

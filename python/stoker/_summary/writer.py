@@ -33,7 +33,17 @@ def _tensorboard() -> tuple[Any, Any]:
 
 
 class Writer:
-    """Writes an event file in `logdir`, on its own thread. If it cannot, it warns once and drops the rest."""
+    """Writes values to a file that TensorBoard can show. It needs no TensorFlow.
+
+    The writing happens on a thread of its own. If the disk is full, it warns once and drops the rest.
+
+    Args:
+        logdir: A local folder, which is made if it is missing.
+
+    Example:
+        >>> with sk.summary.Writer("logs") as writer:
+        ...     writer.scalar("error", 0.25, step=1)
+    """
 
     def __init__(self, logdir: str | os.PathLike[str]) -> None:
         self.logdir = os.fspath(logdir)
@@ -55,30 +65,98 @@ class Writer:
         atexit.register(self.close)
 
     def scalar(self, tag: str, value: Any, step: int) -> None:
+        """Writes one number, as a point on a curve.
+
+        Args:
+            tag: The name that TensorBoard shows it under.
+            value: A number, or an array with one element.
+            step: The step that it belongs to.
+
+        Example:
+            >>> with sk.summary.Writer("logs") as writer:
+            ...     writer.scalar("error", 0.25, step=1)
+        """
         self._add(values.scalar(tag, value), tag, step)
 
     def histogram(self, tag: str, value: Any, step: int) -> None:
-        """Values that are not finite are left out, and counted in the scalar `tag/not_finite`."""
+        """Writes the distribution of an array's values.
+
+        Args:
+            tag: The name that TensorBoard shows it under.
+            value: An array. Values that are not finite are left out, and counted in the scalar
+                `tag/not_finite`.
+            step: The step that it belongs to.
+
+        Example:
+            >>> with sk.summary.Writer("logs") as writer:
+            ...     writer.histogram("noise", np.random.normal(size=1000), step=1)
+        """
         self._add(values.histogram(tag, value), tag, step)
 
     def image(self, tag: str, value: Any, step: int) -> None:
-        """Channels come last. Floats run from 0 to 1, and integers to 255. A stack is tagged `tag/0`, ..."""
+        """Writes an image, or a stack of images.
+
+        Args:
+            tag: The name that TensorBoard shows it under. The images of a stack are `tag/0`, `tag/1` and so
+                on.
+            value: An array of shape `(height, width)` or `(height, width, channels)`, or a stack of either.
+                Floats run from 0 to 1, and integers from 0 to 255.
+            step: The step that it belongs to.
+
+        Example:
+            >>> with sk.summary.Writer("logs") as writer:
+            ...     writer.image("diagonal", np.eye(28), step=1)
+        """
         self._add(values.image(tag, value), tag, step)
 
     def audio(self, tag: str, value: Any, step: int, sample_rate: int = 44100) -> None:
-        """(frames,) or (frames, channels), from -1 to 1 or as int16."""
+        """Writes a sound.
+
+        Args:
+            tag: The name that TensorBoard shows it under.
+            value: An array of shape `(frames,)` or `(frames, channels)`, of floats from -1 to 1 or of int16.
+            step: The step that it belongs to.
+            sample_rate: The frames in a second.
+
+        Example:
+            >>> with sk.summary.Writer("logs") as writer:
+            ...     writer.audio("tone", np.sin(np.arange(8000) / 3), step=1, sample_rate=8000)
+        """
         self._add(values.audio(tag, value, operator.index(sample_rate)), tag, step)
 
     def text(self, tag: str, value: str, step: int) -> None:
-        """TensorBoard shows it as Markdown."""
+        """Writes a text, which TensorBoard shows as Markdown.
+
+        Args:
+            tag: The name that TensorBoard shows it under.
+            value: The text.
+            step: The step that it belongs to.
+
+        Example:
+            >>> with sk.summary.Writer("logs") as writer:
+            ...     writer.text("notes", "Tried a **wider** layer.", step=1)
+        """
         self._add(values.text(tag, value), tag, step)
 
     def flush(self) -> None:
-        """Returns once all that was given is in the file."""
+        """Waits until all that you have written is in the file.
+
+        Example:
+            >>> with sk.summary.Writer("logs") as writer:
+            ...     writer.scalar("error", 0.25, step=1)
+            ...     writer.flush()
+        """
         self._jobs.join()
         self._report()
 
     def close(self) -> None:
+        """Finishes the file. The end of a `with` block, or of the program, does this too.
+
+        Example:
+            >>> writer = sk.summary.Writer("logs")
+            >>> writer.scalar("error", 0.25, step=1)
+            >>> writer.close()
+        """
         if self._is_closed or self._process != os.getpid():
             return
         self._is_closed = True
@@ -166,12 +244,26 @@ class Writer:
 
 @dataclass(frozen=True)
 class Group:
-    """What `sk.callbacks.Summaries` writes at every `every`-th step. At other steps none of it is computed.
+    """Says what `sk.callbacks.Summaries` writes, and how often. In between, none of it is computed.
 
-    logs: True, or the names of those wanted, from the logs that callbacks get after a batch.
-    evaluate: test data, as for `validation_data` but no generator. Its metrics are written as `test/NAME`.
-    weights, gradients: a histogram of each, as `weights/PATH` and `gradients/PATH`.
-    scalars, histograms, images, audio, text: for each tag, a function from the model to its value.
+    Args:
+        every: How many steps lie between two writes.
+        logs: `True` for the loss and all metrics, or a list of their names. They are the running means over
+            the epoch that the progress bar shows.
+        evaluate: Test data, as for `validation_data` but not a generator. Its metrics are written as
+            `test/NAME`.
+        weights: Whether to write a histogram of each weight, as `weights/PATH`.
+        gradients: Whether to write a histogram of each gradient, as `gradients/PATH`.
+        scalars: A dict from tags to functions. Each takes the model and returns a number.
+        histograms: The same, for functions that return an array.
+        images: The same, for functions that return an image or a stack of images.
+        audio: The same, for functions that return a sound.
+        text: The same, for functions that return a string.
+        sample_rate: The frames in a second of `audio`.
+
+    Example:
+        >>> group = sk.summary.Group(every=100, scalars={"rate": lambda model: model.optimizer.learning_rate})
+        >>> callback = sk.callbacks.Summaries("logs", group)
     """
 
     every: int = 1

@@ -32,11 +32,27 @@ _changed_by_training: dict[Path, Fingerprint] = {}
 
 
 class Checkpoint(NativeCallback):
-    """Saves the whole state of `fit` in `folder`, and resumes from it when the script is run again.
+    """Saves the whole state of `fit`, and goes on from there when the script is run again.
 
-    It saves every `every` steps, or else at each epoch's last step; at the run's last step; and on SIGTERM.
-    The newest `keep` checkpoints stay. A folder serves one run: a checkpoint of another model, other data
-    or other compile settings is refused, unless `verify` is false.
+    A resumed run ends with the same weights as one that was never stopped. Besides its regular saves, it
+    saves at the run's last step and on SIGTERM.
+
+    Args:
+        folder: A local folder for the checkpoints. Give each run its own.
+        every: How many steps lie between two saves. By default it saves once in each epoch, at its last step.
+        keep: How many of the newest checkpoints stay on the disk.
+        verify: Whether to refuse a checkpoint that was made with another model, other data or other arguments
+            to `compile`.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+        >>> model.compile("adam", "mse")
+        >>> x, y = np.ones((64, 2)), np.ones((64, 1))
+        >>> first = model.fit(x, y, epochs=2, verbose=0, callbacks=[sk.callbacks.Checkpoint("run")])
+        >>> later = model.fit(x, y, epochs=3, verbose=0, callbacks=[sk.callbacks.Checkpoint("run")])
+        Resuming from .../run/step-0000000004: epoch 2, step 2.
+        >>> int(model.optimizer.iterations)  # three epochs of two steps, since two were done already
+        6
     """
 
     def __init__(

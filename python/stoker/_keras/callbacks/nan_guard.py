@@ -53,9 +53,27 @@ def _are_finite(arrays: list[Array]) -> Array:
 
 
 class NaNGuard(NativeCallback):
-    """Stops `fit` before the first step whose loss, gradients or weights are not finite, and says why.
+    """Stops `fit` before a NaN or an infinity reaches the weights, and says where it came from.
 
-    The model keeps the weights and the optimizer's state from before that step. `failure` has the details.
+    The model keeps the weights and the optimizer's state from before the bad step, and a `RuntimeWarning`
+    describes it.
+
+    Attributes:
+        failure: `None` after a good run. Otherwise it has the `epoch` and `step` (from 1), `what` was not
+            finite, the first `layer` where that showed, the batch's `rows` in the data, and the `bad_rows`
+            among them.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+        >>> model.compile("adam", "mse")
+        >>> x, y = np.ones((64, 2)), np.ones((64, 1))
+        >>> x[40] = np.nan
+        >>> guard = sk.callbacks.NaNGuard()
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore"):
+        ...     history = model.fit(x, y, verbose=0, callbacks=[guard])
+        >>> guard.failure.what, guard.failure.bad_rows
+        ('the data', [40])
     """
 
     _depth = 1  # so that no other callback sees a step that is taken back

@@ -29,9 +29,22 @@ def steps_taken(model: Any) -> int:
 
 
 class Summaries(NativeCallback):
-    """Writes groups of summaries for TensorBoard, each at its own period. With none given, every step's logs.
+    """Writes summaries for TensorBoard during `fit`, each group of them at its own interval.
 
-    Steps count from 1, on from the optimizer's iterations. The training's results do not change.
+    Steps count on from the optimizer's iterations. The results of the training do not change. It needs the
+    package `tensorboard`, but not TensorFlow.
+
+    Args:
+        logdir: A local folder, to be opened with `tensorboard --logdir`.
+        *groups: Each an `sk.summary.Group`, which says what to write and how often. With none, the loss and
+            metrics of every step are written.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+        >>> model.compile("adam", "mse")
+        >>> x, y = np.ones((64, 2)), np.ones((64, 1))
+        >>> often, seldom = sk.summary.Group(logs=True), sk.summary.Group(every=100, weights=True)
+        >>> history = model.fit(x, y, verbose=0, callbacks=[sk.callbacks.Summaries("logs", often, seldom)])
     """
 
     def __init__(self, logdir: str | os.PathLike[str], *groups: Group) -> None:

@@ -22,17 +22,29 @@ def _cut(words: str, width: int) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """One training step, as it runs. Printing it gives a table."""
+    """One training step, as it runs. Printing it gives a table.
+
+    Attributes:
+        device: The name of the device that it runs on.
+        batch_shapes: The shape of each array in a batch.
+        steps: The groups of operations that were fused. Each has its `operations`, the `shapes` that it
+            writes, its `layers`, its `flops`, and the `bytes` that it reads and writes.
+        workspace_bytes: The memory for all that lives only during a step.
+        variable_bytes: The memory for the weights and the other variables.
+        source: The CUDA or OpenCL source that was generated. It is empty on the CPU, whose kernels are built
+            in.
+    """
 
     device: str
     batch_shapes: list[tuple[int, ...]]
     steps: list[FusedStep]
-    workspace_bytes: int  # for all that lives only during a step
+    workspace_bytes: int
     variable_bytes: int
-    source: str  # generated for a GPU. The CPU's kernels are built in, so there it is empty.
+    source: str
 
     @property
     def flops(self) -> int:
+        """The operations in one step. A multiply-add counts two, and any other function of an element one."""
         return sum(step.flops for step in self.steps)
 
     def __repr__(self) -> str:
@@ -60,7 +72,24 @@ class Inspection:
 
 
 def inspect(model: Any, x: Any = None, y: Any = None, *, batch_size: int | None = None) -> Inspection:
-    """What `fit` runs for this data, or else what it ran last. It trains nothing."""
+    """Shows what a model's training step is compiled to. It trains nothing.
+
+    Args:
+        model: A compiled Keras model.
+        x: Inputs, as for `fit`. Without them, you get the step that the last `fit` ran.
+        y: The targets.
+        batch_size: As for `fit`.
+
+    Returns:
+        An `Inspection`. Print it for a table of the step's operations.
+
+    Example:
+        >>> model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+        >>> model.compile("adam", "mse")
+        >>> x, y = np.ones((64, 2)), np.ones((64, 1))
+        >>> sk.inspect(model, x, y, batch_size=8).batch_shapes
+        [(8, 2), (8, 1)]
+    """
     if not hasattr(model, "_training_program"):
         raise TypeError("inspect: needs a Keras model, under KERAS_BACKEND=stoker.")
     program: _core.Program = model._training_program(x, y, batch_size)
