@@ -9,7 +9,7 @@ import stand_in
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_TENSORFLOW = "text.md"  # so tests/keras runs it
+RUN_ELSEWHERE = ("tensorflow.md", "text.md", "tutorial.md")  # by tests/keras and tests/manual
 
 # What the pages take for granted.
 START = """
@@ -42,6 +42,8 @@ own.compile("sgd", "mse")
 assert own.fit(x, y).history["loss"][0] > 0
 """,
     "watching.md": 'assert os.path.getsize("run.html") and os.listdir("logs")',
+    "fast-paths.md": "assert int(model.optimizer.iterations) == 8",
+    "keras.md": "assert int(model.optimizer.iterations) == 20",
     "long-runs.md": 'assert os.path.exists("run/step-0000000040")',
 }
 SCALE = 'extern "C" void scale(float* x, float* by, float* y, long long n) { while (n--) y[n] = x[n] * *by; }'
@@ -61,7 +63,7 @@ def code_of(page):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if code_of(page) and page.name != NEEDS_TENSORFLOW],
+    [page for page in PAGES if code_of(page) and page.name not in RUN_ELSEWHERE],
     ids=lambda page: page.name,
 )
 def test_the_python_runs(page, tmp_path):
