@@ -46,6 +46,10 @@ class Program {
   /// If it throws, it has changed no variable.
   Arrays operator()(const Arrays& inputs) const;
 
+  /// The same compiled code, which takes `last` after the inputs that it is given. So a StepLoop can run a
+  /// step that also reads whole arrays. Replicas must not share out their rows.
+  Program with_last_inputs(const Arrays& last) const;
+
   /// The kernels that it runs, a line each. For people: the format may change.
   std::string describe() const;
   ProgramSummary summarize() const;

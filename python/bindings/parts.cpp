@@ -5,6 +5,7 @@
 #include "callback.h"
 #include "convert.h"
 #include "ops/integers.h"
+#include "ops/sparse_rows.h"
 #include "stoker/stoker.h"
 
 namespace stoker::python {
@@ -42,6 +43,8 @@ void bind_arrays(nb::module_& m) {
         "x"_a, "widths"_a, "border"_a);
   m.def("sliding_windows", lenient(sliding_windows), "x"_a, "axis"_a, "size"_a, "stride"_a, "dilation"_a = 1);
   m.def("overlap_add", lenient(overlap_add), "windows"_a, "axis"_a, "extent"_a, "stride"_a, "dilation"_a = 1);
+  m.def("sparse_rows", lenient(detail::sparse_rows), "spans"_a, "columns"_a, "values"_a, "width"_a,
+        "capacity"_a);
   m.def("searchsorted", lenient(searchsorted), "sorted"_a, "values"_a, "after_equals"_a);
   m.def("quantile", lenient(quantile), "x"_a, "q"_a, "axis"_a.none(), "keepdims"_a, "between"_a,
         "skips_nan"_a);

@@ -95,6 +95,7 @@ void bind_programs(nb::module_& m) {
           },
           "function"_a, "inputs"_a, "replicas"_a)
       .def("__call__", &Program::operator(), "inputs"_a)
+      .def("with_last_inputs", &Program::with_last_inputs, "last"_a)
       .def("run_on_numpy", &run_on_numpy, "inputs"_a, "gives_logs"_a)
       .def_prop_ro("input_specs", [](const Program& program) { return program.input_specs(); })
       .def_prop_ro("output_specs", [](const Program& program) { return program.output_specs(); })

@@ -1,5 +1,7 @@
 #include "stoker/program.h"
 
+#include <algorithm>
+
 #include "array/embedder.h"
 #include "array/replicated_program.h"
 #include "array/tape.h"
@@ -25,9 +27,21 @@ const std::vector<ArraySpec>& Program::output_specs() const {
   return replicated_ ? replicated_->outputs() : state_->outputs();
 }
 
-std::string Program::describe() const { return compiler::describe(state_->plan()); }
+Program Program::with_last_inputs(const Arrays& last) const {
+  const std::vector<ArraySpec>& all = input_specs();
+  const auto given = detail::specs_of(last);
+  if (given.size() > all.size() || !std::equal(given.rbegin(), given.rend(), all.rbegin()))
+    throw ValueError(text("the program was compiled for ", all, ", which do not end with ", given));
+  Program program = *this;
+  if (replicated_) program.replicated_ = std::make_shared<detail::ReplicatedProgram>(*replicated_, last);
+  program.state_ =
+      replicated_ ? program.replicated_->parts()[0] : std::make_shared<detail::ProgramState>(state_, last);
+  return program;
+}
 
-ProgramSummary Program::summarize() const { return state_->summarize(); }
+std::string Program::describe() const { return compiler::describe(state_->compiled().plan()); }
+
+ProgramSummary Program::summarize() const { return state_->compiled().summarize(); }
 
 Arrays Program::operator()(const Arrays& inputs) const {
   if (is_tracing())

@@ -6,6 +6,7 @@
 #include "compile/blocking.h"
 #include "compile/compile.h"
 #include "compile/costs.h"
+#include "graph/shapes.h"
 #include "graph/text.h"
 #include "runtime/environment.h"
 #include "runtime/profile.h"
@@ -102,6 +103,15 @@ ProgramState::ProgramState(Recording recording, std::vector<ArraySpec> inputs)
   plan_ = compile_for(*backend_, graph_, updated_, inputs_.size(), prefers_tf32_);
 }
 
+ProgramState::ProgramState(const std::shared_ptr<ProgramState>& other, const Arrays& last_inputs)
+    : backend_(other->backend_),
+      inputs_(other->inputs_.begin(), other->inputs_.end() - std::ssize(last_inputs)),
+      outputs_(other->outputs_),
+      compiled_(other->compiled_ ? other->compiled_ : other),
+      last_inputs_(joined(last_inputs, other->last_inputs_)) {
+  for (Array& input : last_inputs_) input = moved_to(*backend_, input);
+}
+
 ProgramState::Loaded ProgramState::borrow() {
   const std::scoped_lock lock(mutex_);
   if (const std::uint64_t version = runtime::settings_version(); loaded_.settings_version != version) {
@@ -148,33 +158,35 @@ ProgramSummary ProgramState::summarize() {
 }
 
 BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Arrays& outputs)
-    : program_(program), loaded_(program.borrow()) {
-  bindings_.reserve(program.plan_.arena_binding + 1);
-  runtime::Backend& backend = program.backend();
-  for (const Array& input : inputs) {
+    : program_(program.compiled()), loaded_(program_.borrow()) {
+  bindings_.reserve(program_.plan_.arena_binding + 1);
+  runtime::Backend& backend = program_.backend();
+  const auto bind_input = [&](const Array& input) {
     const runtime::Buffer& buffer = *snapshots_.emplace_back(buffer_on(backend, input));
-    if (!buffer.pending_checks.empty() && program.writes_variables()) buffer.require_valid();
+    if (!buffer.pending_checks.empty() && program_.writes_variables()) buffer.require_valid();
     bindings_.push_back(backend.bind(buffer, false));
-  }
-  for (const Capture& capture : program.captures_) {
+  };
+  std::ranges::for_each(inputs, bind_input);
+  std::ranges::for_each(program.last_inputs_, bind_input);
+  for (const Capture& capture : program_.captures_) {
     const auto* array = std::get_if<Array>(&capture);
     bindings_.push_back(array != nullptr ? backend.bind(*buffer_of(*array), false) : nullptr);
   }
   for (const Array& output : outputs) bindings_.push_back(backend.bind(*buffer_of(output), true));
   bindings_.push_back(loaded_.workspace.buffer->address());
 
-  locks_.reserve(program.variables_.size());
-  for (const auto& [variable, binding, is_written] : program.variables_) {
+  locks_.reserve(program_.variables_.size());
+  for (const auto& [variable, binding, is_written] : program_.variables_) {
     locks_.push_back(variable->lock());
-    const bool moves = variable->backend != &program.backend();
+    const bool moves = variable->backend != &program_.backend();
     if (variable->is_lent()) {
       if (moves)
         throw ValueError(text("a variable on ", variable->backend->info().name, " cannot move to ",
-                              program.backend().info().name,
+                              program_.backend().info().name,
                               " while another library holds its memory. Delete that view first."));
-      if (!std::exchange(has_lent_variables_, true)) program.backend().synchronize_with_others();
+      if (!std::exchange(has_lent_variables_, true)) program_.backend().synchronize_with_others();
     } else if (moves || is_written) {
-      variable->own_buffer_on(program.backend());
+      variable->own_buffer_on(program_.backend());
     }
     if (is_written) ++variable->version;
     // Also keeps the buffer alive if a host call assigns the variable meanwhile.
@@ -183,7 +195,7 @@ BoundProgram::BoundProgram(ProgramState& program, const Arrays& inputs, const Ar
   }
   // Released only now, so that what is read comes from between two steps of any other thread.
   for (std::size_t i = 0; i < locks_.size(); ++i) {
-    if (!program.variables_[i].is_written) locks_[i].unlock();
+    if (!program_.variables_[i].is_written) locks_[i].unlock();
   }
 }
 

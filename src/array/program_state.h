@@ -24,12 +24,16 @@ void attach_pending_checks(const Arrays& outputs, std::span<const std::shared_pt
 class ProgramState {
  public:
   ProgramState(Recording recording, std::vector<ArraySpec> inputs);
+  /// See Program::with_last_inputs.
+  ProgramState(const std::shared_ptr<ProgramState>& other, const Arrays& last_inputs);
   ~ProgramState();
   ProgramState(const ProgramState&) = delete;
   ProgramState& operator=(const ProgramState&) = delete;
 
   static ProgramState& of(const Program& program) { return *program.state_; }
 
+  /// The one that has the plan and the variables.
+  ProgramState& compiled() { return compiled_ ? *compiled_ : *this; }
   runtime::Backend& backend() const { return *backend_; }
   const compiler::Plan& plan() const { return plan_; }
   const std::vector<ArraySpec>& inputs() const { return inputs_; }
@@ -60,6 +64,8 @@ class ProgramState {
   runtime::Backend* backend_;
   std::vector<ArraySpec> inputs_;
   std::vector<ArraySpec> outputs_;
+  std::shared_ptr<ProgramState> compiled_;  // if set, nothing after the next line is used
+  Arrays last_inputs_;
   std::vector<Capture> captures_;
   std::vector<BoundVariable> variables_;  // by address, the order in which all threads lock them
   ir::Graph graph_;

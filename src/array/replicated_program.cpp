@@ -88,6 +88,21 @@ ReplicatedProgram::ReplicatedProgram(const ArrayFunction& function, std::vector<
   }
 }
 
+ReplicatedProgram::ReplicatedProgram(const ReplicatedProgram& other, const Arrays& last_inputs)
+    : group_(other.group_),
+      has_own_data_(other.has_own_data_),
+      inputs_(other.inputs_.begin(), other.inputs_.end() - std::ssize(last_inputs)),
+      outputs_(other.outputs_),
+      is_batch_(other.is_batch_.begin(), other.is_batch_.end() - std::ssize(last_inputs)),
+      whole_(other.whole_) {
+  if (std::ranges::count(is_batch_, true) != std::ranges::count(other.is_batch_, true))
+    throw ValueError(
+        "an input with as many rows as the first is shared among replicas, so it cannot be fixed");
+  whole_.captures.insert(whole_.captures.begin(), last_inputs.begin(), last_inputs.end());
+  for (int& capture : whole_.written) capture += static_cast<int>(last_inputs.size());
+  for (const auto& part : other.parts_) parts_.push_back(std::make_shared<ProgramState>(part, last_inputs));
+}
+
 Recording ReplicatedProgram::with_mirrors(Recording recording, int replica) const {
   for (Capture& capture : recording.captures) {
     auto* variable = std::get_if<Variable>(&capture);

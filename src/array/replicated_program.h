@@ -9,6 +9,8 @@ namespace stoker::detail {
 class ReplicatedProgram {
  public:
   ReplicatedProgram(const ArrayFunction& function, std::vector<ArraySpec> inputs, const Replicas& replicas);
+  /// See Program::with_last_inputs.
+  ReplicatedProgram(const ReplicatedProgram& other, const Arrays& last_inputs);
 
   /// Null for an ordinary program.
   static ReplicatedProgram* of(const Program& program) { return program.replicated_.get(); }

@@ -5,8 +5,10 @@
 
 #include "compile/carried.h"
 #include "graph/composite.h"
+#include "graph/composites/sparse_rows.h"
 #include "graph/convert.h"
 #include "graph/sparse_convolution.h"
+#include "graph/sparse_products.h"
 #include "graph/winograd.h"
 
 namespace stoker::compiler {
@@ -173,6 +175,7 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
     return options.claims && options.claims(node, ir::specs_of(operands));
   };
   if (is_claimed(inputs)) return {};
+  if (const Value sums = options.abilities.sums_rows ? ir::as_row_sums(node, inputs) : Value{}) return {sums};
   const ir::Composite& definition = ir::definition_of(node.op);
   const Values wide = ir::widened_operands(inputs);
   if (ir::ids_of(wide) != ir::ids_of(inputs) && is_claimed(wide))
@@ -227,7 +230,11 @@ Graph lower(const Graph& graph, const Options& options) {
     if (is_new && options.optimize && is_loop(whole.node().op)) results->second = carry_parts(whole);
     return results->second.empty() ? Value{} : results->second[index];
   };
-  Graph result = rewrite(graph, [&](const Node& node, const Values& inputs) {
+  // A pass of its own, so that rows which only products read are dead before they would be made dense.
+  std::optional<Graph> sparse;
+  if (options.optimize && std::ranges::count(graph.nodes, Op::SparseToDense, &Node::op) > 0)
+    sparse = rewrite(graph, ir::as_sparse_product);
+  Graph result = rewrite(sparse ? *sparse : graph, [&](const Node& node, const Values& inputs) {
     const Value replacement = lowered(node, inputs);
     has_changed |= static_cast<bool>(replacement);
     return replacement || !options.optimize ? replacement : apply_identities(node, inputs);

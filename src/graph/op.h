@@ -46,7 +46,7 @@ enum class Op : std::uint8_t {
   Gather,       // (x[outer, n, inner], indices[outer or 1, m, inner or 1]): indices are clamped
   Scatter,  // (x, indices as for Gather, updates[outer, m, inner]) {combine}: in index order. Once laid out,
             // x may be one value. A backend that sums_rows may be given a fourth input: then the updates are
-            // the Gather of the last two
+            // the Gather of the last two. After those may come a factor for each update, and how many count
   CheckIndex,  // (x) {low, high}: x as int32; fails the run unless x is whole and low <= x < high
 
   // Only for a backend that asks for them: see graph/sparse_convolution.h.

@@ -230,7 +230,7 @@ class NodeVerifier {
 
   ArraySpec indexed() const {
     const bool gathers = node_.op == Op::Gather;
-    const ArraySpec& x = takes(gathers ? 2 : std::clamp<std::size_t>(in_.size(), 3, 4));
+    const ArraySpec& x = takes(gathers ? 2 : in_.size() > 4 ? 6 : std::max<std::size_t>(in_.size(), 3));
     const bool is_one_value = !gathers && x.shape == Shape{1, 1, 1};
     const Shape& whole = is_one_value ? spec_.shape : x.shape;
     const ArraySpec& indices = in_[1];
@@ -240,8 +240,11 @@ class NodeVerifier {
     require(broadcast_shapes(indices.shape, rows.shape) == rows.shape, "its indices do not broadcast");
     if (gathers) return rows;
     node_.combine();
-    const bool picks = in_.size() == 4;
+    const bool picks = in_.size() >= 4;
     require(!picks || in_[3] == indices, "it must pick a row for each index");
+    if (in_.size() > 4)
+      require_specs("its factors and their count", {in_[4], in_[5]},
+                    {{x.dtype, indices.shape}, {DType::Int32, {1, 1, 1}}});
     require_specs("its updates",
                   {{in_[2].dtype, picks ? with_extent(in_[2].shape, 1, rows.shape[1]) : in_[2].shape}},
                   {rows});

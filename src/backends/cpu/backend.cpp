@@ -71,6 +71,7 @@ std::shared_ptr<runtime::Stream> Backend::stream() { return chosen_stream ? chos
 void Backend::use(std::shared_ptr<runtime::Stream> stream) { chosen_stream = std::move(stream); }
 
 bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
+  if (composite.op == ir::Op::SparseEntries) return true;
   if (!ir::is_all_float32(composite, inputs)) return false;
   switch (composite.op) {
     case ir::Op::Attention:

@@ -51,6 +51,7 @@ std::vector<Job> jobs_for(const compiler::Kernel& kernel, JobContext& context) {
     case Op::WinogradWeights:
     case Op::WinogradConv:
     case Op::WinogradKernelGradient: return {winograd_job(kernel, context)};
+    case Op::SparseEntries: return {sparse_entries_job(kernel, context)};
     case Op::Pad: return {pad_job(kernel, context)};
     case Op::Scatter:
       if (ir::sums_rows(*kernel.node, kernel.inputs[1].spec)) return {row_sums_job(kernel, context)};

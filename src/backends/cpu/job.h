@@ -83,6 +83,7 @@ Job sparse_convolution_job(const compiler::Kernel& kernel, const JobContext& con
 Job pad_job(const compiler::Kernel& kernel, const JobContext& context);
 Job indexing_job(const compiler::Kernel& kernel, const JobContext& context);
 Job row_sums_job(const compiler::Kernel& kernel, const JobContext& context);
+Job sparse_entries_job(const compiler::Kernel& kernel, const JobContext& context);
 Job winograd_job(const compiler::Kernel& kernel, const JobContext& context);
 Job map_job(const compiler::Kernel& kernel, JobContext& context);
 Job control_job(const compiler::Kernel& kernel, JobContext& context);

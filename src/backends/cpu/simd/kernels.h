@@ -81,9 +81,10 @@ struct MathKernels {
   void (*drop)(std::array<std::uint32_t, 3> seeds, double keep, std::int64_t count, float* x, float* also);
 };
 
-/// Row `from` of one matrix is added to row `to` of another.
+/// Row `from` of one matrix, times `factor`, is added to row `to` of another.
 struct RowUpdate {
   std::int32_t to, from;
+  float factor;
 };
 
 /// A longer chain of additions is split in two, so that the error grows with the log of the length.

@@ -151,13 +151,21 @@ void add_bias(const float* bias, bool is_one_value, float share, float hidden, s
 
 void add_rows(std::span<const RowUpdate> updates, const float* source, std::int64_t length, float* sums) {
   constexpr std::size_t kRowsAhead = 8;
+  // A load waits long for a masked store before it.
+  if (length < 4) {
+    for (const auto [to, from, factor] : updates) {
+      for (std::int64_t i = 0; i < length; ++i) sums[to * length + i] += factor * source[from * length + i];
+    }
+    return;
+  }
   for (std::size_t n = 0; n < updates.size(); ++n) {
     const float* row = source + updates[n].from * length;
     const float* later = source + updates[std::min(n + kRowsAhead, updates.size() - 1)].from * length;
     float* sum = sums + updates[n].to * length;
+    const V factor = hn::Set(d, updates[n].factor);
     transform(sum, length, sum, [=](V v, auto i, auto count) HWY_ATTR {
       __builtin_prefetch(later + i);
-      return hn::Add(v, load_first(d, row + i, count));
+      return hn::MulAdd(factor, load_first(d, row + i, count), v);
     });
   }
 }
