@@ -26,6 +26,7 @@ KNOWN_FAILURES = {
     ),
     r"test_quantize_float8$|test_divide_no_nan_gradients$": "Takes gradients only on backends that it names",
     r"test_basics_with_flash_attention$": "Skips every backend but JAX and PyTorch by name",
+    r"input_layer_test.*::test_input_basic_sparse$": "Expects `Input(sparse=True)` to be refused",
     r"time_distributed_test.*::test_with_mask_zero$": "Gives Embedding indices that are not whole",
 }
 

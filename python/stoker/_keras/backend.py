@@ -20,6 +20,8 @@ SUPPORTS_COMPLEX_DTYPES = True
 SUPPORTS_GRADIENT = True
 SUPPORTS_RAGGED_TENSORS = False
 SUPPORTS_SPARSE_TENSORS = False
+# Stoker's own: a model takes SciPy's matrices, and sees them as dense tensors.
+SUPPORTS_SPARSE_INPUTS = True
 # Keras reads this only to decide whether to call batch hooks on a pool of threads, which would cost
 # more than a step does.
 IS_THREAD_SAFE = False

@@ -11,6 +11,7 @@ from stoker import _core
 from stoker._arrays.tape import gradient_listener, gradient_probes
 from stoker._arrays.trees import flatten
 from stoker._core import Array
+from stoker._keras.feeding.sparse_batches import unpacked
 from stoker._keras.training.steps import Outputs, Step
 
 
@@ -100,7 +101,7 @@ def owner_of(model: Any, variable: Any) -> str | None:
 
 def find_origin(model: Any, step: Step, batch: Outputs) -> Origin | None:
     """Runs the step, which changes its variables. None if only the update is at fault."""
-    arrays, structure = batch
+    arrays, structure = flatten(unpacked(batch[1].unflatten(batch[0])))  # so that a bad value has its row
     rows = len(arrays[0]) if arrays[0].ndim else 1
     with (watch := _Watch()).over(model):
         logs, nesting = step.run_on_one_device(structure, arrays)

@@ -37,6 +37,12 @@ ROWS: list[Row] = [
     Rename("utils.backend_utils:DynamicBackend", {"openvino": "stoker", _OPENVINO: _FLAT},
            why=_NO_PLUGINS, before=(3, 16), test="test_keras_ops.py::test_adapt_needs_no_tensorflow"),
 
+    # Sparse data
+    Rename("layers.core.input_layer:InputLayer.__init__",
+           {"SUPPORTS_SPARSE_TENSORS": "SUPPORTS_SPARSE_INPUTS"},
+           why="It refuses sparse=True unless every op takes sparse tensors.",
+           test="test_sparse_data.py::test_an_input_may_be_declared_sparse"),
+
     # Steps that would not compile
     Rename("layers.preprocessing.image_preprocessing.equalization:Equalization._apply_equalization",
            {"jax": "stoker"},

@@ -10,14 +10,17 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
+from keras.src.backend.common.keras_tensor import KerasTensor
 from keras.src.backend.config import floatx
 from keras.src.trainers.data_adapters.data_adapter_utils import pack_x_y_sample_weight
 
 from stoker._arrays.trees import Structure, flatten
 from stoker._core import DeviceCopies, Window
-from stoker._keras.feeding.columns import Column, to_column
+from stoker._keras.feeding.columns import Column
 from stoker._keras.feeding.float_types import FloatTypes
 from stoker._keras.feeding.sampling import sampled_rows
+from stoker._keras.feeding.sparse import SparseColumn, any_column
+from stoker._keras.ops.arguments import is_sparse
 from stoker._keras.text.strings import Strings, strings_in
 
 
@@ -30,6 +33,8 @@ def _is_plain(value: Any) -> bool:
 
 def is_array_data(x: Any) -> bool:
     """Whether `x` is made of arrays or lists, rather than being a source of batches."""
+    if is_sparse(x):
+        return True
     if isinstance(x, Mapping):
         return all(item is None or is_array_data(item) for item in x.values())
     if isinstance(x, list | tuple):
@@ -41,7 +46,7 @@ def _to_columns(value: Any, name: str, expected: int | None) -> Any:
     """`value` with a Column for each array. A list is one array, unless it holds the `expected` several."""
     if value is None:
         return None
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not is_sparse(value):  # as SciPy's DOK is
         # Keras takes an OrderedDict's arrays in their order, and any other's by their sorted keys.
         kind = OrderedDict if isinstance(value, OrderedDict) else dict
         return kind((key, _to_columns(item, f"{name}[{key!r}]", None)) for key, item in value.items())
@@ -55,7 +60,7 @@ def _to_columns(value: Any, name: str, expected: int | None) -> Any:
         if is_several:
             items = [_to_columns(item, f"{name}[{i}]", None) for i, item in enumerate(value)]
             return items if isinstance(value, list) else tuple(items)
-    return to_column(value, name)
+    return any_column(value, name)
 
 
 def _count(model: Any, attribute: str) -> int | None:
@@ -70,7 +75,7 @@ def weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
         raise ValueError(
             "class_weight needs a single array of numbers as targets. Pass sample_weight instead."
         )
-    labels = y.to_numpy()
+    labels = y.labels() if isinstance(y, SparseColumn) else y.to_numpy()
     if labels.ndim > 1:
         labels = labels[..., 0] if labels.shape[-1] == 1 else labels.argmax(-1)
     classes = np.rint(labels) if labels.dtype.kind == "f" else labels
@@ -80,6 +85,13 @@ def weights_by_class(y: Any, class_weight: Mapping[Any, float]) -> Column:
             raise TypeError(f"class_weight has the key {label!r}, but its keys must be class numbers.")
         weights[classes == label] = weight
     return Column([weights], floatx())
+
+
+def _content(column: Column) -> bytes:
+    if isinstance(column, SparseColumn):
+        return column.content()
+    values = column.to_numpy().astype(column.dtype)
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64).tobytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +108,19 @@ class ArrayData:
     @property
     def rows(self) -> int:
         return self.columns[0].shape[0] if self.starts is None else len(self.starts)
+
+    @property
+    def has_sparse(self) -> bool:
+        return any(isinstance(column, SparseColumn) for column in self.columns)
+
+    def example(self, rows: int) -> Any:
+        """A batch of symbolic tensors, as the model sees it."""
+        return self.structure.unflatten(
+            KerasTensor((rows, *c.nonzeros.sample_shape), c.values_dtype)
+            if isinstance(c, SparseColumn)
+            else KerasTensor((rows, *c.sample_shape), c.dtype)
+            for c in self.columns
+        )
 
     def validation_cut(self, validation_split: float) -> int:
         cut = math.floor(self.rows * (1 - validation_split))
@@ -143,14 +168,13 @@ class ArrayData:
         """Of a bounded sample of each column, whatever its type. A window counts by its two ends."""
         digests = []
         for column in self.columns:
-            rows = sampled_rows(self.rows, math.prod(column.shape[1:]))
+            width = column.lengths.mean() if isinstance(column, SparseColumn) else math.prod(column.shape[1:])
+            rows = sampled_rows(self.rows, math.ceil(width))
             if (window := column.window) is not None and self.starts is not None:
                 rows = self.starts[rows] + window.offset
                 if window.length is not None:
                     rows = np.r_[rows, rows + (window.length - 1) * window.step]
-            values = column[rows].to_numpy().astype(column.dtype)
-            wide = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
-            digests.append("#" + hashlib.sha256(wide.tobytes()).hexdigest()[:16])
+            digests.append("#" + hashlib.sha256(_content(column[rows])).hexdigest()[:16])
         for strings in strings_in(self.structure.unflatten(self.columns)) if self.has_text else ():
             sample = strings.values[sampled_rows(len(strings.values), math.prod(strings.values.shape[1:]))]
             texts = [x.encode(errors="replace") if isinstance(x, str) else x for x in sample.ravel().tolist()]
@@ -205,6 +229,9 @@ def to_array_data(
 
 
 def held_out_rows(model: Any, data: tuple[Any, Any, Any], fraction: float) -> Any:
-    """As NumPy arrays, in the form of `validation_data`."""
+    """As NumPy arrays and SciPy matrices, in the form of `validation_data`."""
     held_out = to_array_data(model, *data).split(fraction)[1]
-    return held_out.structure.unflatten([column.to_numpy() for column in held_out.columns])
+    return held_out.structure.unflatten(
+        column.to_scipy() if isinstance(column, SparseColumn) else column.to_numpy()
+        for column in held_out.columns
+    )

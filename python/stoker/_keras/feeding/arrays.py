@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from keras.src.backend.common.keras_tensor import KerasTensor
 
 from stoker import _core
 from stoker._arrays.devices import device
@@ -114,8 +113,7 @@ class ArraySource(Source):
         return self._data.structure, [_core.Spec(*shape) for shape in shapes]
 
     def example(self) -> Any:
-        structure, specs = ArraySource.typical_specs(self)
-        return structure.unflatten([KerasTensor(spec.shape, spec.dtype) for spec in specs])
+        return self._data.example(self.batch_size)
 
     def start_epoch(self, order: int = 0) -> None:
         if not (self._carries_on and 0 < self.position < self._batches):

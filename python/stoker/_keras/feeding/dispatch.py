@@ -11,6 +11,7 @@ from stoker._keras.feeding.arrays import ArraySource
 from stoker._keras.feeding.py_datasets import PyDatasetReader
 from stoker._keras.feeding.readers import reader_for
 from stoker._keras.feeding.source import Options, Source
+from stoker._keras.feeding.sparse_arrays import SparseSource, SparseTextSource
 from stoker._keras.feeding.streams import StreamSource
 from stoker._keras.feeding.strings import encoder_for
 from stoker._keras.feeding.text_arrays import TextSource
@@ -19,8 +20,9 @@ from stoker._keras.feeding.text_arrays import TextSource
 def _array_source(model: Any, read: Callable[[], ArrayData], options: Options) -> Source:
     data = read()
     if data.has_text:
-        return TextSource(data, read, options, encoder_for(model, options.mode))
-    return ArraySource(data, read, options)
+        kind = SparseTextSource if data.has_sparse else TextSource
+        return kind(data, read, options, encoder_for(model, options.mode))
+    return (SparseSource if data.has_sparse else ArraySource)(data, read, options)
 
 
 def to_source(model: Any, data: tuple[Any, Any, Any], options: Options) -> Source:

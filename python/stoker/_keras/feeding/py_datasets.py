@@ -10,9 +10,10 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 from typing import Any
 
 from stoker._keras.feeding.array_data import weights_by_class
-from stoker._keras.feeding.columns import to_column
 from stoker._keras.feeding.readers import Reader
 from stoker._keras.feeding.source import Options
+from stoker._keras.feeding.sparse import any_column
+from stoker._keras.ops.arguments import is_sparse
 
 _in_worker_process: Any = None
 
@@ -58,9 +59,9 @@ class PyDatasetReader(Reader):
         return indices
 
     def _standard(self, index: int, batch: Any) -> Any:
-        if isinstance(batch, dict):
-            return batch
-        parts = (batch,) if hasattr(batch, "__array__") else batch
+        parts = (batch,) if hasattr(batch, "__array__") or is_sparse(batch) else batch
+        if isinstance(parts, dict):
+            return parts
         if not isinstance(parts, tuple | list) or not 1 <= len(parts) <= 3:
             raise ValueError(
                 f"PyDataset.__getitem__() must return a tuple, (x,), (x, y) or (x, y, sample_weight), or a "
@@ -70,7 +71,7 @@ class PyDatasetReader(Reader):
             return tuple(parts)
         if len(parts) == 3:
             raise ValueError("The PyDataset gives sample weights. Multiply class_weight into those.")
-        labels = parts[1] if isinstance(parts[1], dict | tuple) else to_column(parts[1], "y")
+        labels = parts[1] if isinstance(parts[1], dict | tuple) else any_column(parts[1], "y")
         return (*parts, weights_by_class(labels, by_class).to_numpy())
 
     def first(self) -> Any:

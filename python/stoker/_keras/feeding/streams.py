@@ -11,7 +11,7 @@ from typing import Any
 from stoker import _core
 from stoker._arrays import spans
 from stoker._arrays.trees import Structure, flatten
-from stoker._keras.feeding.columns import to_tensor
+from stoker._keras.feeding.columns import Column, to_tensor
 from stoker._keras.feeding.float_types import FloatTypes
 from stoker._keras.feeding.random_state import random_state, set_random_state
 from stoker._keras.feeding.readers import Reader
@@ -24,8 +24,11 @@ from stoker._keras.feeding.source import (
     limited_steps,
     require_same_data,
 )
+from stoker._keras.feeding.sparse import SparseColumn, any_column
+from stoker._keras.feeding.sparse_batches import outlined, packed
 from stoker._keras.feeding.strings import encoder_for, with_text_wrapped
 from stoker._keras.ops import distribution_lib
+from stoker._keras.ops.arguments import is_sparse
 
 # A shorter step is over before another thread would have woken.
 _SHORTEST_OVERLAPPED_SECONDS = 100e-6
@@ -33,6 +36,13 @@ _SHORTEST_OVERLAPPED_SECONDS = 100e-6
 
 def _digest(batch: Batch | None) -> str:
     return hashlib.sha256(b"".join(x.numpy().tobytes() for x in (batch[0] if batch else ()))).hexdigest()
+
+
+def _converted(leaf: Any, widest: str) -> Any:
+    if not isinstance(leaf, Column):
+        return to_tensor(leaf, widest, "A batch")
+    column = leaf.read_as(widest)
+    return column if isinstance(column, SparseColumn) else column.to_array()
 
 
 class StreamSource(Source):
@@ -79,8 +89,12 @@ class StreamSource(Source):
 
     def _to_arrays(self, given: Any) -> Batch:
         leaves, structure = flatten(given)
+        if has_sparse := any(map(is_sparse, leaves)):
+            leaves = [any_column(x, "A batch") if is_sparse(x) else x for x in leaves]
+            given = structure.unflatten(leaves)
         widest = self._float_types.for_leaves(given, len(leaves))
-        return [to_tensor(*pair, "A batch") for pair in zip(leaves, widest, strict=True)], structure
+        arrays = [_converted(*pair) for pair in zip(leaves, widest, strict=True)]
+        return packed(arrays, structure, self._has_text) if has_sparse else (arrays, structure)
 
     def _first_batch(self) -> Batch:
         if (first := self._reader.first()) is None:
@@ -89,7 +103,7 @@ class StreamSource(Source):
 
     def example(self) -> Any:
         arrays, structure = self._first_batch()
-        batch = structure.unflatten(arrays)
+        batch = outlined(structure.unflatten(arrays))
         return batch.data if isinstance(batch, Lanes) else batch
 
     def typical_specs(self) -> tuple[Structure, list[_core.Spec]]:

@@ -1,5 +1,6 @@
 """Checks and conversions that the adapter's operations share."""
 
+import sys
 from collections.abc import Collection, Mapping
 from typing import Any, NoReturn, TypeVar
 
@@ -8,6 +9,11 @@ from keras.src.backend.config import floatx
 from stoker._core import Array
 
 Choice = TypeVar("Choice")
+
+
+def is_sparse(values: Any) -> bool:
+    scipy = sys.modules.get("scipy.sparse")
+    return scipy is not None and bool(scipy.issparse(values))
 
 
 def refuse_sparse() -> NoReturn:

@@ -19,7 +19,7 @@ from stoker._arrays.exchange import add_protocols
 from stoker._arrays.methods import forward_methods
 from stoker._arrays.trees import flatten
 from stoker._core import Array, ops
-from stoker._keras.ops.arguments import refuse_sparse
+from stoker._keras.ops.arguments import is_sparse, refuse_sparse
 from stoker._keras.ops.control_flow import cond as cond
 from stoker._keras.ops.control_flow import fori_loop as fori_loop
 from stoker._keras.ops.control_flow import map as map
@@ -102,14 +102,15 @@ add_protocols(Variable, lambda v: _core.share(v.cell), lambda v: v.cell.device i
 def convert_to_tensor(
     x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None
 ) -> Array:
-    if sparse or ragged:
+    """Dense even if `sparse` is asked for, as it is for an Input that was declared so."""
+    if ragged:
         refuse_sparse()
     if dtype is not None:
         dtype = standardize_dtype(dtype)
     # The same object, so that its mask and its logits go with it.
     if type(x) is Array and (dtype is None or x.dtype == dtype):
         return x
-    return Array(x, dtype)
+    return Array(x.toarray() if is_sparse(x) else x, dtype)
 
 
 def cast(x: Any, dtype: Any) -> Array:

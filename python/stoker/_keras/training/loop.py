@@ -152,7 +152,7 @@ class Loop:
         structure, specs = source.next_specs()
         if facts := spans.facts:
             facts.steps[_core.current_device(), (*specs[0].shape, 1)[0]] += 1
-        if self.step.is_eager or (compiled := step.compiled(structure, specs)) is None:
+        if (compiled := (self.step if self.step.is_eager else step).compiled(structure, specs)) is None:
             return step.run_eagerly(structure, source.take()[0])
         if source.steps_taken == 0 and step is self.step:
             step.latest = compiled.program

@@ -12,6 +12,8 @@ from stoker._arrays import spans
 from stoker._arrays.trees import Structure, flatten, key_orders_in
 from stoker._keras.feeding.array_data import ArrayData, to_array_data
 from stoker._keras.feeding.arrays import DEFAULT_BATCH_SIZE
+from stoker._keras.feeding.sparse import SparseColumn
+from stoker._keras.feeding.sparse_batches import packed
 from stoker._keras.feeding.strings import Encoder
 from stoker._keras.training import runs
 from stoker._keras.training.building import build
@@ -79,9 +81,14 @@ def _run(model: Any, mode: Mode, given: tuple[Any, ...], as_dict: bool) -> Any:
         return finish(program.run_on_numpy(leaves, mode != "predict"))
 
     data = to_array_data(model, *given)
-    build(model, mode, lambda: data.structure.unflatten(data.columns))
+    build(
+        model,
+        mode,
+        lambda: data.example(data.rows) if data.has_sparse else data.structure.unflatten(data.columns),
+    )
     function = model._function(mode)
-    arrays, structure = [column.to_array() for column in data.columns], data.structure
+    given_arrays = [c if isinstance(c, SparseColumn) else c.to_array() for c in data.columns]
+    arrays, structure = packed(given_arrays, data.structure, data.has_text)
     if data.has_text:
         arrays, structure = Encoder(lambda: function.alone)(arrays, structure)
     outputs, nesting = function.alone.run(structure, arrays)

@@ -24,6 +24,7 @@ from stoker._arrays.tape import gradient_listener
 from stoker._arrays.trees import Structure, flatten_arrays, key_orders_in
 from stoker._arrays.warnings import PerformanceWarning
 from stoker._keras.feeding.source import Lanes
+from stoker._keras.feeding.sparse_batches import WithSparse, unpacked, warn_if_made_dense
 from stoker._keras.feeding.target_weights import WeightedTargets
 from stoker._keras.ops import distribution_lib
 from stoker._keras.ops.control_flow import is_stepping
@@ -81,13 +82,14 @@ class Step:
         self.is_eager = bool(self._model.run_eagerly)
         self.assigned: dict[int, Variable] = {}
         self._recipes: dict[Hashable, Recipe] = {}
+        self._has_met_sparse_rows = False
 
     def _traced(self, data: Any) -> Any:
         _core.prefer_tf32()  # as on TensorFlow and JAX
         token = assigned_variables.set(self.assigned)
         try:
             with contextlib.nullcontext() if self.owner.assumptions.has_foreign_code else guard.unwatched():
-                result = self._function(data)
+                result = self._function(unpacked(data))
         finally:
             assigned_variables.reset(token)
             self._model._clear_losses()  # traced arrays, which must not outlive the trace
@@ -98,13 +100,15 @@ class Step:
 
     def compiled(self, structure: Structure, specs: list[_core.Spec]) -> Compiled | None:
         """None if the step has to run eagerly."""
-        if self.is_eager:
-            return None
         try:
-            return self._programs.get(structure, specs)
+            compiled = None if self.is_eager else self._programs.get(structure, specs)
         except _core.TraceError as error:
             self._turn_eager(error)
-            return None
+            compiled = None
+        if structure.type is WithSparse and not self._has_met_sparse_rows:
+            self._has_met_sparse_rows = True
+            warn_if_made_dense(structure, specs, compiled.program if compiled else None)
+        return compiled
 
     def recipe(self, structure: Structure, specs: list[_core.Spec]) -> Recipe:
         """What the step does to the strings of such a batch. An eager one reads them itself."""
@@ -173,7 +177,7 @@ class Step:
         token = is_stepping.set(True)
         try:
             with spans.span(spans.EAGER_STEPS):
-                return flatten_arrays(self._function(structure.unflatten(arrays)))
+                return flatten_arrays(self._function(unpacked(structure.unflatten(arrays))))
         finally:
             is_stepping.reset(token)
 
