@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import socket
 import zlib
 from pathlib import Path
 
@@ -21,9 +22,14 @@ CLASSES = (
 )
 
 _DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+_PATIENCE_SECONDS = 10
 _REMEDY = "Install Debian's dataset-fashion-mnist, or set FASHION_MNIST to a folder with its four .gz files."
 
 Split = tuple[np.ndarray, np.ndarray]
+
+
+class UnavailableError(OSError):
+    """This machine has no copy, and cannot download one."""
 
 
 def _read(folder: Path, prefix: str) -> Split:
@@ -45,10 +51,15 @@ def load() -> tuple[Split, Split]:
         return _read(folder, "train"), _read(folder, "t10k")
     import keras
 
+    # Behind a firewall that drops packets, Keras would wait for minutes.
+    usual_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(_PATIENCE_SECONDS)
     try:
         training, test = keras.datasets.fashion_mnist.load_data()
     except Exception as error:  # Keras raises a bare Exception when a download fails
-        raise OSError(
+        raise UnavailableError(
             f"Fashion-MNIST is not in Keras' cache and could not be downloaded. {_REMEDY}"
         ) from error
+    finally:
+        socket.setdefaulttimeout(usual_timeout)
     return training, test

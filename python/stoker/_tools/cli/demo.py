@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import stoker
-from stoker._tools import fashion_mnist
-from stoker._tools.fashion_mnist import CLASSES
+from stoker._tools import drawn_digits, fashion_mnist
+from stoker._tools.fashion_mnist import Split
 
 _COLUMNS, _ROWS = 8, 4
 
@@ -21,7 +21,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _draw(images: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, title: str, path: Path) -> None:
+def _load() -> tuple[tuple[Split, Split], tuple[str, ...]]:
+    """The training and test data, and the names of the classes."""
+    try:
+        return fashion_mnist.load(), fashion_mnist.CLASSES
+    except fashion_mnist.UnavailableError as error:
+        print(f"{error}\nThis run trains on digits that Stoker draws itself.")
+        return drawn_digits.load(), drawn_digits.CLASSES
+
+
+def _draw(shown: Split, probabilities: np.ndarray, classes: tuple[str, ...], title: str, path: Path) -> None:
     from PIL import Image, ImageDraw, ImageFont
 
     side, gap, caption, heading = 112, 14, 40, 52
@@ -29,12 +38,12 @@ def _draw(images: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, tit
     pen = ImageDraw.Draw(sheet)
     font = ImageFont.load_default(14)
     pen.text((gap, gap), title, "black", ImageFont.load_default(20))
-    for i, (image, label, scores) in enumerate(zip(images, labels, probabilities, strict=True)):
+    for i, (image, label, scores) in enumerate(zip(*shown, probabilities, strict=True)):
         left, top = gap + i % _COLUMNS * (side + gap), heading + i // _COLUMNS * (side + caption + 4)
         sheet.paste(Image.fromarray(255 - image).resize((side, side), Image.Resampling.NEAREST), (left, top))
         guess = int(scores.argmax())
-        words = f"{CLASSES[guess]} {scores[guess]:.0%}" + (
-            "" if guess == label else f"\nreally: {CLASSES[label]}"
+        words = f"{classes[guess]}, {scores[guess]:.0%}" + (
+            "" if guess == label else f"\nreally: {classes[label]}"
         )
         pen.text((left, top + side + 2), words, "#1a6b34" if guess == label else "#c0271d", font, spacing=2)
     sheet.save(path, format=None if path.suffix else "png")
@@ -48,7 +57,7 @@ def run(options: argparse.Namespace) -> int:
     os.environ["KERAS_BACKEND"] = "stoker"
     import keras
 
-    (x, y), (x_test, y_test) = fashion_mnist.load()
+    ((x, y), (x_test, y_test)), classes = _load()
     scaled, scaled_test = x / np.float32(255), x_test / np.float32(255)
     layers = keras.layers
     model = keras.Sequential([layers.Flatten(), layers.Dense(128, "relu"), layers.Dense(10, "softmax")])
@@ -63,6 +72,7 @@ def run(options: argparse.Namespace) -> int:
         f"{steps:,} steps in {seconds:.1f} s on {stoker.settings().device}. Test accuracy: {accuracy:.1%}"
     )
     shown = slice(_COLUMNS * _ROWS)
-    _draw(x_test[shown], y_test[shown], model.predict(scaled_test[shown], verbose=0), summary, options.output)
+    probabilities = model.predict(scaled_test[shown], verbose=0)
+    _draw((x_test[shown], y_test[shown]), probabilities, classes, summary, options.output)
     print(f"{summary}\nTest images and their predictions: {options.output.resolve()}")
     return 0
