@@ -41,7 +41,7 @@ own = Model(model.inputs[0], model.outputs[0])
 own.compile("sgd", "mse")
 assert own.fit(x, y).history["loss"][0] > 0
 """,
-    "watching.md": 'assert os.path.getsize("run.html") and os.listdir("logs")',
+    "watching.md": 'assert os.path.getsize("comparison.html") and os.listdir("logs")',
     "fast-paths.md": "assert int(model.optimizer.iterations) == 8",
     "keras.md": "assert int(model.optimizer.iterations) == 20",
     "long-runs.md": 'assert os.path.exists("run/step-0000000040")',

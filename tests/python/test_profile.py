@@ -202,3 +202,8 @@ def test_the_command(tmp_path):
     assert (result.returncode, "/mine" in result.stdout) == (3, True)
     assert "mine" in (tmp_path / "run.html").read_text()
     assert "no script" in run_python(code, "profile", tmp_path / "missing.py", check=False).stderr
+
+    options = ["--compare", tmp_path / "run.html", "-o", tmp_path / "both.html", "-o", tmp_path / "new.json"]
+    assert "the baseline. It took" in run_python(code, "profile", *options, script, "--status", 0).stdout
+    assert '"baseline"' in (tmp_path / "both.html").read_text()
+    assert "traceEvents" in (tmp_path / "new.json").read_text()

@@ -6,6 +6,8 @@ import pytest
 from keras import ops
 
 import stoker as sk
+from stoker._profile.peak import Peak
+from stoker._profile.tables import LayerTime
 
 
 def counted(function, *inputs):
@@ -32,6 +34,15 @@ def test_a_sparse_gradient_counts_only_its_nonzero_elements():
     kernel, images = rng.normal(size=(3, 3, 16, 32)), rng.normal(size=(4, 18, 18, 16))
     alive, dead = (counted(gradient, kernel, images, bias) for bias in (1e3, -1e3))
     assert alive - dead == 2 * (4 * 8 * 8 * 32) * (3 * 3 * 16)
+
+
+@pytest.mark.parametrize(
+    ("flops", "size", "least", "limit"),
+    [(400, 10, 4, "arithmetic"), (100, 30, 3, "memory"), (5000, 10, 8, "arithmetic")],
+)
+def test_the_hardware_allows_the_slower_of_arithmetic_and_memory(flops, size, least, limit):
+    layer = LayerTime("dense", "forward", "cpu", 8, flops, size, Peak(flops=100, bytes=10))
+    assert (layer.least_seconds, layer.limited_by) == (least, limit)
 
 
 def test_the_peak_is_that_of_the_settings_in_the_run():

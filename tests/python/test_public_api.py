@@ -56,6 +56,7 @@ def public_lines():
     results = {
         "_core": ["MemoryStats", "Settings"],
         "_keras.training.inspection": ["FusedStep", "Inspection"],
+        "_profile.comparison": ["Comparison"],
         "_profile.tables": ["LayerTime", "RowTime"],
         "_keras.callbacks.nan_guard": ["Failure"],
     }

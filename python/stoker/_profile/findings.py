@@ -1,6 +1,5 @@
 """Why a run was slow, in sentences."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Self
@@ -20,15 +19,24 @@ _SHORT_LAUNCH = 20e-6
 
 
 class Finding(str):
-    """A sentence, which also tells its `kind` and about how many `seconds` it cost."""
+    """A string that says what slowed a run and what to do about it.
+
+    Attributes:
+        kind: The sort of problem, such as "slow input".
+        seconds: About how much time it cost.
+        problem: The part of the string that says what happened, and why.
+        remedy: The part that says what to do.
+    """
 
     kind: str
     seconds: float
+    problem: str
+    remedy: str
 
     @classmethod
-    def of(cls, kind: str, seconds: float, words: str) -> Self:
-        finding = cls(words)
-        finding.kind, finding.seconds = kind, seconds
+    def of(cls, kind: str, seconds: float, problem: str, remedy: str) -> Self:
+        finding = cls(f"{problem} {remedy}")
+        finding.kind, finding.seconds, finding.problem, finding.remedy = kind, seconds, problem, remedy
         return finding
 
 
@@ -59,75 +67,80 @@ class _Detective:
         return seconds
 
     def slow_input(self) -> Iterator[Finding]:
-        overlapped = sum(
-            row.seconds_of(lambda site: site.activity is Activity.COMPUTE)
-            for row in self.recording.rows
-            if row.name.startswith("step thread") or row.device != "cpu"
-        )
-        if self.matters(seconds := self.named(spans.DATA_SOURCE) - overlapped):
-            words = (
+        if self.matters(seconds := self.named(spans.DATA_SOURCE) - self.tables.seconds_alongside):
+            yield Finding.of(
+                "slow input",
+                seconds,
                 f"Steps waited {self.cost(seconds)} for input, because the generator or data set makes "
-                "batches more slowly than they are trained on. Pass arrays or sk.data.Windows, which the "
-                "engine batches itself, or use a PyDataset with workers."
+                "batches more slowly than they are trained on.",
+                "Pass arrays or sk.data.Windows, which the engine batches itself, or use a PyDataset with "
+                "workers.",
             )
-            yield Finding.of("slow input", seconds, words)
 
     def python_loop(self) -> Iterator[Finding]:
         seconds = self.named(spans.SINGLE_BATCH) + self.facts.seconds_between_single_calls
         for method, calls in self.facts.single_calls.most_common(1):
             if calls >= _LEAST_CALLS and self.matters(seconds):
                 whole = {"train": "fit", "test": "evaluate"}.get(method.partition("_")[0], "predict")
-                words = (
+                yield Finding.of(
+                    "python loop",
+                    seconds,
                     f"A Python loop called {method} {calls:,} times, and spent {self.cost(seconds)} in "
-                    f"Python around the steps. Give all the data to one call of {whole}, as arrays or "
-                    "sk.data.Windows, so that the loop is native."
+                    "Python around the steps.",
+                    f"Give all the data to one call of {whole}, as arrays or sk.data.Windows, so that the "
+                    "loop is native.",
                 )
-                yield Finding.of("python loop", seconds, words)
 
     def batch_hooks(self) -> Iterator[Finding]:
         for names, seconds in self.by_suffix(spans.HOOKS_OF).items():
             if self.matters(seconds):
-                words = (
+                yield Finding.of(
+                    "batch hooks",
+                    seconds,
                     f"The callback {names} has batch hooks, so the loop returns to Python after every "
-                    f"batch, which took {self.cost(seconds)}. Act in on_epoch_end, compile with "
-                    "steps_per_execution=100, or log with sk.callbacks.Summaries."
+                    f"batch, which took {self.cost(seconds)}.",
+                    "Act in on_epoch_end, compile with steps_per_execution=100, or log with "
+                    "sk.callbacks.Summaries.",
                 )
-                yield Finding.of("batch hooks", seconds, words)
 
     def recompiling(self) -> Iterator[Finding]:
         if self.facts.shapes_compiled > _USUAL_SHAPES and self.matters(
             seconds := self.facts.recompiling_seconds
         ):
-            words = (
+            yield Finding.of(
+                "recompiling",
+                seconds,
                 f"Recompiling took {self.cost(seconds)}, because the inputs came in "
-                f"{self.facts.shapes_compiled} different shapes and each is compiled. Pad the batches to a "
-                "few lengths."
+                f"{self.facts.shapes_compiled} different shapes and each is compiled.",
+                "Pad the batches to a few lengths.",
             )
-            yield Finding.of("recompiling", seconds, words)
 
     def fallbacks(self) -> Iterator[Finding]:
         if seconds := self.named(spans.EAGER_STEPS):
-            words = (
+            yield Finding.of(
+                "eager fallback",
+                seconds,
                 f"Steps ran eagerly, op by op, and spent {self.cost(seconds)} in Python, because "
-                "run_eagerly is on or the model's code needs a tensor's value. Turn it off, or use "
-                "keras.ops.where or cond in place of `if`."
+                "run_eagerly is on or the model's code needs a tensor's value.",
+                "Turn it off, or use keras.ops.where or cond in place of `if`.",
             )
-            yield Finding.of("eager fallback", seconds, words)
         for name, seconds in self.by_suffix(spans.HOST_CALL).items():
             if self.matters(seconds):
-                words = (
+                yield Finding.of(
+                    "host fallback",
+                    seconds,
                     f"{name} took {self.cost(seconds)}, because it falls back to NumPy on the host, which "
-                    "stops the native step each time. Compute it once, outside the step, or write it with "
-                    "products."
+                    "stops the native step each time.",
+                    "Compute it once, outside the step, or write it with products.",
                 )
-                yield Finding.of("host fallback", seconds, words)
         for name, seconds in self.by_suffix("the host, which steers ").items():
             if self.matters(seconds):
-                words = (
-                    f"The GPU waited {self.cost(seconds)} for the host, which steers each turn of {name}. "
-                    "Use keras.ops.scan or keras.ops.where, or train on the device 'cpu'."
+                yield Finding.of(
+                    "host fallback",
+                    seconds,
+                    f"The GPU waited {self.cost(seconds)} for the host, which steers each turn of {name}.",
+                    "Use keras.ops.scan or keras.ops.where, or train on the device 'cpu'.",
                 )
-                yield Finding.of("host fallback", seconds, words)
 
     def small_batch(self) -> Iterator[Finding]:
         for (device, batch), _ in self.facts.steps.most_common(1):
@@ -145,12 +158,13 @@ class _Detective:
                 and (batch < 16 or has_short_launches)
                 and self.matters(lost := seconds * (1 - 2 * share))
             ):
-                words = (
+                yield Finding.of(
+                    "small batch",
+                    lost,
                     f"A batch size of {batch} is too small for {device}: it reached "
-                    f"{scaled(rate, 'FLOP/s')}, {share:.0%} of its peak, and lost about {self.cost(lost)}. "
-                    f"Try batch_size={max(8 * batch, 32)}, or train several models at once with sk.fit_many."
+                    f"{scaled(rate, 'FLOP/s')}, {share:.0%} of its peak, and lost about {self.cost(lost)}.",
+                    f"Try batch_size={max(8 * batch, 32)}, or train several models at once with sk.fit_many.",
                 )
-                yield Finding.of("small batch", lost, words)
 
     def idle_threads(self) -> Iterator[Finding]:
         rows, now = self.recording.rows, self.recording.settings
@@ -166,28 +180,22 @@ class _Detective:
         slowest = max(kernels, key=lambda total: total.wall_seconds)
         if now.threads < cores or 0 < now.intra_op_threads < cores:
             setting = "threads" if now.threads < cores else "intra_op_threads"
-            why = (
-                f"the setting {setting} is {getattr(now, setting)}. Raise it with sk.configure, or unset "
-                f"STOKER_{setting.upper()}"
-            )
+            why = f"the setting {setting} is {getattr(now, setting)}"
+            remedy = f"Raise it with sk.configure, or unset STOKER_{setting.upper()}."
         elif (
             slowest.wall_seconds > 50e-6 * slowest.runs
             and slowest.seconds < 0.6 * cores * slowest.wall_seconds
         ):
-            why = (
-                f"the slowest kernel ({slowest.site.label}) could not be split further. A larger batch "
-                "gives it more rows to share out, and sk.fit_many runs other models beside it"
-            )
+            why = f"the slowest kernel ({slowest.site.label}) could not be split further"
+            remedy = "Use a larger batch, or run other models beside it with sk.fit_many."
         else:
-            why = (
-                "the step's kernels are too short to be worth sharing. Use a larger batch, or give the other "
-                "cores models of their own with sk.fit_many"
-            )
-        words = (
+            why = "the step's kernels are too short to be worth sharing"
+            remedy = "Use a larger batch, or give the other cores models of their own with sk.fit_many."
+        problem = (
             f"Threads were idle: while kernels ran, {at_work:.1f} of {cores} cores worked, which lost up to "
             f"{self.cost(lost)}. That is because {why}."
         )
-        yield Finding.of("idle threads", lost, words)
+        yield Finding.of("idle threads", lost, problem, remedy)
 
     def oversubscribed(self) -> Iterator[Finding]:
         # A team goes at the pace of its slowest, and a thread that is outside Stoker holds nothing up.
@@ -197,17 +205,17 @@ class _Detective:
         ]
         if self.matters((seconds := max(delays)) / 2):
             threads, cores = self.recording.settings.threads, _core.usable_cores()
-            cause = (
-                f"Stoker has {threads} threads on {cores} cores. Lower STOKER_THREADS to {cores}"
-                if threads > cores
-                else f"other work shares its {cores} cores (the load is {os.getloadavg()[0]:.1f}). Stop that "
-                "work, or give each process its share with STOKER_THREADS"
-            )
-            words = (
+            if threads > cores:
+                cause = f"Stoker has {threads} threads on {cores} cores"
+                remedy = f"Lower STOKER_THREADS to {cores}."
+            else:
+                cause = f"other work shares its {cores} cores (the load is {self.recording.load:.1f})"
+                remedy = "Stop that work, or give each process its share with STOKER_THREADS."
+            problem = (
                 "The machine is oversubscribed: a thread was ready but had no core for "
                 f"{self.cost(seconds)}, because {cause}."
             )
-            yield Finding.of("oversubscribed", seconds, words)
+            yield Finding.of("oversubscribed", seconds, problem, remedy)
 
 
 def find(recording: Recording, tables: Tables) -> list[Finding]:

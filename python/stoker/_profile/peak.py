@@ -14,7 +14,7 @@ _LONG_ENOUGH = 0.005
 
 class Peak(NamedTuple):
     flops: float  # a second, in float32
-    bytes: float  # a second, to and from its main memory
+    bytes: float  # a second, from whichever of its memory and its caches reads faster
 
 
 _best: dict[object, Peak] = {}
@@ -58,8 +58,6 @@ def peak_of(device: str) -> Peak:
         flops = (
             _core.measure_cpu_peak() if is_cpu else _best_rate(_fastest_square(), lambda n: 2 * n**3, 8192)
         )
-        traffic = known.bytes or _best_rate(
-            lambda x: ops.sum(x, 1), lambda n: 4 * n * n, 4096 if is_cpu else 8192
-        )
-    _best[key] = Peak(max(flops, known.flops), traffic)
+        traffic = _best_rate(lambda x: ops.sum(x, 1), lambda n: 4 * n * n, 2048 if is_cpu else 8192)
+    _best[key] = Peak(max(flops, known.flops), max(traffic, known.bytes))
     return _best[key]

@@ -1,5 +1,6 @@
 """The engine's record of a profile, in Python's terms."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -50,8 +51,9 @@ class Row:
         return sum(total.seconds for total in self.totals if matches(total.site))
 
 
-def _in_natural_order(row: Row) -> list[object]:
-    return [row.device != "cpu", *(int(s) if s.isdigit() else s for s in re.split(r"(\d+)", row.name))]
+def in_natural_order(name: str) -> list[object]:
+    """A key that sorts dense_2 before dense_10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 class Recording:
@@ -60,6 +62,7 @@ class Recording:
         self.seconds = record.nanoseconds / 1e9
         self.facts = facts
         self.settings = _core.settings()
+        self.load = os.getloadavg()[0]
         self.sites = [Site(site.activity, site.name, site.work) for site in record.sites]
         self.window, self.stride = record.rows[0].window, record.rows[0].stride
         self.main, *others = (self._row(row, delays) for row in record.rows)
@@ -69,7 +72,10 @@ class Recording:
             names = {f"cpu worker {number}" for number in range(1, self.settings.threads)}
             unused = names - {row.name for row in others}
             others += [Row(name, intervals=[(0, self.nanoseconds, NO_WORK)]) for name in unused]
-        self.rows = [self.main, *sorted(others, key=_in_natural_order)]
+        self.rows = [
+            self.main,
+            *sorted(others, key=lambda row: (row.device != "cpu", in_natural_order(row.name))),
+        ]
 
     def _row(self, row: _core.ProfileRow, delays: dict[int, float]) -> Row:
         return Row(

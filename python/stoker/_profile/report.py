@@ -1,56 +1,16 @@
-"""A profile as text. The page shows the same tables."""
+"""A profile, or a comparison of two, as text."""
 
 import textwrap
-from typing import NamedTuple
 
 from stoker._arrays.units import columns, duration, scaled
-from stoker._profile.findings import find
-from stoker._profile.recording import Recording
+from stoker._profile import difference
+from stoker._profile.summary import Summary
 from stoker._profile.tables import Tables
 
-_PRINTED_ROWS = 25
+_PRINTED_LAYERS = 25
+_WIDTH = 110
 
-
-class Table(NamedTuple):
-    rows: list[tuple[str, ...]]  # the headings first
-    alignments: str
-    note: str = ""
-
-
-def make_tables(recording: Recording, tables: Tables) -> list[Table]:
-    wall = [
-        (name, duration(seconds), f"{seconds / recording.seconds:.0%}")
-        for name, seconds in tables.wall.items()
-    ]
-    busy = [(row.name, f"{row.busy:.0%}", f"{row.computing:.0%}") for row in tables.rows]
-    layers = [
-        (
-            layer.name,
-            layer.direction,
-            layer.device,
-            duration(layer.seconds),
-            scaled(layer.flops_per_second, "FLOP/s"),
-            f"{layer.share_of_peak:.0%}",
-            scaled(layer.bytes, "B"),
-            scaled(layer.bytes / layer.seconds, "B/s"),
-        )
-        for layer in tables.layers
-    ]
-    peaks = " ".join(
-        f"Measured peak of {device}: {scaled(peak.flops, 'FLOP/s')}, and {scaled(peak.bytes, 'B/s')} from "
-        "main memory."
-        for device, peak in tables.peaks.items()
-    )
-    outside = f"{duration(tables.seconds_outside)} of the Python was outside Stoker's loops."
-    return [
-        Table([("Wall time", duration(recording.seconds), "Share"), *wall], "<>>", outside),
-        Table([("Thread or stream", "Busy", "Computing"), *busy], "<>>"),
-        Table(
-            [("Layer", "Pass", "Device", "Time", "Rate", "Of peak", "Bytes", "Traffic"), *layers],
-            "<<<>>>>>",
-            peaks,
-        ),
-    ]
+Cells = tuple[str, ...]
 
 
 def _printable(words: str) -> str:
@@ -58,19 +18,67 @@ def _printable(words: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in words)
 
 
-def render(recording: Recording, tables: Tables) -> str:
-    findings = [
-        textwrap.fill(_printable(finding), 110, initial_indent=f"{number}. ", subsequent_indent="   ")
-        for number, finding in enumerate(find(recording, tables), 1)
-    ]
-    blocks = [
-        ["Findings", *findings]
-        if findings
-        else ["No findings: nothing that Stoker knows of slowed this run."]
-    ]
-    for rows, alignments, note in make_tables(recording, tables):
-        is_cut = rows[0][0] == "Layer" and len(rows) > _PRINTED_ROWS + 1
-        shown = [tuple(map(_printable, row)) for row in (rows[: _PRINTED_ROWS + 1] if is_cut else rows)]
-        rest = [f"and {len(rows) - len(shown)} more, which .layers and the saved page have"] * is_cut
-        blocks.append([*columns(shown, alignments), *rest, *filter(None, [note])])
+def _paragraph(words: str, first: str = "") -> list[str]:
+    return textwrap.wrap(_printable(words), _WIDTH, initial_indent=first, subsequent_indent=" " * len(first))
+
+
+def _layer_table(headings: Cells, rows: list[Cells], alignments: str) -> list[str]:
+    shown = [tuple(map(_printable, row)) for row in rows[:_PRINTED_LAYERS]]
+    rest = [f"and {len(rows) - len(shown)} more, which the saved page has"] * (len(rows) > len(shown))
+    return [*columns([headings, *shown], alignments), *rest]
+
+
+def _findings(run: Summary) -> list[str]:
+    lines = ["Findings" if run["findings"] else "No findings: nothing that Stoker knows of slowed this run."]
+    for number, finding in enumerate(run["findings"], 1):
+        lines += _paragraph(f"{finding['problem']} {finding['remedy']}", f"{number}. ")
+    return lines
+
+
+def _joined(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks)
+
+
+def render(run: Summary, tables: Tables) -> str:
+    wall = [(part, duration(s), f"{s / run['seconds']:.0%}") for part, s in run["wall"].items()]
+    busy = [(row.name, f"{row.busy:.0%}", f"{row.computing:.0%}") for row in tables.rows]
+    headings = ("Layer", "Pass", "Device", "Time", "At best", "Rate", "Of peak", "Bytes", "Traffic")
+    layers: list[Cells] = [
+        (
+            layer.name,
+            layer.direction,
+            layer.device,
+            duration(layer.seconds),
+            duration(layer.least_seconds),
+            scaled(layer.flops_per_second, "FLOP/s"),
+            f"{layer.share_of_peak:.0%}",
+            scaled(layer.bytes, "B"),
+            scaled(layer.bytes / layer.seconds, "B/s"),
+        )
+        for layer in tables.layers
+    ]
+    return _joined(
+        _findings(run),
+        columns([("Wall time", duration(run["seconds"]), "Share"), *wall], "<>>")
+        + _paragraph(run["overview"]),
+        columns([("Thread or stream", "Busy", "Computing"), *busy], "<>>"),
+        _layer_table(headings, layers, "<<<>>>>>>") + _paragraph(run["peaks"]),
+    )
+
+
+def _change(name: str, seconds: float | None, before: float | None) -> Cells:
+    change = (seconds or 0) - (before or 0)
+    times = ("absent" if s is None else duration(s) for s in (before, seconds))
+    return (name, *times, f"{'-' if change < 0 else '+'}{duration(abs(change))}")
+
+
+def render_comparison(run: Summary, baseline: Summary) -> str:
+    headings = ("Baseline", "This run", "Change")
+    wall = [_change(part, seconds, baseline["wall"][part]) for part, seconds in run["wall"].items()]
+    layers = [_change(*change) for change in difference.layer_changes(run, baseline)]
+    return _joined(
+        _paragraph(f"{difference.headline(run, baseline)}. {difference.explanation(run, baseline)}"),
+        columns([("Wall time", *headings), *wall], "<>>>"),
+        _findings(run),
+        _layer_table(("Layer", *headings), layers, "<>>>"),
+    )

@@ -1,11 +1,12 @@
 """The sums of a profile: by activity, by thread and stream, and by layer."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from stoker._arrays.cached import cached_property
 from stoker._core import Activity
-from stoker._profile.peak import peak_of
+from stoker._profile.peak import Peak, peak_of
 from stoker._profile.recording import IDLE, OUTSIDE, Recording, Row
 
 CATEGORIES = {
@@ -21,28 +22,77 @@ CATEGORIES = {
 
 @dataclass(frozen=True)
 class RowTime:
+    """How busy one thread, or one stream of a GPU, was.
+
+    Attributes:
+        name: Such as "main thread" or "cuda:0 stream 0".
+        busy: The share of the wall time in which it was not waiting, from 0 to 1.
+        computing: The share in which it ran kernels.
+
+    Example:
+        >>> with sk.profile() as p:
+        ...     _ = sk.ones((64, 64)) + 1
+        >>> row = p.rows[0]
+        >>> 0 < row.computing <= row.busy
+        True
+    """
+
     name: str
-    busy: float  # as a share of the wall time
+    busy: float
     computing: float
 
 
 @dataclass(frozen=True)
 class LayerTime:
+    """What one layer's forward or backward pass cost, summed over the run.
+
+    Attributes:
+        name: The layer's path, such as "sequential/dense".
+        direction: "forward" or "backward".
+        device: Where it ran.
+        seconds: The time of its kernels.
+        flops: The floating-point operations that they did.
+        bytes: The bytes that they read and wrote.
+
+    Example:
+        >>> layer = keras.layers.Dense(8, name="head")
+        >>> with sk.profile() as p:
+        ...     _ = layer(np.ones((4, 8)))
+        >>> all(0 <= time.least_seconds <= time.seconds for time in p.layers)
+        True
+    """
+
     name: str
-    direction: str  # "forward" or "backward"
+    direction: str
     device: str
     seconds: float
     flops: float
     bytes: float
-    _peak_flops: float = field(default=0, repr=False)
+    _peak: Peak = field(default=Peak(0, 0), repr=False)
 
     @property
     def flops_per_second(self) -> float:
+        """The rate of its arithmetic."""
         return self.flops / self.seconds
 
     @property
     def share_of_peak(self) -> float:
-        return self.flops_per_second / (self._peak_flops or float("inf"))
+        """That rate as a share of the device's measured peak in float32."""
+        return self.flops_per_second / (self._peak.flops or math.inf)
+
+    @property
+    def least_seconds(self) -> float:
+        """The time that the hardware allows: that of its arithmetic or its bytes, at the measured peaks."""
+        roofline = max(
+            self.flops / (self._peak.flops or math.inf), self.bytes / (self._peak.bytes or math.inf)
+        )
+        # Narrow dtypes, Winograd's method and the nearest cache can all beat those peaks.
+        return min(roofline, self.seconds)
+
+    @property
+    def limited_by(self) -> str:
+        """Which of "arithmetic" and "memory" sets `least_seconds`."""
+        return "arithmetic" if self.flops * self._peak.bytes >= self.bytes * self._peak.flops else "memory"
 
 
 class Tables:
@@ -58,6 +108,12 @@ class Tables:
         # Now, while the settings are those of the run.
         self.peaks = {device: peak_of(device) for device in self.devices}
         self.seconds_outside = recording.main.seconds_of(lambda site: site is recording.sites[OUTSIDE])
+        # Of steps that ran while the caller was free to make the next batch.
+        self.seconds_alongside = sum(
+            row.seconds_of(lambda site: site.activity is Activity.COMPUTE)
+            for row in recording.rows
+            if row.name.startswith("step thread") or row.device != "cpu"
+        )
 
     def _row_time(self, row: Row) -> RowTime:
         busy = row.seconds_of(lambda site: site.activity not in IDLE)
@@ -79,6 +135,6 @@ class Tables:
                     own[1] += total.flops_of(work)
                     own[2] += runs * work.bytes
         return sorted(
-            (LayerTime(*key, own[0], own[1], own[2], self.peaks[key[2]].flops) for key, own in sums.items()),
+            (LayerTime(*key, own[0], own[1], own[2], self.peaks[key[2]]) for key, own in sums.items()),
             key=lambda layer: -layer.seconds,
         )
