@@ -36,7 +36,7 @@ install_stoker() {
   rm -rf build/wheel
   "$venv/bin/python" -m build --wheel --no-isolation --outdir build/wheel -Cbuild-dir=build/release \
     -Ccmake.define.STOKER_UNITY="${STOKER_UNITY:-ON}" -Ccmake.define.STOKER_WERROR="${werror:-OFF}" \
-    >build.log 2>&1 || { cat build.log; rm build.log; return 1; }
+    -Ccmake.define.STOKER_BUILD_SERVE=ON >build.log 2>&1 || { cat build.log; rm build.log; return 1; }
   rm build.log
   "$venv/bin/pip" install -q build/wheel/*.whl
   "$venv/bin/pip" install -q --force-reinstall --no-deps build/wheel/*.whl

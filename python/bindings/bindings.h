@@ -22,5 +22,6 @@ void bind_devices(nb::module_& m);
 void bind_streams(nb::module_& m);
 void bind_replicas(nb::module_& m);
 void bind_profile(nb::module_& m);
+void bind_serving(nb::module_ m);
 
 }  // namespace stoker::python

@@ -20,4 +20,5 @@ NB_MODULE(_core, m) {
   bind_kernels(m);
   bind_exchange(m);
   bind_profile(m);
+  bind_serving(m.def_submodule("serving", "Exported models."));
 }

@@ -14,6 +14,8 @@ from stoker._arrays import origins as _origins
 from stoker._arrays.devices import device as device
 from stoker._arrays.exchange import from_dlpack as from_dlpack
 from stoker._arrays.kernel import kernel as kernel
+from stoker._arrays.loaded import LoadedModel as LoadedModel
+from stoker._arrays.loaded import load as load
 from stoker._arrays.matmul_batches import matmul_batches as matmul_batches
 from stoker._arrays.streams import Event as Event
 from stoker._arrays.streams import Stream as Stream

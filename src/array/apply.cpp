@@ -7,6 +7,7 @@
 #include "array/program_state.h"
 #include "array/tape.h"
 #include "backends/registry.h"
+#include "graph/free_sizes.h"
 #include "runtime/lru_cache.h"
 
 namespace stoker::detail {
@@ -57,11 +58,13 @@ const Array* find_reshaped_input(const ir::Graph& graph, const Arrays& inputs) {
 
 /// Inside a trace it runs on the host, which compiles no kernel for it, and gives portable constants.
 Arrays run_now(const ir::Graph& graph, const Arrays& inputs, bool is_folding) {
+  const ir::FreeSizes fixed(false);
   if (const Array* same = find_reshaped_input(graph, inputs)) {
     ArrayState state = ArrayState::of(*same);
     state.spec = graph[graph.outputs[0]].spec;
     state.buffer = buffer_of(*same);
     state.deferred = nullptr;
+    state.trace = 0;
     return {ArrayState::wrap(std::move(state))};
   }
   runtime::Backend& backend = is_folding ? runtime::host_backend() : backend_for(inputs);
@@ -117,6 +120,18 @@ Arrays record_in(Trace& trace, GraphBuilder build, const Arrays& inputs) {
   return outputs;
 }
 
+/// Arrays whose values Python may read, while the graph keeps how they follow from the sizes.
+Arrays known_and_recorded(const Arrays& known, const Arrays& recorded) {
+  Arrays both;
+  for (const Array& value : known) {
+    ArrayState state = ArrayState::of(value);
+    state.trace = ArrayState::of(recorded[both.size()]).trace;
+    state.node = ArrayState::of(recorded[both.size()]).node;
+    both.push_back(ArrayState::wrap(std::move(state)));
+  }
+  return both;
+}
+
 }  // namespace
 
 std::optional<Array> DeferredTranspose::take_source() {
@@ -153,6 +168,8 @@ Arrays apply_graph(GraphBuilder build, const Arrays& inputs) {
     return record_in(*trace, build, inputs);
   Arrays outputs = trace != nullptr ? run_now(graph, inputs, true) : run_or_defer(graph, inputs);
   Tape::note(graph, inputs, outputs);
+  if (trace != nullptr && trace->makes_program() && ir::FreeSizes::are_on())
+    return known_and_recorded(outputs, record_in(*trace, build, inputs));
   return outputs;
 }
 

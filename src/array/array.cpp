@@ -9,6 +9,7 @@
 #include "array/tape.h"
 #include "array/trace.h"
 #include "backends/registry.h"
+#include "graph/free_sizes.h"
 #include "graph/text.h"
 #include "runtime/host_reader.h"
 #include "runtime/profile.h"
@@ -116,7 +117,7 @@ std::string Array::device() const {
 Array Array::to(std::string_view device) const {
   runtime::Backend& backend = runtime::backend_named(device);
   // A program runs on one device.
-  if (is_traced()) return *this;
+  if (is_traced() || (state_->trace != 0 && ir::FreeSizes::are_on())) return *this;
   if (!detail::Tape::follows(*this)) return detail::moved_to(backend, *this);
   if (&backend != &detail::backend_for({*this}))
     throw NotImplementedError(
@@ -187,7 +188,9 @@ Array Operand::as(DType dtype) const {
             return detail::apply([dtype](ir::Value x) { return ir::cast(x, dtype); }, value);
           };
           // What has no device yet should not get one from a change of dtype.
-          return ArrayState::of(value).is_portable ? detail::compute_constant(cast) : cast();
+          const ArrayState& state = ArrayState::of(value);
+          const bool is_recorded = state.trace != 0 && ir::FreeSizes::are_on();
+          return state.is_portable && !is_recorded ? detail::compute_constant(cast) : cast();
         } else {
           return detail::portable_array({&value, {dtype_of<T>(), {}}}, dtype);
         }

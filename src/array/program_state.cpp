@@ -45,18 +45,20 @@ const compiler::DebugOptions& debug_options() {
   return *options;
 }
 
+compiler::Options options_for(const runtime::Backend& backend, std::size_t inputs, bool prefers_tf32) {
+  return {.claims = [&](const ir::Node& node, const ir::Specs& specs) { return backend.claims(node, specs); },
+          .multiplies = [&](DType narrow) { return backend.multiplies(narrow); },
+          .narrow_elements = backend.narrow_elements(),
+          .abilities = backend.abilities(),
+          .inputs = inputs,
+          .allows_tf32 = runtime::tf32_setting().value_or(prefers_tf32),
+          .debug = debug_options()};
+}
+
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
                            const std::vector<int>& updated, std::size_t inputs, bool prefers_tf32) {
   const runtime::Span span(kCompiling);
-  return compiler::compile(
-      graph, updated,
-      {.claims = [&](const ir::Node& node, const ir::Specs& inputs) { return backend.claims(node, inputs); },
-       .multiplies = [&](DType narrow) { return backend.multiplies(narrow); },
-       .narrow_elements = backend.narrow_elements(),
-       .abilities = backend.abilities(),
-       .inputs = inputs,
-       .allows_tf32 = runtime::tf32_setting().value_or(prefers_tf32),
-       .debug = debug_options()});
+  return compiler::compile(graph, updated, options_for(backend, inputs, prefers_tf32));
 }
 
 Arrays allocate_arrays(runtime::Backend& backend, const std::vector<ArraySpec>& specs) {

@@ -4,12 +4,17 @@
 #include "array/trace.h"
 #include "array/workspaces.h"
 #include "backends/registry.h"
+#include "compile/compile.h"
 #include "compile/monitor.h"
 
 namespace stoker::detail {
 
 /// From STOKER_VERIFY and STOKER_DUMP, as they were when first asked for.
 const compiler::DebugOptions& debug_options();
+
+/// See compiler::Options for `inputs`.
+compiler::Options options_for(const runtime::Backend& backend, std::size_t inputs = 0,
+                              bool prefers_tf32 = false);
 
 compiler::Plan compile_for(const runtime::Backend& backend, const ir::Graph& graph,
                            const std::vector<int>& updated, std::size_t inputs = 0,

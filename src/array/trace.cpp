@@ -51,7 +51,7 @@ ir::Value Trace::resolve(const Array& array) {
                           " array was used outside the function that made it. Return it from that function, "
                           "or keep it in a variable."));
   }
-  if (!array.is_traced() && array.size() == 1 && !Tape::follows(array)) {
+  if (!array.is_traced() && array.size() == 1 && !Tape::follows(array) && !can_see(state.trace)) {
     std::array<std::int64_t, 2> bits{};
     array.copy_to(bits.data(), array.dtype());
     return ir::constant_from_bits(recording_.graph, array.spec(), bits.data());

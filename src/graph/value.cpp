@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "graph/convert.h"
+#include "graph/free_sizes.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
 #include "stoker/error.h"
@@ -140,7 +141,7 @@ Value uniform(Value key0, Value key1, Value counter) {
 }
 
 Value reshape(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : add_node(Op::Reshape, {x.dtype(), shape}, {x});
+  return is_needless(x.shape() == shape) ? x : add_node(Op::Reshape, {x.dtype(), shape}, {x});
 }
 
 Value transpose(Value x, const Axes& order) {
@@ -158,13 +159,14 @@ Value transpose_matrices(Value x) {
 }
 
 Value broadcast(Value x, const Shape& shape) {
-  return x.shape() == shape ? x : add_node(Op::Broadcast, {x.dtype(), shape}, {x});
+  return is_needless(x.shape() == shape) ? x : add_node(Op::Broadcast, {x.dtype(), shape}, {x});
 }
 
 Value slice(Value x, int axis, std::int64_t start, std::int64_t count, std::int64_t step) {
-  if (count == x.shape()[axis] && step == 1) return x;
+  if (is_needless(count == x.shape()[axis] && step == 1)) return x;
   return add_node(Op::Slice, {x.dtype(), with_extent(x.shape(), axis, count)}, {x},
-                  {attr::axis(axis), attr::start(count > 0 ? start : 0), attr::step(count > 1 ? step : 1)});
+                  {attr::axis(axis), attr::start(is_needless(count == 0) ? 0 : start),
+                   attr::step(is_needless(count <= 1) ? 1 : step)});
 }
 
 Value flip(Value x, int axis) { return slice(x, axis, x.shape()[axis] - 1, x.shape()[axis], -1); }
@@ -202,14 +204,14 @@ Value reduce(Value x, const Axes& axes, Combine combine) {
     if (runs.empty() || runs.back().back() != axis + 1) runs.emplace_back();
     runs.back().push_back(axis);
   }
-  // Each is one node. A run too short to fill a vector waits until the others have made the array small.
+  // Each is one node. A last run too short to fill a vector waits until the others have made the array small.
   constexpr std::int64_t kShortRun = 16;
   const auto extent_of = [&](const Axes& run) { return element_count(picked(x.shape(), run)); };
-  std::ranges::sort(runs, {},
-                    [&](const Axes& run) { return std::pair(extent_of(run) <= kShortRun, -run.front()); });
+  if (!runs.empty() && runs[0].front() == x.rank() - 1 && extent_of(runs[0]) <= kShortRun)
+    std::ranges::rotate(runs, runs.begin() + 1);
   Value result = widened(x);
   for (const Axes& run : runs) {
-    if (extent_of(run) == 1) continue;
+    if (is_needless(extent_of(run) == 1)) continue;
     Shape shape = result.shape();
     const std::int64_t outer = split_at(shape, run.back()).outer;
     const std::int64_t inner = split_at(shape, run.front()).inner;

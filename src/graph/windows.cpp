@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/free_sizes.h"
 #include "graph/shapes.h"
 
 namespace stoker::ir {
@@ -16,7 +17,7 @@ Value pad(Value x, const Shape& shape, const Shape& before, Term fill, Shape ste
     x = slice(x, axis, dropped, std::max<std::int64_t>(kept, 0));
     starts.push_back(start);
   }
-  if (x.shape() == shape) return x;
+  if (is_needless(x.shape() == shape)) return x;
   if (x.size() == 0) return broadcast(fill.like(x), shape);
   return add_node(Op::Pad, {x.dtype(), shape}, {x, fill.like(x)},
                   {attr::before(starts), attr::steps(std::move(steps))});

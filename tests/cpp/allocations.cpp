@@ -1,7 +1,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "support.h"
+#include "served.h"
 
 namespace {
 std::atomic<int> allocations{0};
@@ -30,6 +30,24 @@ TEST(StepLoop, AllocatesNothingPerStep) {
   };
   EXPECT_GT(allocations_in(1), 0);
   EXPECT_EQ(allocations_in(1), allocations_in(50));
+}
+
+TEST(Serve, AllocatesNothingForSizesThatItHasSeen) {
+  ServedModel model(stored_model());
+  const StoredBatch small(1, 4);
+  const StoredBatch large(40, 9);
+  std::vector<float> shares(large.labels.size() * StoredBatch::kClasses);
+  std::array output{tensor_of(std::span(shares))};
+  const auto allocations_in_a_round = [&] {
+    const int before = allocations;
+    for (const StoredBatch* batch : {&small, &large}) {
+      model.predict(batch->inputs(), output);
+      model.train_step(batch->tensors);
+    }
+    return allocations - before;
+  };
+  EXPECT_GT(allocations_in_a_round(), 0);
+  EXPECT_EQ(allocations_in_a_round(), 0);
 }
 
 }  // namespace stoker::test

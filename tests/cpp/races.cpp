@@ -3,7 +3,7 @@
 
 #include "runtime/profile_session.h"
 #include "runtime/thread_pool.h"
-#include "support.h"
+#include "served.h"
 
 namespace stoker::test {
 namespace {
@@ -30,6 +30,18 @@ TEST(Races, ThreadsSeeEachOthersWritesAfterABarrier) {
         me.barrier();
         EXPECT_EQ(written[(me.index() + 1) % me.team_size()], turn);
       });
+    }
+  });
+}
+
+TEST(Races, AServedModelAnswersWhileItTrains) {
+  ServedModel model(stored_model());
+  on_threads(3, [&](int thread) {
+    const StoredBatch batch(2, 3);
+    for (int turn = 0; turn < 5; ++turn) {
+      if (thread == 0) model.train_step(batch.tensors);
+      const std::vector<float> shares = batch.predicted_by(model);
+      EXPECT_NEAR(shares[0] + shares[1] + shares[2], 1, 1e-5);
     }
   });
 }

@@ -143,8 +143,3 @@ def test_adapt_needs_no_tensorflow():
         buckets.adapt(rows)
         assert buckets(np.array([-9.0, 9])).tolist() == [0, 1]
     """)
-
-
-def test_export_names_the_route(tmp_path):
-    with pytest.raises(NotImplementedError, match=r"model\.save.*KERAS_BACKEND=tensorflow"):
-        keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)]).export(tmp_path, format="onnx")

@@ -112,7 +112,8 @@ class Control {
 
   void run_scan(Pointers& pointers, Bindings bindings) const {
     const auto [carried, sliced, length, reverse, counted] = scan_;
-    const std::int64_t count = counted ? *inputs_.back().in<std::int32_t>(bindings) : length;
+    const std::int64_t count =
+        counted ? std::min<std::int64_t>(*inputs_.back().in<std::int32_t>(bindings), length) : length;
     for (std::int64_t iteration = 0; iteration < count; ++iteration) {
       const std::int64_t slice = reverse ? count - 1 - iteration : iteration;
       for (std::int64_t i = carried; i < carried + sliced; ++i)

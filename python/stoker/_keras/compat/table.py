@@ -72,9 +72,12 @@ ROWS: list[Row] = [
           ("saving.saving_lib:_load_model_from_fileobj", "fileobj", "for_archives"),
           ("saving.saving_lib:_load_model_from_dir", "dirpath", "for_folders"),
           ("legacy.saving.legacy_h5_format:load_model_from_hdf5", "filepath", "for_hdf5")]),
-    Wrap("models:Model.export", "(self, ...)", "patches.export:refusing",
-         why="Its own error does not say how to export.",
-         test="test_keras_ops.py::test_export_names_the_route"),
+    Wrap("models:Model.export", "(self, ...)", "patches.export:own_formats",
+         why="It exports only through other frameworks.",
+         test="test_export.py::test_a_file_gives_the_bits_of_predict"),
+    Wrap("models:Model.load_weights", "(self, ...)", "patches.export:from_exports_too",
+         why="It does not know a .stoker file.",
+         test="test_export_training.py::test_keras_goes_on_from_a_trained_file"),
 
     # 64-bit numbers
     Wrap("backend.config:_X64_BACKENDS", "frozenset", "compat.admission:with_stoker",

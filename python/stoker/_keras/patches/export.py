@@ -1,20 +1,53 @@
-"""Export makes another framework's graph, so it needs that framework as the backend."""
+"""Keras' export knows only other frameworks' graphs, and its load_weights only its own files."""
 
+import functools
+import os
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 
-def _refuse(*args: Any, **kwargs: Any) -> NoReturn:
-    raise NotImplementedError(
-        "Stoker does not export models, but its files open in the backends that do. Call "
-        "model.save('model.keras'), then run keras.saving.load_model('model.keras').export(...) "
-        "with KERAS_BACKEND=tensorflow, or jax or torch."
-    )
+def own_formats(keras_export: Callable[..., Any]) -> Callable[..., None]:
+    def export(
+        self: Any,
+        filepath: str | os.PathLike[str],
+        format: str | None = None,
+        verbose: bool | None = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """Writes the model's forward pass to one file, which runs without Keras.
+
+        Args:
+            filepath: The file. If the export fails, one that was there stays whole.
+            format: "onnx", or "stoker" for `sk.load` and the C API. By default, the file's suffix.
+            verbose: Whether to print the inputs and outputs. By default it does.
+            input_signature: A list that holds a `keras.InputSpec`, or a nest of them, in place of the
+                model's own inputs. None in a shape is a free axis.
+            **kwargs: For ONNX, `opset_version`. For "stoker", `training=True` adds the training step and the
+                optimizer's state, with `target_signature` and `weight_signature` for y and sample_weight.
+        """
+        self._export(filepath, format, verbose, input_signature, kwargs)
+
+    return export
 
 
-def refusing(export: Callable[..., Any]) -> Callable[..., NoReturn]:
-    return lambda *args, **kwargs: _refuse()
+def from_exports_too(load_weights: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(load_weights)
+    def load(self: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
+        if not str(filepath).endswith(".stoker"):
+            return load_weights(self, filepath, *args, **kwargs)
+        if any(args) or any(kwargs.values()):
+            raise ValueError(
+                "load_weights takes a .stoker file whole, with no options. Save a .weights.h5 for those."
+            )
+        return self._load_exported_weights(os.fspath(filepath))
+
+    return load
 
 
 class StokerExportArchive:
-    __init__ = _refuse
+    def __init__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            'Stoker writes no SavedModel. Use model.export with format="onnx" or format="stoker", or call '
+            "model.save('model.keras') and export that file with KERAS_BACKEND=tensorflow."
+        )
