@@ -11,42 +11,11 @@
 
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/memory.h"
+#include "compile/resting.h"
 #include "graph/shapes.h"
 
 namespace stoker::cpu {
 namespace {
-
-/// Whether a program leaves its arrays as they are wherever its main node gives zero, as plain SGD does.
-bool rests_at_zero(const compiler::ElementProgram& program) {
-  using ir::Op;
-  constexpr int kZero = -1;
-  constexpr int kUnknown = -2;
-  std::vector<int> values;  // one of those, or the input that it equals
-  for (const compiler::Instruction& instruction : program.code) {
-    const auto operand = [&](std::size_t i) { return values[instruction.operands[i]]; };
-    const auto value = [&] {
-      switch (instruction.op) {
-        case Op::Result: return kZero;
-        case Op::Parameter: return instruction.operands[0];
-        case Op::Copy: return operand(0);
-        case Op::Add: return operand(0) == kZero ? operand(1) : operand(1) == kZero ? operand(0) : kUnknown;
-        case Op::Subtract: return operand(1) == kZero ? operand(0) : kUnknown;
-        case Op::Multiply: return operand(0) == kZero || operand(1) == kZero ? kZero : kUnknown;
-        case Op::Cast:
-        case Op::Negative:
-        case Op::Square:
-        case Op::Divide: return operand(0) == kZero ? kZero : kUnknown;
-        case Op::Select: return operand(1) == operand(2) ? operand(1) : kUnknown;
-        default: return kUnknown;
-      }
-    };
-    values.push_back(value());
-  }
-  return std::ranges::all_of(program.outputs, [&](const auto& output) {
-    const int input = values[output.instruction];
-    return input >= 0 && program.inputs[input].storage == output.view.storage;
-  });
-}
 
 /// Sorts by `key`, a number of `bits` bits, and keeps the order of equals. The cost follows the count of
 /// updates, however many rows there are. `spare` has room for as many, and either may hold the result.
@@ -83,7 +52,7 @@ class RowSums {
         add_rows_(context.simd().rows->add_rows) {
     if (kernel.program) {
       epilogue_ = translate(*kernel.program, context);
-      rests_at_zero_ = starts_uniform_ && rests_at_zero(*kernel.program);
+      rests_at_zero_ = starts_uniform_ && compiler::rests_at_zero(*kernel.program);
       if (rests_at_zero_) tables_ = context.addresses_of(kernel.writes());
     } else {
       result_ = context.address_of(kernel.outputs[0]);
@@ -174,7 +143,8 @@ class RowSums {
                       [=](const RowUpdate& update) { return (update.to - first) >> bits; });
   }
 
-  void prefetch_row(Bindings bindings, std::int64_t row) const {
+  /// GCC drops the call of a function that only prefetches.
+  [[gnu::always_inline]] void prefetch_row(Bindings bindings, std::int64_t row) const {
     constexpr std::int64_t kLine = 16;
     constexpr std::int64_t kMostLines = 8;
     for (const Address& table : tables_) {

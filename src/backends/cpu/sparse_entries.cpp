@@ -7,7 +7,8 @@
 namespace stoker::cpu {
 
 Job sparse_entries_job(const compiler::Kernel& kernel, const JobContext& context) {
-  static constexpr std::int64_t kRowsAhead = 8;
+  static constexpr std::int64_t kRowsAhead = 4;
+  static constexpr std::int64_t kEntriesAhead = 64;
   const std::int64_t rows = kernel.inputs[0].spec.shape[0];
   const std::int64_t stored = kernel.inputs[1].spec.size();
   const std::int64_t capacity = kernel.outputs[0].spec.size();
@@ -26,8 +27,10 @@ Job sparse_entries_job(const compiler::Kernel& kernel, const JobContext& context
     std::int64_t count = 0;
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::int64_t later = first_of(std::min(row + kRowsAhead, rows - 1));
-      __builtin_prefetch(columns + later);
-      __builtin_prefetch(values + later * value_bytes);
+      for (std::int64_t i = later; i < later + kEntriesAhead; i += 16) {
+        __builtin_prefetch(columns + std::min(i, stored));
+        __builtin_prefetch(values + std::min(i, stored) * value_bytes);
+      }
       const std::int64_t first = first_of(row);
       const auto length =
           std::clamp<std::int64_t>(spans[2 * row + 1], 0, std::min(stored - first, capacity - count));

@@ -149,24 +149,51 @@ void add_bias(const float* bias, bool is_one_value, float share, float hidden, s
   });
 }
 
-void add_rows(std::span<const RowUpdate> updates, const float* source, std::int64_t length, float* sums) {
-  constexpr std::size_t kRowsAhead = 8;
-  // A load waits long for a masked store before it.
-  if (length < 4) {
-    for (const auto [to, from, factor] : updates) {
-      for (std::int64_t i = 0; i < length; ++i) sums[to * length + i] += factor * source[from * length + i];
-    }
-    return;
-  }
-  for (std::size_t n = 0; n < updates.size(); ++n) {
-    const float* row = source + updates[n].from * length;
-    const float* later = source + updates[std::min(n + kRowsAhead, updates.size() - 1)].from * length;
-    float* sum = sums + updates[n].to * length;
+/// The source row of an update that comes soon after the `n`th.
+HWY_INLINE std::int64_t row_ahead(std::span<const RowUpdate> updates, std::size_t n) {
+  constexpr std::size_t kRowsAhead = 12;
+  return updates[std::min(n + kRowsAhead, updates.size() - 1)].from;
+}
+
+/// Adds the first `run` updates to `kVectors` vectors of one row, of which the last has `tail` lanes.
+template <int kVectors>
+HWY_INLINE void add_run(std::span<const RowUpdate> updates, std::size_t run, const float* source,
+                        std::int64_t length, std::int64_t tail, float* sum) {
+  const auto lanes = [=](int v) { return v + 1 < kVectors ? kLanes : tail; };
+  V totals[kVectors];
+  STOKER_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = load_first(d, sum + v * kLanes, lanes(v));
+  for (std::size_t n = 0; n < run; ++n) {
     const V factor = hn::Set(d, updates[n].factor);
-    transform(sum, length, sum, [=](V v, auto i, auto count) HWY_ATTR {
-      __builtin_prefetch(later + i);
-      return hn::MulAdd(factor, load_first(d, row + i, count), v);
-    });
+    const float* row = source + updates[n].from * length;
+    const float* later = source + row_ahead(updates, n) * length;
+    STOKER_UNROLL for (int v = 0; v < kVectors; ++v) {
+      __builtin_prefetch(later + v * kLanes);
+      totals[v] = hn::MulAdd(factor, load_first(d, row + v * kLanes, lanes(v)), totals[v]);
+    }
+  }
+  STOKER_UNROLL for (int v = 0; v < kVectors; ++v) store_first(totals[v], d, sum + v * kLanes, lanes(v));
+}
+
+/// The sums of a run of updates to one row stay in registers.
+void add_rows(std::span<const RowUpdate> updates, const float* source, std::int64_t length, float* sums) {
+  while (!updates.empty()) {
+    std::size_t run = 1;
+    while (run < updates.size() && updates[run].to == updates[0].to) ++run;
+    float* sum = sums + updates[0].to * length;
+    if (length == 1) {
+      float total = *sum;
+      for (std::size_t n = 0; n < run; ++n) {
+        __builtin_prefetch(source + row_ahead(updates, n));
+        total += updates[n].factor * source[updates[n].from];
+      }
+      *sum = total;
+    } else {
+      std::int64_t i = 0;
+      for (; i + 4 * kLanes <= length; i += 4 * kLanes)
+        add_run<4>(updates, run, source + i, length, kLanes, sum + i);
+      for (; i < length; i += kLanes) add_run<1>(updates, run, source + i, length, length - i, sum + i);
+    }
+    updates = updates.subspan(run);
   }
 }
 
