@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/composites/sparse_rows.h"
 #include "graph/shapes.h"
 
 namespace stoker::compiler {
@@ -55,7 +56,7 @@ bool needs_kernel(Op op) {
 }
 
 bool takes_epilogue(const ir::Graph& graph, const ir::Node& node, const Abilities& abilities) {
-  return node.op == Op::Matmul || node.op == Op::WinogradConv ||
+  return node.op == Op::Matmul || node.op == Op::WinogradConv || ir::is_sparse_product(node) ||
          (abilities.sums_rows && node.op == Op::Scatter && ir::sums_rows(node, graph[node.inputs[1]].spec));
 }
 

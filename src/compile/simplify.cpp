@@ -175,7 +175,7 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
     return options.claims && options.claims(node, ir::specs_of(operands));
   };
   if (is_claimed(inputs)) return {};
-  if (const Value sums = options.abilities.sums_rows ? ir::as_row_sums(node, inputs) : Value{}) return {sums};
+  if (const Value sums = ir::as_row_sums(node, inputs)) return {sums};
   const ir::Composite& definition = ir::definition_of(node.op);
   const Values wide = ir::widened_operands(inputs);
   if (ir::ids_of(wide) != ir::ids_of(inputs) && is_claimed(wide))

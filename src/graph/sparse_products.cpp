@@ -41,7 +41,7 @@ std::optional<SparseOperand> find_sparse_rows(Value operand) {
   Value x = operand;
   for (; x.node().op != Op::SparseToDense; x = x.input(0)) {
     if (x.node().op == Op::Transpose) {
-      is_transposed ^= moves_elements(x);
+      if (moves_elements(x)) is_transposed = !is_transposed;
     } else if (!repeats_its_input(x)) {
       return std::nullopt;
     }

@@ -28,8 +28,10 @@ struct SparseRows {
   Value times(Value matrix, bool transposed) const;
 };
 
-/// A float32 SparseMatmul as one Scatter that reads only the nonzeros, for a backend that sums_rows. Nothing,
-/// for any other node.
+/// A float32 SparseMatmul as one Scatter that reads only the nonzeros. Nothing, for any other node.
 Value as_row_sums(const Node& node, const Values& inputs);
+
+/// Whether it is such a Scatter. That starts from zeros, and takes an epilogue on every backend.
+inline bool is_sparse_product(const Node& node) { return node.op == Op::Scatter && node.inputs.size() > 4; }
 
 }  // namespace stoker::ir
