@@ -94,6 +94,13 @@ def test_single_batches():
     assert_agree(results(X), results(DENSE))
 
 
+def test_a_model_may_be_called_on_a_matrix():
+    model = bag_model()
+    assert_agree([model(X), model.layers[0](X.todok())], [model(DENSE), model.layers[0](DENSE)])
+    with pytest.warns(sk.PerformanceWarning, match="made dense, because a layer is called on it"):
+        layers.Identity()(hashed(64, 1 << 16)[0])
+
+
 class Batches(keras.utils.PyDataset):
     def __init__(self, x):
         super().__init__()

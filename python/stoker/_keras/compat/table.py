@@ -42,6 +42,10 @@ ROWS: list[Row] = [
            {"SUPPORTS_SPARSE_TENSORS": "SUPPORTS_SPARSE_INPUTS"},
            why="It refuses sparse=True unless every op takes sparse tensors.",
            test="test_sparse_data.py::test_an_input_may_be_declared_sparse"),
+    Wrap("dtype_policies:DTypePolicy.convert_input", "(self, x, autocast, dtype)",
+         "feeding.sparse_calls:making_dense",
+         why="It would not take a SciPy matrix for an array.",
+         test="test_sparse_data.py::test_a_model_may_be_called_on_a_matrix"),
 
     # Steps that would not compile
     Rename("layers.preprocessing.image_preprocessing.equalization:Equalization._apply_equalization",
