@@ -50,6 +50,11 @@ TIMES = {
     "months as periods": (pd.Series(MONTHS), 1, "2024-10-15"),
     "a list of periods": (list(MONTHS), "1mo", pd.Period("2024Q4")),
     "month ends": (MONTHS.to_timestamp(how="end").normalize(), "1M", "2024-10"),
+    "business month ends": (
+        pd.date_range("2024", periods=13, freq="BME").delete(7),
+        pd.DateOffset(months=1),
+        "2024-10",
+    ),
     "NumPy months": (np.datetime64("2024-01") + STEPS, "1MS", "2024-10"),
     "business days": (WEEKDAYS, "1B", WEEKDAYS[8]),
     "durations": (pd.to_timedelta(STEPS, "min"), "1min", "9min"),
@@ -175,6 +180,64 @@ def test_groups_of_several_columns():
     ]
 
 
+def test_groups_as_a_list_of_columns():
+    city, item = pd.Series(list("ab") * 6, name="city"), pd.Series(ROWS % 4 < 2, name="item")
+    for groups, names in (
+        ([city, item], ["city", "item"]),
+        ((city, item.to_numpy()), ["group_0", "group_1"]),
+        ([city, item.rename("truth")], ["group_0", "group_1"]),
+    ):
+        tidy = Windows(ROWS, ROWS, length=2, horizon=1, groups=groups, times=ROWS).to_frame(np.zeros(4))
+        assert tidy[[*names, "truth"]].to_numpy().tolist()[:2] == [["a", False, 10], ["a", True, 8]]
+    with pytest.raises(ValueError, match=r"groups\[1\] has its rows in another order"):
+        Windows(ROWS, length=2, groups=[city, item[::-1]])
+
+
+def test_a_month_of_daily_data_runs_from_day_to_day():
+    days = pd.date_range("2024-11-01", "2025-04-20")
+
+    def spans(times, **options):
+        windows = Windows(times.day, times.day, length=1, horizon=1, times=times)
+        frames = [half.to_frame(np.zeros(len(half.rows))) for half in windows.folds(**options)[0]]
+        return [f"{time:%b %d}" for frame in frames for time in frame["target_time"].iloc[[0, -1]]]
+
+    sizes = {"test_size": "1M", "gap": "1M", "max_train_size": "1M"}
+    assert spans(days, at=["2025-02-15"], **sizes) == ["Dec 15", "Jan 14", "Feb 15", "Mar 14"]
+    assert spans(days, n_splits=1, **sizes) == ["Jan 21", "Feb 20", "Mar 21", "Apr 20"]
+    for resumed, gaps in (("2025-02-10", 0), ("2025-02-11", 1)):
+        times = days[(days <= "2025-01-10") | (days >= resumed)]
+        assert len(Windows(times.day, length=2, times=times, max_gap="1M").rows) == len(times) - 1 - gaps
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rounding_moves_no_time_to_another_span(dtype):
+    rows = np.arange(60)
+    whole, tenths = (Windows(rows, rows, length=1, times=t) for t in (rows, (rows * 0.1).astype(dtype)))
+    for size in range(1, 8):
+        pairs = zip(
+            whole.folds(5, test_size=size, gap=size, max_train_size=size),
+            tenths.folds(5, test_size=size / 10, gap=size / 10, max_train_size=size / 10),
+            strict=True,
+        )
+        for expected, found in pairs:
+            assert [half.rows.tolist() for half in found] == [half.rows.tolist() for half in expected]
+    coarse = (2**22 + STEPS).astype(dtype)
+    assert len(Windows(ROWS, length=2, times=coarse, max_gap=1).rows) == 10
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
+def test_a_target_among_its_own_inputs_is_warned_of(library):
+    frame = library({"price": -ROWS, "sold": ROWS})
+    with pytest.warns(UserWarning, match=r"own target, as column 'sold' of x\['ahead'\]"):
+        Windows({"ahead": Future(frame)}, frame["sold"], length=2, horizon=1)
+    with pytest.warns(UserWarning, match="own target, as column 'sold' of x.*horizon=1"):
+        Windows(frame, frame["sold"], length=2, target_steps=3)
+    # These are forecasts, and an autoencoder.
+    Windows(frame, frame["sold"], length=2, horizon=1)
+    Windows(frame, frame["sold"] + 1, length=2)
+    Windows(frame, frame, length=2, target="sequence")
+
+
 def test_the_frame_names_several_targets_and_outputs():
     y = {"both": pd.DataFrame({"a": ROWS, "b": -ROWS}), "one": ROWS}
     windows = Windows(ROWS, y, length=10, horizon=1, target_steps=2)
@@ -230,7 +293,9 @@ def test_memory_stays_near_the_size_of_the_series():
     frame = pd.DataFrame(np.ones((rows, 6), "float32")).assign(shop=np.arange(rows) % 100, day=range(rows))
     x = frame[list(range(6))]
     tracemalloc.start()
-    folds = Windows(x, frame[0], length=100, groups=frame["shop"], times=frame["day"]).split(at=rows // 2)
+    folds = Windows(x, frame[0].rename("y"), length=100, groups=frame["shop"], times=frame["day"]).split(
+        at=rows // 2
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(folds[0].rows) == rows // 2 - 100 * 99

@@ -34,7 +34,8 @@ class Windows(PyDataset):
             `Static` one row.
         y: The targets, with the same rows. It may be a dict or list too.
         length: The number of rows in a window.
-        groups: A key for each row, in one column or several. No window or target crosses groups.
+        groups: A key for each row: a column, or a frame or list of several. No window or target crosses
+            groups.
         times: The time of each row, which orders each group: datetimes, dates, periods or numbers.
         max_gap: The longest step from a row to the next that a window or its target may span, such as
             `"1D"`, a timedelta, or a number if the times are numbers.
@@ -103,6 +104,7 @@ class Windows(PyDataset):
         )
         timeline = self._series.timeline
         self._choose(Runs(timeline.firsts, timeline.sizes), "")
+        self._series.warn_of_leaks(is_at_last_row=target == "last" and horizon == 0)
         if self._skipped:
             warnings.warn(
                 f"Windows: {self._skipped} of {self._skipped + len(self._real_starts())} windows are "

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker._keras.feeding.time_series.times import Times
+from stoker._keras.feeding.time_series.times import Times, rounding
 
 # From one time, and before another. None is no limit.
 Span = tuple[Any, Any]
@@ -40,7 +40,9 @@ class Calendar:
     def moved(self, number: int, size: Any, name: str, sign: int) -> int:
         """The first time that is not before that time plus or minus `size`."""
         ticks, amount = self.ruler(size, name)
-        return int(np.searchsorted(ticks, ticks[number] + sign * amount)) if amount != amount * 0 else number
+        if amount == amount * 0:
+            return number
+        return int(np.searchsorted(ticks, ticks[number] + sign * amount - rounding(ticks)))
 
 
 def _starts_from_end(calendar: Calendar, count: int, size: Any, first_target: Any) -> list[int]:
@@ -51,7 +53,8 @@ def _starts_from_end(calendar: Calendar, count: int, size: Any, first_target: An
         )
     else:
         ticks, amount = calendar.ruler(size, "test_size")
-    return [int(np.searchsorted(ticks, ticks[-1] - left * amount, "right")) for left in range(count, 0, -1)]
+    last = ticks[-1] + rounding(ticks)
+    return [int(np.searchsorted(ticks, last - left * amount, "right")) for left in range(count, 0, -1)]
 
 
 def folds(

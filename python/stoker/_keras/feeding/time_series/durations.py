@@ -31,6 +31,8 @@ _MONTHS = {
     **dict.fromkeys(("Q", "QS", "QE", "q", "quarter"), 3),
     **dict.fromkeys(("Y", "YS", "YE", "A", "y", "year"), 12),
 }
+# Each month counts as this long, so that the 15th of one is a month after the 15th of the one before.
+MONTH = np.timedelta64(31, "D")
 _TERM = re.compile(r"\s*(\d+(?:\.\d+)?)?\s*([A-Za-z]+)")
 
 
@@ -57,7 +59,9 @@ def _from_text(text: str) -> Duration | None:
     ]
     count, unit = terms[0]
     if len(terms) == 1 and count.is_integer() and (unit in _MONTHS or unit == "B"):
-        return Duration(int(count) * _MONTHS.get(unit, 1), "months" if unit in _MONTHS else "business days")
+        if unit == "B":
+            return Duration(int(count), "business days")
+        return Duration(int(count) * _MONTHS[unit] * MONTH, "months")
     if not all(unit in _FIXED for _, unit in terms):
         return None
     # The coarsest unit that will do, since nanoseconds cannot span three centuries.
@@ -74,11 +78,13 @@ def _parse(given: Any) -> Duration | None:
     if isinstance(given, datetime.timedelta | np.timedelta64):
         length = np.timedelta64(given)
         if np.datetime_data(length.dtype)[0] in "YM":
-            return Duration(int(length.astype("m8[M]").astype(int)), "months")
+            return Duration(int(length.astype("m8[M]").astype(int)) * MONTH, "months")
         return _fixed(length)
     if isinstance(given, Real) and not isinstance(given, bool):
         return Duration(given, "number")
     text = getattr(given, "freqstr", given)  # of pandas' offsets
+    if type(given).__name__ == "DateOffset" and all(unit.endswith("s") for unit in given.kwds):
+        text = " ".join(f"{count * given.n} {unit}" for unit, count in (given.kwds or {"days": 1}).items())
     return _from_text(text) if isinstance(text, str) else None
 
 

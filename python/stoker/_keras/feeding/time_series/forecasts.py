@@ -103,6 +103,14 @@ def _joined(pieces: list[Columns]) -> Columns:
     return {name: values[turn] for name, values in columns.items()}
 
 
+def _group_labels(keys: list[Keys], taken: set[str]) -> list[str]:
+    """Several columns keep their own names, if each has one that no other column has."""
+    if len(keys) == 1:
+        return ["group"]
+    own = [str(k.label) for k in keys if isinstance(k, Field) and k.label not in (None, "")]
+    return own if len(set(own) - taken) == len(keys) else [f"group_{i}" for i in range(len(keys))]
+
+
 def to_frame(series: Series, starts: np.ndarray, kept: np.ndarray, predictions: Any) -> Any:
     """`starts` has the window of each prediction. The frame has those numbered `kept`, in that order."""
     pieces = []
@@ -125,10 +133,7 @@ def to_frame(series: Series, starts: np.ndarray, kept: np.ndarray, predictions: 
     group = timeline.group_at(own)
     columns: dict[str, Keys] = {"group": group}
     if timeline.keys:
-        labels = [
-            str(k.label) if isinstance(k, Field) and len(timeline.keys) > 1 else "group"
-            for k in timeline.keys
-        ]
+        labels = _group_labels(timeline.keys, {"forecast_time", "target_time", *values})
         columns = {label: keys[group] for label, keys in zip(labels, timeline.keys, strict=True)}
     for name, at in (
         ("forecast_time", own + last_offset(series.past)),

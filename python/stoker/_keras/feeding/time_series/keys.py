@@ -30,6 +30,9 @@ def read(given: Any, name: str, rows: int) -> list[Keys]:
     """Each of its columns."""
     if isinstance(given, str):
         raise TypeError(f"Windows: {name} is {given!r}. Pass the column itself, such as frame[{given!r}].")
+    is_list = isinstance(given, list | tuple) and len(given) > 0
+    if is_list and all(hasattr(item, "__array__") and np.shape(item) == (rows,) for item in given):
+        return [keys for i, item in enumerate(given) for keys in read(item, f"{name}[{i}]", rows)]
     fields = fields_of(given.to_series() if is_pandas_index(given) else given)
     columns: list[Keys] = [*fields] if fields else [np.asarray(given)]
     for keys in columns:

@@ -195,6 +195,17 @@ class Part:
         width = self.values[:1].size
         return self._labels if len(self._labels) == width else list(range(width))
 
+    def columns_shared_with(self, other: "Part") -> list[Any]:
+        """The names of those that both have, with the same values."""
+        if self.labels != self._labels or other.labels != other._labels:
+            return []
+        theirs = dict(zip(other._labels, other.values.reshape(len(other.values), -1).T, strict=True))
+        return [
+            label
+            for label, ours in zip(self._labels, self.values.reshape(len(self.values), -1).T, strict=True)
+            if label not in (None, "") and label in theirs and np.array_equal(ours, theirs[label], True)
+        ]
+
     def gather(self, starts: np.ndarray) -> np.ndarray:
         return np.asarray(self.values[places_in(self.window, starts)], self.values.dtype.name)
 

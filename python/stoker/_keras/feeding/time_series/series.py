@@ -1,5 +1,7 @@
 """The inputs, targets and weights that windows slide over."""
 
+import itertools
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -41,6 +43,23 @@ class Series:
     def span(self) -> int:
         """The rows from a window's first to the last that it or its targets use."""
         return 1 + max(map(last_offset, [self.past, *(part.window for part in self.parts)]))
+
+    def warn_of_leaks(self, is_at_last_row: bool) -> None:
+        """No error, since a model may be meant to reproduce its input, as one that finds anomalies is."""
+        inputs, targets = flatten(self.nest[0])[0], flatten(self.nest[1:2])[0]
+        for part, target in itertools.product(inputs, targets):
+            if part.window is self.aim:
+                remedy = "Future is for what is known ahead, so leave that column out of it"
+            elif part.window is self.past and is_at_last_row:
+                remedy = "With horizon=0 the target is at the window's last row. To forecast, pass horizon=1"
+            else:
+                continue
+            if shared := part.columns_shared_with(target):
+                warnings.warn(
+                    f"Windows: the model is given its own target, as column {shared[0]!r} of {part.name}. "
+                    f"{remedy}.",
+                    stacklevel=3,
+                )
 
     @property
     def first_target(self) -> int:

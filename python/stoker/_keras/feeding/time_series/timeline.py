@@ -26,7 +26,9 @@ class Timeline:
         self._times: Times | None = None
         self._index: Any = None  # of times, which stands in for them
 
-        known = indexes.of({**by_name, "groups": groups, "times": times})
+        several = enumerate(groups if isinstance(groups, list | tuple) and len(columns) > 1 else ())
+        by_name = {**by_name, "groups": groups, **{f"groups[{i}]": item for i, item in several}}
+        known = indexes.of({**by_name, "times": times})
         indexes.require_same_order(known)
         if times is None:
             levels = [indexes.ordered_times(*item, self.order, self._stretches) for item in known.items()]

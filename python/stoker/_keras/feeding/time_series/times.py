@@ -47,6 +47,22 @@ def _in_even_units(values: np.ndarray) -> np.ndarray:
     return values.astype("M8[D]") if is_uneven else values
 
 
+def _in_even_months(clock: np.ndarray) -> np.ndarray:
+    """Monthly data counts by its month alone, since it may fall on the last day, or the first Friday."""
+    months, steps = clock.astype("M8[M]"), np.diff(clock)
+    starts = months.view(np.int64) * durations.MONTH
+    is_monthly = 2 * np.count_nonzero(abs(steps) >= np.timedelta64(25, "D")) >= len(steps)
+    return np.asarray(starts if is_monthly else starts + (clock - months))
+
+
+def rounding(ticks: np.ndarray) -> Any:
+    """How far sums of them may be off. In floats, 0.3 - 0.2 and 0.4 - 0.3 lie on either side of 0.1."""
+    if ticks.dtype.kind != "f" or len(ticks) < 2:
+        return 0
+    # Large floats are coarse, and a whole step must not pass for rounding.
+    return min(8 * np.spacing(abs(ticks).max()), np.median(abs(np.diff(ticks))) / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Times:
     """In the order of the user's rows."""
@@ -112,7 +128,7 @@ class Times:
     def ticks(self, rows: Any, duration: Duration) -> np.ndarray:
         """Those rows' times, on the scale of `duration`."""
         if duration.scale == "months":
-            return self.clock(rows).astype("M8[M]").view(np.int64)
+            return _in_even_months(self.clock(rows))
         if duration.scale == "business days":
             return np.asarray(np.busday_count(np.datetime64(0, "D"), self.clock(rows).astype("M8[D]")))
         ticks = self.clock(rows) if duration.scale == "days" else np.asarray(self.values[rows])
@@ -121,9 +137,7 @@ class Times:
     def steps_over(self, rows: Any, duration: Duration) -> np.ndarray:
         """For each of those rows but the last, whether the next comes more than `duration` later."""
         ticks = self.ticks(rows, duration)
-        # In floats, 0.3 - 0.2 and 0.4 - 0.3 lie on either side of 0.1.
-        slack = 4 * np.spacing(abs(ticks[1:]) + abs(ticks[:-1])) if ticks.dtype.kind == "f" else 0
-        is_longer: np.ndarray = np.diff(ticks) > duration.amount + slack
+        is_longer: np.ndarray = np.diff(ticks) > duration.amount + rounding(ticks)
         if duration.scale == "days" and self.has_zone:  # daily data may keep to either clock
             is_longer &= np.diff(self.values[rows]) > duration.amount
         return is_longer
