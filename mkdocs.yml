@@ -41,6 +41,9 @@ nav:
       - docs/tensorflow.md
       - docs/long-runs.md
       - docs/watching.md
+  - Ship:
+      - docs/shipping.md
+      - docs/model-file.md
   - Hardware and speed:
       - docs/devices.md
       - docs/many-devices.md

@@ -125,6 +125,13 @@ void bind_description(nb::module_& m) {
                      for (const serve::FreeAxis& axis : function.axes) names.push_back(axis.name);
                      return names;
                    })
+      .def_prop_ro("steps",
+                   [](const serve::Function& function) {
+                     std::vector<std::pair<std::int64_t, std::int64_t>> steps;
+                     for (const serve::FreeAxis& axis : function.axes)
+                       steps.emplace_back(axis.step, axis.remainder);
+                     return steps;
+                   })
       .def("limits", &serve::limits_text, "axis"_a);
   nb::class_<serve::Tensor>(m, "Tensor")
       .def_ro("name", &serve::Tensor::name)

@@ -40,9 +40,10 @@ Array dropout_seeds(const AttentionOptions& options, const Shape& scores) {
         text("attention: dropout is ", options.dropout, ". It must lie in [0, 1), and needs a key."));
   return detail::apply(
       [&](ir::Value keys) {
-        const ir::Value rows = ir::iota(*keys.graph, {DType::UInt32, {scores[0], 1}});
-        const auto in_row = static_cast<std::uint32_t>(element_count(without_axis(scores, 0)));
-        return ir::concatenate({ir::broadcast(keys, {scores[0], 2}), rows * static_cast<double>(in_row)}, 1);
+        // Their product may wrap around, which an export could not follow in a constant.
+        ir::Value first = ir::iota(*keys.graph, {DType::UInt32, {scores[0], 1}});
+        for (const std::int64_t extent : without_axis(scores, 0)) first = first * static_cast<double>(extent);
+        return ir::concatenate({ir::broadcast(keys, {scores[0], 2}), first}, 1);
       },
       random::bits(*options.dropout_key, {2}));
 }

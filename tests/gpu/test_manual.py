@@ -83,6 +83,12 @@ def test_the_cpp_compiles():
     assert subprocess.run(command, input=source, text=True, capture_output=True).stderr == ""
 
 
+def test_the_c_compiles():
+    (source,) = blocks_of(ROOT / "docs/shipping.md", "c")
+    command = ["cc", "-std=c99", "-Wall", "-fsyntax-only", f"-I{ROOT / 'include'}", "-xc", "-"]
+    assert subprocess.run(command, input=source, text=True, capture_output=True).stderr == ""
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
