@@ -43,6 +43,7 @@ nav:
       - docs/watching.md
   - Ship:
       - docs/shipping.md
+      - docs/onnx.md
       - docs/model-file.md
   - Hardware and speed:
       - docs/devices.md

@@ -8,6 +8,7 @@ from keras.src.utils import io_utils
 
 from stoker._arrays import devices, ports
 from stoker._core import serving
+from stoker._export import check_onnx, write_onnx
 from stoker._keras.training.exporting import Export, variables_by_role
 
 _OPTIONS = {"onnx": ("opset_version",), "stoker": ("training", "target_signature", "weight_signature")}
@@ -35,6 +36,8 @@ def export(
 ) -> None:
     path = os.fspath(filepath)
     format = _checked_format(path, format, options)
+    if format == "onnx":
+        check_onnx(**options)
     traced = Export(model, input_signature)
     signatures = options.get("target_signature"), options.get("weight_signature")
     if options.get("training"):
@@ -45,8 +48,6 @@ def export(
         )
     file = traced.finish()
     if format == "onnx":
-        from stoker._export import write_onnx  # only on demand, since the onnx package is an extra
-
         write_onnx(file, path, model.name, **options)
     else:
         file.write(path)
