@@ -138,6 +138,20 @@ def test_a_subclassed_model(path):
     assert_same_bits(model, shipped(model, path), x)
 
 
+def test_a_model_that_calls_itself_built(path):
+    class Own(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.inner, self.built = small(), True
+
+        def call(self, x):
+            return self.inner(x)
+
+    model, x = Own(), np.ones((5, 3))
+    model.predict(x, verbose=0)
+    assert_same_bits(model, shipped(model, path), x[:2])
+
+
 def test_a_stateful_model_goes_on_from_its_state(path):
     model = keras.Sequential([keras.Input((None, 2), 3), layers.LSTM(4, stateful=True)])
     x = data_for(model, 3, 5)

@@ -37,6 +37,12 @@ class LoadedModel:
         # None for a free batch axis.
         first = {port.shape[0] if port.shape else 0 for port in function.inputs}
         self._fixed_rows = None if first == {-1} else first.pop() if len(first) == 1 else 0
+        is_simple = (
+            len(function.inputs) == 1 and first == {-1} and all(port.shape for port in function.outputs)
+        )
+        self._ready = (
+            (np.dtype(function.inputs[0].dtype), len(function.inputs[0].shape)) if is_simple else None
+        )
 
     def predict(self, x: Any, batch_size: int | None = None, verbose: Any = 0) -> Any:
         """Gives what Keras' `predict` gave on this kind of device, to the last bit.
@@ -55,6 +61,12 @@ class LoadedModel:
             >>> sk.load("model.stoker").predict(np.ones((5, 3))).shape
             (5, 2)
         """
+        if batch_size is None and self._ready:
+            batch_size = _KERAS_BATCH_SIZE
+        # One batch that needs no conversion. For a small model, the general route would take most of the time.
+        is_ready = type(x) is np.ndarray and (x.dtype, x.ndim) == self._ready and x.flags.c_contiguous
+        if is_ready and not verbose and 0 < len(x) <= (batch_size if type(batch_size) is int else 0):
+            return nests.filled(self._outputs, self._model.run("predict", [x]))
         if not verbose:
             return nests.filled(self._outputs, self._predict(x, batch_size))
         with Progress("predict", True) as progress:

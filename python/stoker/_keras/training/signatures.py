@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from keras.src import tree
 from keras.src.backend.common.variables import standardize_dtype
@@ -16,6 +17,9 @@ class Spec:
     dtype: str
     shape: tuple[int | None, ...]
     name: str | None = None
+
+
+_first_calls: WeakKeyDictionary[Any, list[Any]] = WeakKeyDictionary()
 
 
 def _plain(nest: Any, leaf: Any) -> Any:
@@ -54,10 +58,28 @@ def graph_of(model: Any) -> Any:
     return graph if hasattr(graph, "_inputs_struct") else None
 
 
+def note_call(model: Any, tensors: dict[str, Any]) -> None:
+    """Keras notes no dtypes, and no shapes either if the model says that it is built."""
+
+    def from_tensor(x: Any) -> Spec | None:
+        if not hasattr(x, "shape"):
+            return None
+        dtype = str(x.dtype)  # floats have been cast to the model's compute dtype by now
+        return Spec(model.variable_dtype if "float" in dtype else dtype, (None, *x.shape[1:])[: len(x.shape)])
+
+    if model not in _first_calls:
+        try:
+            _first_calls[model] = _plain([x for name, x in tensors.items() if name != "mask"], from_tensor)
+        except TypeError:  # no signature describes these
+            _first_calls[model] = []
+
+
 def arguments_of(model: Any) -> list[Any]:
     """A nest of specs for each argument of the model's call."""
     if graph := graph_of(model):
         return [to_specs(graph._inputs_struct)]
+    if arguments := _first_calls.get(model):
+        return arguments
     if not (model.built and model._build_shapes_dict):
         raise ValueError(
             "export: the model has never been called, so its inputs are unknown. Call it on a batch, "
@@ -68,13 +90,7 @@ def arguments_of(model: Any) -> list[Any]:
         is_shape = isinstance(shape, list | tuple) and all(isinstance(n, int | None) for n in shape)
         return Spec(model.variable_dtype, (None, *shape[1:])) if is_shape else None
 
-    specs, structure = flatten(_plain(list(model._build_shapes_dict.values()), from_shape))
-    if len(dtypes := model._first_dtypes) == len(specs):
-        # Floats have been cast to the model's compute dtype by then.
-        specs = [
-            x if "float" in dtype else Spec(dtype, x.shape) for x, dtype in zip(specs, dtypes, strict=True)
-        ]
-    return list(structure.unflatten(specs))
+    return list(_plain(list(model._build_shapes_dict.values()), from_shape))
 
 
 def names_of(nest: Any, own: list[str | None], stem: str) -> list[str]:

@@ -23,7 +23,7 @@ from stoker._keras.feeding.source import Options, Source
 from stoker._keras.feeding.target_weights import with_steps_apart
 from stoker._keras.ops import distribution_lib
 from stoker._keras.patches import lanes, seeding
-from stoker._keras.training import runs, shipping, single_batches
+from stoker._keras.training import runs, shipping, signatures, single_batches
 from stoker._keras.training.building import build
 from stoker._keras.training.epochs import FitData
 from stoker._keras.training.generation import GenerateFunction
@@ -44,7 +44,6 @@ class StokerTrainer(BaseTrainer):
     generate_function = GenerateFunction()
     _export = shipping.export
     _load_exported_weights = shipping.load_weights
-    _first_dtypes: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,9 +60,7 @@ class StokerTrainer(BaseTrainer):
         object.__setattr__(self, "_written_by_traces", {})  # not tracked, since it may hold layers
 
     def _maybe_build(self, call_spec: Any) -> None:
-        if not self.built:  # Keras notes only the shapes, and an export needs the dtypes too
-            tensors = flatten(list(call_spec.tensor_arguments_dict.values()))[0]
-            object.__setattr__(self, "_first_dtypes", tuple(str(getattr(x, "dtype", "")) for x in tensors))
+        signatures.note_call(self, call_spec.tensor_arguments_dict)
         super()._maybe_build(call_spec)
 
     # The steps, which a subclass may override.
