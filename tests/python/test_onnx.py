@@ -163,6 +163,26 @@ def test_narrow_floats_agree_as_far_as_they_have_digits(policy, tolerance, tmp_p
     exported.check(data_for(model, 5, 11), tolerance)
 
 
+@pytest.mark.parametrize("shape", [(0, 3, 2), (3, 0, 2)])
+def test_an_empty_input_to_a_recurrence_is_an_error(shape, tmp_path):
+    exported = Exported(chain((None, 2), layers.GRU(2, name="own")), tmp_path)
+    with pytest.raises(Exception, match="own' needs at least one row and one step"):
+        exported(np.zeros(shape, "float32"))
+
+
+def test_bfloat16_goes_in_and_out_as_float32(tmp_path):
+    model = chain((4,), layers.ReLU(dtype="bfloat16"), dtype="bfloat16")
+    x = np.random.default_rng(0).normal(size=(5, 4)).astype("float32")
+    assert_agree(Exported(model, tmp_path)(x)[0], model.predict_on_batch(x).astype("float32"), 0)
+
+
+def test_the_default_opset_rises_as_far_as_a_layer_needs(tmp_path):
+    model = applying(lambda x: ops.cast(ops.cast(x, "float8_e4m3fn"), "float32"))
+    exported = Exported(model, tmp_path)
+    assert exported.proto.opset_import[0].version == 19
+    exported.check(data_for(model, 5))
+
+
 def test_float64_keeps_its_digits(tmp_path):
     stack = [layers.LSTM(4, dtype="float64"), layers.LayerNormalization(dtype="float64")]
     model = unsettled(chain((None, 3), *stack, layers.Dense(3, "softplus", dtype="float64"), dtype="float64"))

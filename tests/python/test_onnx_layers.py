@@ -244,6 +244,13 @@ def test_layer(name, tmp_path):
     check_both_formats(unsettled(keras.Model(x, apply(make(), x))), tmp_path, [(1, 9, 10), (59, 14, 11)])
 
 
+def test_time_distributed_keeps_its_steps_free(tmp_path):
+    x = keras.Input((None, 6, 3))
+    steps = L.TimeDistributed(L.Dense(40, "tanh"))(x)
+    summaries = L.TimeDistributed(L.GRU(4))(steps, mask=x[..., 0] > 0)
+    check_both_formats(unsettled(keras.Model(x, [steps, summaries])), tmp_path, [(1, 1), (5, 13)])
+
+
 def test_the_table_has_every_layer():
     def kinds(made):
         return {type(inner) for layer in keras.tree.flatten(made) for inner in layer._flatten_layers()}

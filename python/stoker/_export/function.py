@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,11 @@ class Port:
     name: str
     dtype: str
     shape: list[int | str | None]  # a free axis has its name, if it equals one of the inputs'
+
+
+def _port(name: str, dtype: str, shape: Sequence[int | str | None]) -> Port:
+    """NumPy, through which most people call a runtime, lacks the other narrow floats."""
+    return Port(name, held(dtype) if "float" in dtype and dtype != "float16" else dtype, list(shape))
 
 
 class _Variant:
@@ -60,13 +66,13 @@ class Function:
             shape = [
                 n if axis < 0 else function.axes[axis] for n, axis in zip(port.shape, port.axes, strict=True)
             ]
-            self.inputs.append(Port(port.name, port.dtype, list(shape)))
+            self.inputs.append(_port(port.name, port.dtype, shape))
         for i, port in enumerate(function.outputs):
-            self.outputs.append(Port(self._unused(port.name), port.dtype, self._output_shape(i)))
+            self.outputs.append(_port(self._unused(port.name), port.dtype, self._output_shape(i)))
         for tensor in (self._tensors[i] for i in self._state):
             name, dtype = self._unused(tensor.name or "state"), str(tensor.spec.dtype)
-            self.inputs.append(Port(name, dtype, list(tensor.spec.shape)))
-            self.outputs.append(Port(self._unused(f"{name}_next"), dtype, list(tensor.spec.shape)))
+            self.inputs.append(_port(name, dtype, tensor.spec.shape))
+            self.outputs.append(_port(self._unused(f"{name}_next"), dtype, tensor.spec.shape))
 
     @property
     def state_names(self) -> list[tuple[str, str]]:
@@ -164,4 +170,4 @@ class Function:
 def _as_argument(x: Value, parameter: Node) -> Value:
     if x.op == "input":
         x = Value("input", [], x.dtype, parameter.shape, x.builder, name=x.name)
-    return cast(x, held(x.dtype))
+    return cast(cast(x, parameter.dtype), held(x.dtype))

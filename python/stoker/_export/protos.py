@@ -48,8 +48,10 @@ def _first_opset(node: Value) -> int:
 
 
 class Serializer:
-    def __init__(self, root: Body, inputs: list[Port], outputs: list[Port], opset: int) -> None:
-        self._opset = opset
+    def __init__(
+        self, root: Body, inputs: list[Port], outputs: list[Port], opset: int, may_rise: bool
+    ) -> None:
+        self._opset, self._may_rise = opset, may_rise
         self._live: set[Value] = set()
         self._names: dict[Value, str] = {}
         self._taken = Counter(port.name for port in (*inputs, *outputs))
@@ -123,11 +125,12 @@ class Serializer:
         return protos
 
     def _node(self, node: Value) -> onnx.NodeProto:
-        if (first := _first_opset(node)) > self._opset:
+        if (first := _first_opset(node)) > self._opset and not self._may_rise:
             raise ValueError(
                 f"export: {layer_text(node.layer)} needs a {node.op} that ONNX has from opset {first} on. "
                 f"Pass opset_version={first} or later."
             )
+        self._opset = max(self._opset, first)
         for result in node.results:
             result.layer = "/".join(filter(None, [node.layer, node.op]))
         inputs, outputs = (list(map(self._name, x)) for x in (node.inputs, node.results or [node]))

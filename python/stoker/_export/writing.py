@@ -67,7 +67,9 @@ def write(file: serving.ModelFile, path: str, name: str, opset: int | None) -> N
     function = Function(file)
     builder = Builder(int(opset or _default_opset(function)))
     function.build(builder)
-    serializer = Serializer(builder.root, function.inputs, function.outputs, builder.opset)
+    serializer = Serializer(
+        builder.root, function.inputs, function.outputs, builder.opset, may_rise=opset is None
+    )
     if pairs := function.state_names:
         listed = ", ".join(f"{before!r} and {after!r}" for before, after in pairs)
         warnings.warn(

@@ -21,8 +21,8 @@ from stoker._export.shaping import (
     take,
     with_rank,
 )
-from stoker._export.translator import Rule, Translator, refusal
-from stoker._export.values import Value, cast, held, where
+from stoker._export.translator import Rule, Translator, layer_text, refusal
+from stoker._export.values import Value, cast, held, where, zero_or_fault
 
 _OPS = {"simple": "RNN", "gru": "GRU", "lstm": "LSTM"}
 _ACTIVATIONS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "hard_sigmoid": "HardSigmoid"}
@@ -131,6 +131,10 @@ def _own_op(
         lengths = cast(reshape(slice_axis(counts, 0, steps - 1, 1), (batch,)), "int32")
         x = _at_steps(x, argsort(cast(~mask, "int64"), 0))
     starts = [with_rank(part, 3) for part in state]
+    # ONNX Runtime would abort the process.
+    is_empty = builder.scalar(steps * batch, "int64") < 1
+    fault = zero_or_fault(is_empty, f"{layer_text(node.layer)} needs at least one row and one step")
+    starts[0] = starts[0] + cast(fault, "float32")
     inputs = [x, *(builder.constant(array[None]) for array in arrays), lengths, *starts]
     specs = [("float32", (steps, 1, batch, units)), *(("float32", part.shape) for part in starts)]
     results = builder.add_several(_OPS[cell], inputs, specs, **_options(node, units))

@@ -1,9 +1,15 @@
 """Keras' export knows only other frameworks' graphs, and its load_weights only its own files."""
 
+import contextvars
 import functools
 import os
 from collections.abc import Callable
 from typing import Any, NoReturn
+
+from stoker._core import Array, ops
+from stoker._keras.ops import control_flow
+
+is_exporting = contextvars.ContextVar("is_exporting", default=False)
 
 
 def own_formats(keras_export: Callable[..., Any]) -> Callable[..., None]:
@@ -43,6 +49,21 @@ def from_exports_too(load_weights: Callable[..., Any]) -> Callable[..., Any]:
         return self._load_exported_weights(os.fspath(filepath))
 
     return load
+
+
+def looping_in_exports(call: Callable[..., Any]) -> Callable[..., Any]:
+    def distribute(layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        if not (is_exporting.get() and isinstance(inputs, Array)):
+            return call(layer, inputs, training, mask)
+
+        def step(now: list[Array]) -> Any:
+            x, *present = (part[:, None] for part in now)
+            return call(layer, x, training, *present)[:, 0]
+
+        stacks = [ops.swapaxes(x, 0, 1) for x in (inputs, mask) if x is not None]
+        return ops.swapaxes(control_flow.map(step, stacks), 0, 1)
+
+    return distribute
 
 
 class StokerExportArchive:

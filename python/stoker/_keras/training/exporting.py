@@ -15,6 +15,7 @@ from stoker._arrays.nests import to_nest
 from stoker._arrays.trees import Structure, flatten, flatten_arrays
 from stoker._core import serving
 from stoker._keras.patches import seeding
+from stoker._keras.patches.export import is_exporting
 from stoker._keras.text.strings import WrongKindError, strings_in
 from stoker._keras.training import signatures
 from stoker._keras.training.building import build
@@ -164,7 +165,11 @@ class Export:
         returned: list[Structure] = []
 
         def traced(arrays: Any) -> list[_core.Array]:
-            result = step(structure.unflatten(arrays))
+            token = is_exporting.set(True)
+            try:
+                result = step(structure.unflatten(arrays))
+            finally:
+                is_exporting.reset(token)
             if strings_in(result):
                 raise _refuse_text(self._model)
             outputs, nesting = flatten_arrays(result)
