@@ -37,6 +37,7 @@ nav:
       - docs/keras.md
       - docs/time-series.md
       - docs/text.md
+      - docs/sparse.md
       - docs/custom-training.md
       - docs/tensorflow.md
       - docs/long-runs.md

@@ -29,8 +29,10 @@ y, model = x[:, :1].copy(), make_model()
 """
 BEFORE = {
     "time-series.md": """
-frame = pd.DataFrame({"a": np.sin(np.arange(5000)), "b": 1.0, "day": 0})
-features, labels, model = ["a"], ["b"], make_model((900, 1))
+rows = pd.DataFrame({"shop": ["Leeds", "York"], "area": [4, 7], "offer": 1}).merge(
+    pd.Series(pd.date_range("2025-01-01", periods=107), name="day"), how="cross"
+)
+frame, next_week = rows.query("day < 20250411").assign(sold=3, price=2.5), rows.query("day >= 20250411")
 """,
     "coming-from.md": 'source = "__global__ void scale(const float* x, float* y, long long n) {}"',
 }
@@ -42,6 +44,8 @@ own.compile("sgd", "mse")
 assert own.fit(x, y).history["loss"][0] > 0
 """,
     "watching.md": 'assert os.path.getsize("comparison.html") and os.listdir("logs")',
+    "time-series.md": 'assert forecasts["target_time"].tolist() == next_week["day"].tolist()',
+    "sparse.md": "assert int(model.optimizer.iterations) == 25",
     "fast-paths.md": "assert int(model.optimizer.iterations) == 8",
     "keras.md": "assert int(model.optimizer.iterations) == 20",
     "long-runs.md": 'assert os.path.exists("run/step-0000000040")',
