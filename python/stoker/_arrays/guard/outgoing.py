@@ -79,7 +79,8 @@ def _torch_function(cls: type, function: Any, *args: Any, **kwargs: Any) -> Any:
 def _jax_array(self: Any) -> NoReturn:
     """JAX looks for this before it rejects an unknown type, and before its operators give way."""
     caller = sys._getframe(1)
-    if not re.match("_operator_|deferring_", caller.f_code.co_name):
+    # In `bind` it is native code that looks, and Python 3.13 would print the refusal and not raise it.
+    if not re.match("_operator_|deferring_|bind$", caller.f_code.co_name):
         _check_caller(caller)
     raise AttributeError("__jax_array__")
 
