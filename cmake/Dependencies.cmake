@@ -1,17 +1,26 @@
 # A system package first, else a pinned download, else an error that names the package to install.
 
+include("${CMAKE_CURRENT_LIST_DIR}/Platform.cmake")
+
 # Unpacks a pinned git tag and sets <name>_SOURCE_DIR.
 function(stoker_download name repository tag package)
   find_package(Git QUIET)
   set(folder "${CMAKE_BINARY_DIR}/_deps/${name}-${tag}")
-  if(GIT_FOUND AND NOT EXISTS "${folder}")
+  # Behind a firewall, each attempt would wait out its time.
+  get_property(has_failed GLOBAL PROPERTY STOKER_DOWNLOAD_FAILED)
+  if(GIT_FOUND AND NOT has_failed AND NOT EXISTS "${folder}")
     message(STATUS "${name} is not installed: downloading ${tag}")
     execute_process(COMMAND "${GIT_EXECUTABLE}" clone --quiet --depth 1 --branch "${tag}" "${repository}" "${folder}"
-                    OUTPUT_QUIET ERROR_QUIET)
+                    OUTPUT_QUIET ERROR_QUIET TIMEOUT 120 RESULT_VARIABLE failure)
+    if(failure)
+      file(REMOVE_RECURSE "${folder}")
+      set_property(GLOBAL PROPERTY STOKER_DOWNLOAD_FAILED TRUE)
+    endif()
   endif()
   if(NOT EXISTS "${folder}/.git")
-    message(FATAL_ERROR "${name} is not installed and could not be downloaded from ${repository}. "
-                        "Install it (Debian and Ubuntu: apt-get install ${package}) and try again.")
+    # Configuring goes on, so that one attempt names all that is missing.
+    message(SEND_ERROR "${name} is not installed, and git could not download it from ${repository}. "
+                       "Install it (Debian and Ubuntu: apt-get install ${package}) and try again.")
   endif()
   set(${name}_SOURCE_DIR "${folder}" PARENT_SCOPE)
 endfunction()

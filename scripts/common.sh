@@ -12,6 +12,12 @@ build_packages=(g++ cmake ninja-build ccache git libhwy-dev libmsgpack-cxx-dev l
 
 step() { printf '\n== %s\n' "$*"; }
 
+# Prints the comment at the top of the script.
+usage() {
+  sed -n '1d; /^#/!q; s/^# \?//p' "scripts/$(basename "$0")" >&2
+  exit 2
+}
+
 install_system_packages() {
   if ! command -v apt-get >/dev/null; then
     echo "This system has no apt-get. Make sure that it has the equivalents of: $*" >&2
@@ -40,6 +46,37 @@ install_stoker() {
   rm build.log
   "$venv/bin/pip" install -q build/wheel/*.whl
   "$venv/bin/pip" install -q --force-reinstall --no-deps build/wheel/*.whl
+}
+
+require_micromamba() {
+  command -v micromamba >/dev/null && return
+  echo "This needs micromamba, which is not on the path. Install it, and try again." >&2
+  return 1
+}
+
+conda_platform() { echo "linux-${1#x86_}"; }
+
+# conda_environment FOLDER ARGUMENT ...: makes it, unless it was already made with these arguments.
+conda_environment() {
+  [ "$(cat "$1/.arguments" 2>/dev/null)" != "$*" ] || return 0
+  rm -rf "$1"
+  micromamba create --quiet --yes --override-channels --channel conda-forge --no-pyc --prefix "$@" >/dev/null
+  echo "$*" >"$1/.arguments"
+}
+
+# python_environment FOLDER ARCH VERSION: FOLDER/bin/run-python starts it, under QEMU if it is another processor's.
+python_environment() {
+  local platform libraries=() launcher='-a "$0"'
+  platform=$(conda_platform "$2")
+  if [ "$2" != "$(uname -m)" ]; then
+    install_system_packages qemu-user
+    libraries=("sysroot_$platform=2.28")
+    launcher="qemu-$2 -L '$1/$2-conda-linux-gnu/sysroot' -0 \"\$0\""
+  fi
+  conda_environment "$1" --platform "$platform" "python=$3" "${libraries[@]}"
+  # Python takes the launcher's name for its own, so the Pythons that it starts are emulated too.
+  printf '#!/usr/bin/env bash\nexec %s %q "$@"\n' "$launcher" "$1/bin/python" >"$1/bin/run-python"
+  chmod +x "$1/bin/run-python"
 }
 
 # Each in a folder of its own, to be put first on PYTHONPATH. They need nothing that the newest does not.

@@ -1,6 +1,7 @@
 #include "runtime/profile.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -122,7 +123,7 @@ struct ThisThread {
     profile = all.number;
     open = all.row_named(name.empty() ? "Python thread" : name, name.empty() ? Kind::Caller : Kind::Helper);
     open->is_taken = true;
-    open->row.thread_id = gettid();
+    open->row.thread_id = static_cast<int>(syscall(SYS_gettid));  // glibc 2.28 has no gettid
     if (name.empty()) open->switch_to({kOutside});
     return *open;
   }

@@ -1,29 +1,13 @@
 """Stoker as a newcomer gets it: outside the checkout, with no other backend. Run by scripts/test."""
 
-import os
 import re
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from PIL import Image
+from newcomer import ROOT, attempt, check_demo, last_accuracy, run
 
-ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so|ld-linux")
-
-
-def run(*command, cwd=None, **environment):
-    result = subprocess.run(
-        command,
-        cwd=cwd,
-        env={**os.environ, "STOKER_DEVICE": "cpu", **environment},
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def environment_with(requirement, folder):
@@ -36,18 +20,6 @@ def keras_in(venv):
     return run(
         venv / "bin/python", "-c", "import keras; print(keras.__version__)", KERAS_BACKEND="stoker"
     ).strip()
-
-
-def last_accuracy(output):
-    return float(re.findall(r"[Tt]est accuracy:? ([\d.]+)", output)[-1])
-
-
-def check_demo(venv, folder):
-    output = run(venv / "bin/stoker", "demo", "--epochs", "3", cwd=folder)
-    assert "1875/1875" in output
-    assert last_accuracy(output) > 84
-    with Image.open(folder / "stoker-demo.png") as picture:
-        assert picture.convert("L").getextrema() == (0, 255)
 
 
 @pytest.fixture(scope="module")
@@ -121,45 +93,47 @@ def test_pip_installs_from_a_git_url(tmp_path):
     check_demo(environment_with(f"git+{clone.as_uri()}", tmp_path), tmp_path)
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(3600)
-@pytest.mark.parametrize("version", ["3.12", "3.13"])
-def test_a_newer_python_builds_it_and_passes_a_slice(version, tmp_path):
-    uv, venv = [sys.executable, "-m", "uv"], tmp_path / "venv"
-    run(*uv, "venv", "--python", version, venv)  # which fetches that Python if the machine lacks it
-    run(
-        *uv,
-        "build",
-        "--wheel",
-        "--python",
-        venv,
-        "--out-dir",
-        tmp_path,
-        f"-Cbuild-dir=build/py{version}",
-        ROOT,
-    )
-    tools = [
-        "jax",
-        "pandas",
-        "pytest",
-        "pytest-timeout",
-        "scipy",
-        "-c",
-        ROOT / "scripts/requirements-test.txt",
-    ]
-    run(*uv, "pip", "install", "--python", venv, *tmp_path.glob("*.whl"), *tools)
-    # Parity, and what reads bytecode, frames or the state of threads and imports.
-    names = (
-        "parity",
-        "activation",
-        "compat",
-        "changed_models",
-        "guard",
-        "processes",
-        "threads",
-        "transforms",
-    )
-    print(run(venv / "bin/pytest", "-q", *(f"tests/python/test_{name}.py" for name in names), cwd=ROOT))
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", folder, ROOT)
+    return next(folder.glob("*.tar.gz"))
+
+
+def failed_build(sdist, *defines, **environment):
+    settings = [f"--config-settings=cmake.define.{define}" for define in defines]
+    pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+    result = attempt(*pip, *settings, sdist, cwd=sdist.parent, **environment)
+    output = " ".join((result.stdout + result.stderr).split())
+    assert result.returncode != 0
+    assert "Building CXX" not in output
+    return output
+
+
+def script(path, line):
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_with_no_compiler_the_sdist_says_what_to_install(sdist, tmp_path):
+    for tool in ("cmake", "ninja", "uname"):
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    assert "apt-get install g++ python3-dev" in failed_build(sdist, PATH=tmp_path, CXX="c++")
+
+
+def test_one_attempt_names_every_missing_library(sdist, tmp_path):
+    git = script(tmp_path / "git", f'echo "$1" >>{tmp_path}/calls; exit 1')
+    hidden = ["CMAKE_FIND_ROOT_PATH=/nowhere", "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    output = failed_build(sdist, *hidden, f"GIT_EXECUTABLE={git}")
+    for package in ("libhwy-dev", "libmsgpack-cxx-dev", "libxxhash-dev"):
+        assert f"apt-get install {package})" in output
+    assert (tmp_path / "calls").read_text().count("clone") == 1
+
+
+def test_an_old_compiler_is_refused_at_once(sdist, tmp_path):
+    old = script(tmp_path / "old", 'exec c++ "$@" -std=c++17')
+    assert "lacks parts of C++20" in failed_build(sdist, CXX=old)
 
 
 def test_the_cmake_package_builds_the_cpp_example(tmp_path):
