@@ -30,7 +30,8 @@ def python_for(arch, version, folder):
 
 
 def fresh_environment(version, folder):
-    run(python_for("x86_64", version, folder / "python"), "-m", "venv", folder / "venv")
+    python = python_for("x86_64", version, folder / "python").with_name("python")  # the launcher needs bash
+    run(python, "-m", "venv", folder / "venv")
     return folder / "venv"
 
 
