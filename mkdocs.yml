@@ -32,6 +32,7 @@ plugins:
 nav:
   - Start:
       - Overview: README.md
+      - docs/install.md
       - docs/coming-from.md
   - Train:
       - docs/keras.md
