@@ -33,6 +33,7 @@ nav:
   - Start:
       - Overview: README.md
       - docs/install.md
+      - docs/tutorial.md
       - docs/coming-from.md
   - Train:
       - docs/keras.md

@@ -5,6 +5,7 @@
 
 #include "graph/composite.h"
 #include "graph/composites/convolution.h"
+#include "graph/free_sizes.h"
 #include "ops/arguments.h"
 #include "ops/gather.h"
 #include "stoker/elementwise.h"
@@ -113,7 +114,8 @@ Array adaptive_pool(std::string_view op, const Array& x, const Shape& space, boo
     const Array number = detail::positions({count, 1}, DType::Int64);
     const Array start = floor_divide(number * extent, count);
     const Array end = floor_divide((number + 1) * extent + (count - 1), count);
-    const Array places = start + detail::positions({ceil_div(extent, count) + (extent % count == 0 ? 0 : 1)});
+    const Array places =
+        start + detail::positions({ceil_div(extent, count) + (ir::is_needless(extent % count == 0) ? 0 : 1)});
     const Array windows =
         detail::gather_axes(result, axis, 1, astype(minimum(places, end - 1), DType::Int32));
     const auto aligned = [&](const Array& v) {

@@ -63,7 +63,7 @@ class LoadedModel:
         """
         if batch_size is None and self._ready:
             batch_size = _KERAS_BATCH_SIZE
-        # One batch that needs no conversion. For a small model, the general route would take most of the time.
+        # One batch that needs no conversion. The general route takes longer than a small model does.
         is_ready = type(x) is np.ndarray and (x.dtype, x.ndim) == self._ready and x.flags.c_contiguous
         if is_ready and not verbose and 0 < len(x) <= (batch_size if type(batch_size) is int else 0):
             return nests.filled(self._outputs, self._model.run("predict", [x]))
