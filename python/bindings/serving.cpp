@@ -164,15 +164,16 @@ void bind_exporter(nb::module_& m) {
       .def(
           "add_function",
           [](Exporter& exporter, const std::string& name, const ArrayFunction& function,
-             std::vector<serve::Port> inputs, const std::function<std::vector<std::string>()>& output_names) {
-            serve::Function general =
-                serve::generalize(watched_for_frozen_values(function),
-                                  {std::move(inputs), may_be_about_sizes}, exporter.tensors);
+             std::vector<serve::Port> inputs, const std::function<std::vector<std::string>()>& output_names,
+             std::vector<Shape> branch_points) {
+            serve::Function general = serve::generalize(
+                watched_for_frozen_values(function),
+                {std::move(inputs), may_be_about_sizes, std::move(branch_points)}, exporter.tensors);
             const std::vector<std::string> names = output_names();
             for (std::size_t i = 0; i < general.outputs.size(); ++i) general.outputs[i].name = names.at(i);
-            exporter.description.functions[name] = std::move(general);
+            return exporter.description.functions[name] = std::move(general);
           },
-          "name"_a, "function"_a, "inputs"_a, "output_names"_a)
+          "name"_a, "function"_a, "inputs"_a, "output_names"_a, "branch_points"_a)
       .def(
           "finish",
           [](Exporter& exporter, std::map<std::string, std::string> notes) {

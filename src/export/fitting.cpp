@@ -203,7 +203,12 @@ class Fitter {
       if (Expression found = inner ? combined(kind, inner, bound) : nullptr; found && found->values == y)
         return found;
     }
-    return nullptr;
+    const double least = std::ranges::min(y);
+    const double most = std::ranges::max(y);
+    const Expression inner =
+        line_through(x, y, [&](std::size_t i) { return y[i] != least && y[i] != most; }, 1);
+    const Expression found = inner ? combined(Kind::Min, combined(Kind::Max, inner, least), most) : nullptr;
+    return found && found->values == y ? found : nullptr;
   }
 
   /// Two axes joined, the rest of one after another, or the shorter or longer of two.
@@ -218,7 +223,7 @@ class Fitter {
         for (const Kind kind : {Kind::Multiply, Kind::Min, Kind::Max}) {
           if (Expression found = line_through(combined(kind, a, b), y)) return found;
         }
-        return nullptr;
+        return clamped(combined(Kind::Add, a, line(b, -1, 0)), y);
       });
     });
   }

@@ -27,6 +27,7 @@ class Generalizer {
   Generalizer(const ArrayFunction& function, const Signature& signature, TensorTable& tensors)
       : function_(function),
         is_about_sizes_(signature.is_about_sizes),
+        branch_points_(signature.branch_points),
         tensors_(tensors),
         result_{signature.inputs} {}
 
@@ -244,7 +245,7 @@ class Generalizer {
     return sizes;
   }
 
-  /// Both ends of each range and the rungs between them, with the other axes near the base.
+  /// Both ends of each range and the rungs between them, and the branch points in the box.
   std::vector<Shape> edges_of(const std::vector<SizeRange>& box) const {
     Shape centre;
     for (std::size_t axis = 0; axis < box.size(); ++axis)
@@ -253,6 +254,48 @@ class Generalizer {
     for (std::size_t axis = 0; axis < box.size(); ++axis) {
       for (const std::int64_t count : kLadder)
         all.emplace_back(centre)[axis] = std::clamp(size_at(axis, count), box[axis].least, box[axis].most);
+    }
+    // What needs several axes to be small or large together.
+    for (const std::int64_t count : kLadder) {
+      Shape& sizes = all.emplace_back(centre);
+      for (std::size_t axis = count == 1 ? 0 : first_length_; axis < box.size(); ++axis)
+        sizes[axis] = std::clamp(size_at(axis, count), box[axis].least, box[axis].most);
+    }
+    const auto is_inside = [&](const Shape& sizes) {
+      return std::ranges::equal(sizes, box, [](std::int64_t size, const SizeRange& range) {
+        return size >= range.least && size <= range.most;
+      });
+    };
+    std::ranges::copy_if(branch_points_, std::back_inserter(all), is_inside);
+    return all;
+  }
+
+  /// The sizes around which a minimum or maximum changes sides. Its place is a guess until those are traced.
+  std::vector<Shape> knees_of(const Formulas& formulas, const std::vector<SizeRange>& box,
+                              const Shape& centre) const {
+    std::vector<Shape> all;
+    for (const Formula& formula : formulas) {
+      if (formula.kind != Formula::Kind::Min && formula.kind != Formula::Kind::Max) continue;
+      for (std::size_t axis = 0; axis < box.size(); ++axis) {
+        const auto at = [&](std::int64_t count) {
+          Shape sizes = centre;
+          sizes[axis] = std::clamp(size_at(axis, count), box[axis].least, box[axis].most);
+          return sizes;
+        };
+        const auto is_less = [&](std::int64_t count) {
+          const std::vector<double> values = evaluate(formulas, at(count));
+          return values[formula.a] < values[formula.b];
+        };
+        std::int64_t low = 1;
+        std::int64_t high = kLadder.back();
+        const bool starts_less = is_less(low);
+        if (is_less(high) == starts_less) continue;
+        while (high - low > 1) {
+          const std::int64_t middle = std::midpoint(low, high);
+          (is_less(middle) == starts_less ? low : high) = middle;
+        }
+        all.insert(all.end(), {at(low - 1), at(low), at(high), at(high + 1)});
+      }
     }
     return all;
   }
@@ -278,6 +321,7 @@ class Generalizer {
       const std::size_t known = sizes.size();
       for (std::size_t i = 0; i < round; ++i) add(draw(box));
       if (first == nullptr) return;
+      std::ranges::for_each(knees_of(fit.formulas, box, Shape(sizes[0])), add);
       if (odd) return split(box, sizes[0], *odd);
       const bool is_settled = !fit.doubtful || (drawn >= kMostSamples && is_exhausted(box));
       if (drawn > 0 && is_settled && foretells(fit, sizes, numbers, known)) break;
@@ -296,22 +340,28 @@ class Generalizer {
     result_.prefers_tf32 = first->prefers_tf32;
   }
 
-  /// Two axes may need another graph only where both are at their least, as when a sum over both is needless.
-  void split(const std::vector<SizeRange>& box, const Shape& usual, const Shape& odd) {
-    for (std::size_t axis = 0; axis < box.size(); ++axis) {
-      const auto [least, most] = box[axis];
-      if (usual[axis] == odd[axis] || std::min(usual[axis], odd[axis]) != least || ++splits_ > kMostVariants)
-        continue;
-      for (const SizeRange part :
-           {SizeRange{least + result_.axes[axis].step, most}, SizeRange{least, least}}) {
-        std::vector<SizeRange> smaller = box;
-        smaller[axis] = part;
-        add_variant(smaller);
-      }
-      return;
+  /// Cuts the box in two where the graph changes on the way from `usual` to `odd`, an axis at a time.
+  void split(const std::vector<SizeRange>& box, Shape usual, const Shape& odd) {
+    const Sample* const first = sample_at(usual);
+    const auto is_usual = [&](std::size_t axis, std::int64_t size) {
+      Shape sizes = usual;
+      sizes[axis] = size;
+      return are_alike(first, sample_at(sizes));
+    };
+    std::size_t axis = 0;
+    for (; is_usual(axis, odd[axis]); ++axis) usual[axis] = odd[axis];
+    if (++splits_ > kMostVariants) refuse(axis, changes_between(*first, sample_at(odd)));
+    std::int64_t near = count_at(axis, usual[axis]);
+    std::int64_t far = count_at(axis, odd[axis]);
+    while (std::abs(far - near) > 1) {
+      const std::int64_t middle = std::midpoint(near, far);
+      (is_usual(axis, size_at(axis, middle)) ? near : far) = middle;
     }
-    refuse(std::ranges::mismatch(odd, usual).in1 - odd.begin(),
-           changes_between(*sample_at(usual), sample_at(odd)));
+    for (const auto& [edge, other] : {std::pair(near, far), std::pair(far, near)}) {
+      std::vector<SizeRange> part = box;
+      (edge < other ? part[axis].most : part[axis].least) = size_at(axis, edge);
+      add_variant(part);
+    }
   }
 
   /// Whether the draws have covered a range from end to end, so that what is in doubt makes no difference.
@@ -367,6 +417,7 @@ class Generalizer {
 
   const ArrayFunction& function_;
   const std::function<bool(const std::exception&)>& is_about_sizes_;
+  const std::vector<Shape>& branch_points_;
   TensorTable& tensors_;
   Function result_;
   std::size_t first_length_ = 0;     // the first axis that is not the batch

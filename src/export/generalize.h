@@ -11,6 +11,8 @@ struct Signature {
   std::vector<Port> inputs;  // with kFreeExtent for each free axis. Which of those must be equal is found out
   /// Whether what the function threw may only mean that it does not take these sizes.
   std::function<bool(const std::exception&)> is_about_sizes;
+  /// Further sizes to try, for the free axes that an earlier call found.
+  std::vector<Shape> branch_points;
 };
 
 /// The outputs have no names yet. Throws ValueError, naming the axis, if one cannot stay free.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "array/state.h"
+#include "graph/free_sizes.h"
 #include "ops/arguments.h"
 #include "stoker/creation.h"
 #include "stoker/elementwise.h"
@@ -200,7 +201,8 @@ Array flip(const Array& x, const std::optional<Axes>& axis) {
 Array roll(const Array& x, const Array& shift, std::optional<int> axis) {
   if (shift.size() != 1 || !is_integer(shift.dtype()))
     throw TypeError(text("roll: the shift must be one integer, but is ", shift.spec()));
-  if (!shift.is_traced() || x.size() == 0)
+  // With a free extent, where the two slices meet would follow no simple formula.
+  if (ir::is_needless(!shift.is_traced()) || x.size() == 0)
     return roll(x, x.size() == 0 ? 0 : shift.item<std::int64_t>(), axis);
   const std::int64_t extent = axis ? x.shape()[detail::checked_axis("roll", *axis, x.ndim())] : x.size();
   return reshape(take(x, mod(detail::positions({extent}) - mod(reshape(shift, {}), extent), extent), axis),

@@ -53,6 +53,9 @@ const Variant& variant_for(const Function& function, std::span<const std::int64_
     if (std::ranges::all_of(axes, [&](std::size_t i) { return takes(variant, i); })) return variant;
   }
   for (const std::size_t i : axes) {
+    if (sizes[i] > kNoLimit)
+      throw ValueError(
+          text("the axis ", function.axes[i].name, " is ", sizes[i], ", and none may exceed ", kNoLimit));
     if (std::ranges::none_of(function.variants, [&](const Variant& variant) { return takes(variant, i); }))
       throw ValueError(text("the axis ", function.axes[i].name, " is ", sizes[i], ", but the model needs ",
                             limits_text(function, i), ". Pad or crop the input."));

@@ -82,7 +82,6 @@ def test_the_tutorial(tmp_path):
                 assert_looks_like(shown.replace("^C\n", ""), printed)
                 on_stoker += ACCURACY.findall(printed) if command.startswith("stoker") else []
 
-    assert len(on_stoker) >= 3 and len(set(on_stoker)) == 1, (
-        "a profile, a guard or a resumption changed the result"
-    )
+    assert len(on_stoker) >= 3
+    assert len(set(on_stoker)) == 1, "a profile, a guard or a resumption changed the result"
     assert {"run.html", "fashion.stoker", "fashion.onnx"} <= set(os.listdir(tmp_path))

@@ -117,6 +117,11 @@ MODELS = {
     "transformer": (transformer, [(1, 1), (5, 11), (2, 40)]),
     "two_towers": (two_towers, [(1, 3), (9, 26)]),
     "adaptive": (lambda: chain((None, 4), layers.AdaptiveAveragePooling1D(3)), [(1, 3), (2, 10), (2, 60)]),
+    "rolled": (
+        lambda: chain((None, 2), layers.Lambda(lambda x: ops.roll(x, -3, 1))),
+        [(1, 1), (2, 2), (2, 50)],
+    ),
+    "squeezed": (lambda: chain((1,), layers.Lambda(ops.squeeze, ())), [(1,), (3,)]),
     "flow": (lambda: chain((4,), Flow()), [(1,), (5,), (11,)]),
     "slices": (
         lambda: chain((None, 2), layers.Lambda(lambda x: ops.mean(x[:, -50:][:, ::3], 1) * x[:, -1], (2,))),

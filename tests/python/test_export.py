@@ -122,6 +122,73 @@ def test_an_axis_that_cannot_stay_free_is_named_and_may_be_fixed(path):
     assert_same_bits(model, loaded, data_for(model, 3, 7))
 
 
+@pytest.mark.parametrize(
+    "part",
+    [np.s_[2:4], np.s_[20:25], np.s_[600:601], np.s_[-5:-2], np.s_[:1000], np.s_[20:30:2], np.s_[::-3]],
+    ids=str,
+)
+def test_a_slice_is_right_at_every_size_near_its_bounds_or_is_refused(part, path):
+    model = chain((None,), layers.Lambda(lambda x: x[:, part], (None,)))
+    try:
+        loaded = shipped(model, path)
+    except ValueError:
+        assert part.step is not None
+        return
+    for length in (*range(1, 33), *range(598, 604), *range(998, 1003)):
+        x = np.arange(length, dtype="float32")[None]
+        np.testing.assert_array_equal(loaded.predict(x), x[:, part])
+
+
+def branching(condition):
+    layer = layers.Lambda(lambda x: x * 2 if condition(*ops.shape(x)[:3]) else x, lambda shape: shape)
+    return keras.Sequential([keras.Input((None, None, 1), name="x"), layer])
+
+
+@pytest.mark.parametrize(
+    ("condition", "taken"),
+    [
+        (lambda n, h, w: min(h, w) > 600, (1, 601, 700)),
+        (lambda n, h, w: max(h, w) < 20, (1, 19, 19)),
+        (lambda n, h, w: (h, w) == (224, 224), (1, 224, 224)),
+        (lambda n, h, w: h // 16 == 19, (1, 319, 3)),
+        (lambda n, h, w: n == 77 and 3 * w + 1 in (301, 604), (77, 2, 201)),
+    ],
+)
+def test_a_python_branch_on_sizes_is_followed(condition, taken, path):
+    model = branching(condition)
+    loaded = shipped(model, path)
+    assert condition(*taken)
+    for size in (taken, *(taken + sign * np.eye(3, dtype=int)[axis] for sign in (1, -1) for axis in (1, 2))):
+        np.testing.assert_array_equal(loaded.predict(np.ones((*size, 1)), 99), 1 + condition(*size))
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda n, h, w: h % 500 == 0,
+        lambda n, h, w: not w % 7,
+        lambda n, h, w: h == w,
+        lambda n, h, w: h > 3 * w,
+    ],
+)
+def test_a_branch_that_no_ranges_describe_is_refused(condition, path):
+    with pytest.raises(ValueError, match=r"cannot keep axis [12] of the input 'x' free"):
+        branching(condition).export(path)
+
+
+def test_an_optional_input_is_there_or_not(path):
+    class Plus(layers.Layer):
+        def call(self, a, b=None):
+            return a if b is None else a + b
+
+    inputs = [keras.Input((2,), name="a"), keras.Input((2,), name="b", optional=True)]
+    model, a = keras.Model(inputs, Plus()(*inputs)), np.ones((3, 2))
+    with pytest.raises(ValueError, match="None in its place"):
+        shipped(model, path).predict([a, None])
+    loaded = shipped(model, path, input_signature=[[keras.InputSpec("float32", (None, 2)), None]])
+    np.testing.assert_array_equal(loaded.predict(a), a)
+
+
 def test_a_subclassed_model(path):
     class Own(keras.Model):
         def __init__(self):

@@ -59,6 +59,15 @@ def test_several_targets_and_sample_weights(path):
         loaded.train_on_batch(x, y)
 
 
+def test_targets_by_the_names_of_listed_outputs(path):
+    x = keras.Input((6,))
+    model = keras.Model(x, [layers.Dense(1, name="size")(x), layers.Dense(3, "softmax", name="kind")(x)])
+    model.compile("adam", {"size": "mse", "kind": "sparse_categorical_crossentropy"})
+    model.export(path, training=True)
+    rows, labels = labelled_rows()
+    assert_same_steps(model, sk.load(path), [(rows, {"kind": labels, "size": rows[:, :1]})])
+
+
 def test_frozen_layers_stay_frozen(path):
     model = unsettled(chain((6,), layers.Dense(8, trainable=False), layers.Dense(1)))
     model.compile("adam", "mse")

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class LoadedModel:
         is_simple = (
             len(function.inputs) == 1 and first == {-1} and all(port.shape for port in function.outputs)
         )
+        is_simple = is_simple and len(function.variants) == 1  # or an output might lose its only axis
         self._ready = (
             (np.dtype(function.inputs[0].dtype), len(function.inputs[0].shape)) if is_simple else None
         )
@@ -118,6 +119,9 @@ class LoadedModel:
             ['loss']
         """
         function = self._model.function("train")
+        # Keras takes the targets by the outputs' names too, however those nest.
+        if isinstance(y, Mapping) and "dict" not in self._notes["y"] and set(y) == set(self.output_names):
+            y = [y[name] for name in self.output_names]
         arrays = [
             array
             for name, given in (("x", x), ("y", y), ("sample_weight", sample_weight))

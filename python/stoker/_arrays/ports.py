@@ -85,6 +85,11 @@ class Inputs:
 
     @staticmethod
     def _fitted(given: Any, name: str, dtype: np.dtype[Any], shape: list[int]) -> np.ndarray:
+        if given is None:
+            raise ValueError(
+                f"The input {name!r} is None, and a file has no optional inputs. To do without it, export "
+                "with None in its place in input_signature."
+            )
         if type(given) is not np.ndarray:
             if np.ma.is_masked(given):
                 raise ValueError(

@@ -73,7 +73,11 @@ class WinogradTiles {
     constexpr std::int64_t kNearElements = 96 << 10;
     const std::int64_t fewest = points_ * x_[3] * y_[3] > 2 * kNearElements ? 96 : 48;
     const std::int64_t tiles = std::max(fewest, kNearElements / (points_ * (x_[3] + y_[3])));
-    lines_in_group_ = ceil_div(lines(), ceil_div(lines() * tiles_in_line_, tiles));
+    std::int64_t groups = ceil_div(lines() * tiles_in_line_, tiles);
+    // One small image must be shared too. A tile's result does not depend on its group.
+    if (kernel.node->op == ir::Op::WinogradConv)
+      groups = round_up(groups, threads_worth(nanoseconds(), context.machine().threads));
+    lines_in_group_ = ceil_div(lines(), groups);
     if (kernel.program) {
       epilogue_ = translate(*kernel.program, context);
     } else {

@@ -129,7 +129,9 @@ def _own_op(
         # ONNX knows only padding at the end. So the steps that count move to the front, and back afterwards.
         counts = cumulative_sum(cast(mask, "int64"), 0)
         lengths = cast(reshape(slice_axis(counts, 0, steps - 1, 1), (batch,)), "int32")
-        x = _at_steps(x, argsort(cast(~mask, "int64"), 0))
+        # No two keys are equal, since OpenVINO's TopK does not keep the order of ties.
+        keys = cast(~mask, "int64") * steps + reshape(arange(builder, steps), (steps, 1))
+        x = _at_steps(x, argsort(keys, 0))
     starts = [with_rank(part, 3) for part in state]
     # ONNX Runtime would abort the process.
     is_empty = builder.scalar(steps * batch, "int64") < 1

@@ -20,6 +20,7 @@ from stoker._keras.text.strings import WrongKindError, strings_in
 from stoker._keras.training import signatures
 from stoker._keras.training.building import build
 from stoker._keras.training.signatures import Spec
+from stoker._keras.training.size_branches import branch_points
 from stoker._keras.training.steps import Step, StepFunction, _suspected_layers, who_looked
 
 
@@ -182,13 +183,14 @@ class Export:
 
         shapes = [[-1 if n is None else n for n in spec.shape] for spec in specs]
         ports = list(map(serving.Port, names, [spec.dtype for spec in specs], shapes))
+
+        def output_names() -> list[str]:
+            return name_outputs(self._model, returned[0].unflatten(range(returned[0].num_leaves)))
+
         try:
-            self._exporter.add_function(
-                name,
-                traced,
-                ports,
-                lambda: name_outputs(self._model, returned[0].unflatten(range(returned[0].num_leaves))),
-            )
+            function = self._exporter.add_function(name, traced, ports, output_names, [])
+            if points := branch_points(function, traced):
+                self._exporter.add_function(name, traced, ports, output_names, points)
         except _core.TraceError as error:
             raise NotImplementedError(
                 f"export: {who_looked(error) or _suspected_layers(self._model)} needs Python while the "

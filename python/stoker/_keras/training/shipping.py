@@ -16,13 +16,13 @@ _OTHER_BACKENDS = ("tf_saved_model", "xla_saved_model", "openvino", "litert", "t
 
 
 def _checked_format(path: str, format: str | None, options: dict[str, Any]) -> str:
-    suffix = os.path.splitext(path)[1][1:]
-    format = format or (suffix if suffix in _OPTIONS else _OTHER_BACKENDS[0])
+    fault = f"not {format!r}" if format else f"and {path!r} ends in neither"
+    is_known = not format or format in _OTHER_BACKENDS
+    format = format or os.path.splitext(path)[1][1:].lower()
     if format not in _OPTIONS:
-        raise (NotImplementedError if format in _OTHER_BACKENDS else ValueError)(
-            f'Stoker exports with format="onnx" or format="stoker", not {format!r}. For a format of another '
-            "backend, call model.save('model.keras'), and export that file with KERAS_BACKEND=tensorflow, or "
-            "jax or torch."
+        raise (NotImplementedError if is_known else ValueError)(
+            f'Stoker exports with format="onnx" or format="stoker", {fault}. For a SavedModel or another '
+            "backend's format, call model.save('model.keras'), and export that file with that KERAS_BACKEND."
         )
     if unknown := [name for name in options if name not in _OPTIONS[format]]:
         raise TypeError(
