@@ -44,8 +44,8 @@ class Mutator {
   std::size_t below(std::size_t count) { return random_() % count; }
 
  private:
-  template <class T>
-  T& one_of(std::vector<T>& list) {
+  template <class List>
+  List::value_type& one_of(List& list) {
     return list[below(list.size())];
   }
 

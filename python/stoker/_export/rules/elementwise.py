@@ -76,20 +76,21 @@ def _hypot(a: Value, b: Value) -> Value:
 
 
 def _divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    def is_over(rest: Value) -> Value:
+        """Whether rounding toward zero went up."""
+        return ~equal(rest, 0) & ((a < 0) ^ (b < 0))
+
     if a.is_float:
         rest = apply("Mod", a, b, fmod=1)
         quotient = where(equal(b, 0), a / b, apply("Round", (a - rest) / b))
-    else:
-        # Dividing by these may trap.
-        traps = equal(b, 0) if a.is_unsigned else equal(b, 0) | equal(b, -1)
-        divisor = where(traps, 1, b)
-        quotient = a / divisor
-        rest = a - quotient * divisor
-        quotient = where(traps, a * b, quotient)
-    if a.is_unsigned:
-        return quotient, rest
-    is_over = ~equal(rest, 0) & ((rest < 0) ^ (b < 0))
-    return quotient - cast(is_over, a.dtype), where(is_over, rest + b, rest)
+        return quotient - cast(is_over(rest), a.dtype), where(is_over(rest), rest + b, rest)
+    # Dividing by these may trap.
+    traps = equal(b, 0) if a.is_unsigned else equal(b, 0) | equal(b, -1)
+    divisor = where(traps, 1, b)
+    # Not a - a / b * b: ONNX Runtime turns 1 / b * b into b / b, even for integers.
+    rest = apply("Mod", a, divisor)
+    quotient = where(traps, a * b, a / divisor)
+    return quotient if a.is_unsigned else quotient - cast(is_over(rest), a.dtype), rest
 
 
 def _power(a: Value, b: Value) -> Value:
