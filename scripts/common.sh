@@ -66,12 +66,14 @@ conda_environment() {
 
 # python_environment FOLDER ARCH VERSION: FOLDER/bin/run-python starts it, under QEMU if it is another processor's.
 python_environment() {
-  local platform libraries=() launcher='-a "$0"'
+  local platform processor= libraries=() launcher='-a "$0"'
   platform=$(conda_platform "$2")
   if [ "$2" != "$(uname -m)" ]; then
     install_system_packages qemu-user
     libraries=("sysroot_$platform=2.28")
-    launcher="qemu-$2 -L '$1/$2-conda-linux-gnu/sysroot' -0 \"\$0\""
+    # The oldest 64-bit Arm. On QEMU's default, which has SME, NumPy's own matrix products are wrong.
+    [ "$2" != aarch64 ] || processor="-cpu cortex-a53"
+    launcher="qemu-$2 $processor -L '$1/$2-conda-linux-gnu/sysroot' -0 \"\$0\""
   fi
   conda_environment "$1" --platform "$platform" "python=$3" "${libraries[@]}"
   # Python takes the launcher's name for its own, so the Pythons that it starts are emulated too.
