@@ -7,12 +7,12 @@
 
 #include "rows.h"
 
-enum { BATCH_SIZE = 32, MOST_LOGS = 16 };
+enum { BatchSize = 32, MostLogs = 16 };
 
 /* Returns the number of rows, which is smaller for the last batch. */
 static int read_batch(stoker_tensor* x, stoker_tensor* y) {
   int rows = 0;
-  for (; rows < BATCH_SIZE && read_row(x, rows); ++rows) {
+  for (; rows < BatchSize && read_row(x, rows); ++rows) {
     if (!read_row(y, rows)) fail("The last row has no targets.");
   }
   x->shape[0] = y->shape[0] = rows;
@@ -28,12 +28,12 @@ int main(int argc, char** argv) {
   size_t input_count = 0, log_count = 0;
   check(stoker_describe(model, STOKER_TRAINING_INPUTS, &inputs, &input_count));
   check(stoker_describe(model, STOKER_TRAINING_LOGS, &logs, &log_count));
-  if (input_count != 2 || log_count > MOST_LOGS)
+  if (input_count != 2 || log_count > MostLogs)
     fail("This example takes a model with one input and one target, exported with training=True.");
 
-  stoker_tensor batch[2] = {with_room(inputs[0], BATCH_SIZE), with_room(inputs[1], BATCH_SIZE)};
-  stoker_tensor results[MOST_LOGS];
-  float values[MOST_LOGS];
+  stoker_tensor batch[2] = {with_room(inputs[0], BatchSize), with_room(inputs[1], BatchSize)};
+  stoker_tensor results[MostLogs];
+  float values[MostLogs];
   for (size_t i = 0; i < log_count; ++i)
     results[i] = (stoker_tensor){.data = &values[i], .bytes = sizeof(float)};
 

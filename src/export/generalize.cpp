@@ -17,6 +17,7 @@ constexpr std::size_t kMostVariants = 32, kMostSamples = 400;
 
 class Generalizer {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the same model must give the same file
   Generalizer(const ArrayFunction& function, const Signature& signature, TensorTable& tensors)
       : sampler_(function, signature, tensors),
         branch_points_(signature.branch_points),
@@ -229,7 +230,7 @@ class Generalizer {
   const std::vector<Shape>& branch_points_;
   Function result_;
   std::size_t splits_ = 0;
-  std::mt19937_64 random_;  // NOLINT(bugprone-random-generator-seed): the same model must give the same file
+  std::mt19937_64 random_;
 };
 
 }  // namespace

@@ -103,7 +103,7 @@ void Sampler::untie(std::size_t axis) {
   // The first place stays. Among very many, the sets are tried of the next few.
   std::vector<unsigned> sets((1U << (std::min(places.size(), kMostPlaces) - 1)) - 1);
   std::iota(sets.begin(), sets.end(), 1U);
-  std::ranges::stable_sort(sets, {}, [](unsigned set) { return std::popcount(set); });
+  std::ranges::sort(sets, {}, [](unsigned set) { return std::pair(std::popcount(set), set); });
   const std::size_t added = base_.size();
   base_.push_back(base_[axis]);
   for (const unsigned set : sets) {
@@ -182,8 +182,8 @@ std::vector<SizeRange> Sampler::find_ranges(std::size_t axis) {
     last = std::max(last, rung);
   }
   if (at(first) != nullptr) ranges.push_back({size_at(axis, first), kNoLimit});
-  std::ranges::stable_sort(ranges, std::greater(),
-                           [](const SizeRange& range) { return range.most - range.least; });
+  std::ranges::sort(ranges, {},
+                    [](const SizeRange& range) { return std::pair(range.least - range.most, range.least); });
   return ranges;
 }
 

@@ -236,10 +236,12 @@ struct Census : msgpack::null_visitor {
   static constexpr int kDeepest = 100;
   static constexpr std::size_t kMostValues = 1 << 24;
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the parser calls them by name
   bool start_array(std::uint32_t count) { return ++depth <= kDeepest && (values += count) <= kMostValues; }
   bool start_map(std::uint32_t count) { return values += count, start_array(count); }
   bool end_array() { return --depth, true; }
   bool end_map() { return end_array(); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   int depth = 0;
   std::size_t values = 0;

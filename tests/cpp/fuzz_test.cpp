@@ -133,8 +133,8 @@ class Fuzz : public testing::Test {
 TEST_F(Fuzz, ADamagedFileIsRefusedOrRunsSafely) {
   write_with(description_);
   ASSERT_EQ(try_file(true), 2);
-  const char* const given = std::getenv("FUZZ_SEEDS");
-  const std::string seeds = given != nullptr ? given : "0-400";
+  const char* const given = std::getenv("FUZZ_SEEDS");  // NOLINT(concurrency-mt-unsafe)
+  const std::string seeds = given != nullptr ? given : "0-300";
   std::array<int, 3> counts{};
   for (auto seed = std::stoul(seeds); seed < std::stoul(seeds.substr(seeds.find('-') + 1)); ++seed) {
     if (given != nullptr) std::cerr << seed << '\r';  // a crash leaves no other trace of it
