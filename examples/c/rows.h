@@ -6,16 +6,16 @@
 #include <stdlib.h>
 #include <stoker/serve.h>
 
-static void fail(const char* reason) {
+static inline void fail(const char* reason) {
   fprintf(stderr, "%s\n", reason);
   exit(1);
 }
 
-static void check(stoker_status status) {
+static inline void check(stoker_status status) {
   if (status != STOKER_OK) fail(stoker_last_error());
 }
 
-static size_t row_width(const stoker_tensor* tensor) {
+static inline size_t row_width(const stoker_tensor* tensor) {
   size_t width = 1;
   for (int axis = 1; axis < tensor->rank; ++axis) {
     if (tensor->shape[axis] < 0) fail("This example takes rows of one size.");
@@ -25,7 +25,7 @@ static size_t row_width(const stoker_tensor* tensor) {
 }
 
 /* A tensor as the model describes it, with room for `rows` rows. */
-static stoker_tensor with_room(stoker_tensor tensor, int rows) {
+static inline stoker_tensor with_room(stoker_tensor tensor, int rows) {
   if (tensor.dtype != STOKER_FLOAT32) fail("This example takes float32 alone.");
   tensor.shape[0] = rows;
   tensor.bytes = (size_t)rows * row_width(&tensor) * sizeof(float);
@@ -35,7 +35,7 @@ static stoker_tensor with_room(stoker_tensor tensor, int rows) {
 }
 
 /* Returns 0 if the input has ended. */
-static int read_row(const stoker_tensor* tensor, int row) {
+static inline int read_row(const stoker_tensor* tensor, int row) {
   const size_t width = row_width(tensor);
   for (size_t i = 0; i < width; ++i) {
     const int found = scanf("%f,", (float*)tensor->data + (size_t)row * width + i);

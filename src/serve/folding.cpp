@@ -20,34 +20,42 @@ std::vector<const Held*> held_by_node(const BoundGraph& bound) {
   return held;
 }
 
-/// The nodes that come from tensors of up to `kind` alone, and are never much larger than those.
-std::vector<bool> find_known(const BoundGraph& bound, Held::Kind kind, std::int64_t always_small,
-                             int growth) {
+/// The nodes that come from tensors of up to `kind` alone, by steps that `folds`.
+std::vector<bool> find_known(const BoundGraph& bound, Held::Kind kind,
+                             FunctionRef<bool(const ir::Node&)> folds) {
   const std::vector<const Held*> held = held_by_node(bound);
   std::vector<bool> is_known;
   for (const ir::Node& node : bound.graph.nodes) {
     const Held* tensor = held[is_known.size()];
-    bool known = node.op == ir::Op::Parameter ? tensor != nullptr && tensor->kind <= kind
-                                              : !has_results(node.op) && node.op != ir::Op::CheckIndex;
-    std::int64_t most = always_small;
-    for (const NodeId input : node.inputs) {
-      known = known && is_known[input];
-      most = std::max(most, growth * bound.graph[input].spec.size());
-    }
-    is_known.push_back(known && (tensor != nullptr || node.spec.size() <= most));
+    const bool has_known_inputs =
+        std::ranges::all_of(node.inputs, [&](NodeId input) { return is_known[input]; });
+    is_known.push_back(node.op == ir::Op::Parameter
+                           ? tensor != nullptr && tensor->kind <= kind
+                           : has_known_inputs && !has_results(node.op) && folds(node));
   }
   return is_known;
 }
 
+/// For each node, the size of the largest parameter that goes into it.
+std::vector<std::int64_t> find_largest_sources(const ir::Graph& graph) {
+  std::vector<std::int64_t> sizes;
+  for (const ir::Node& node : graph.nodes) {
+    std::int64_t largest = node.op == ir::Op::Parameter ? node.spec.size() : 0;
+    for (const NodeId input : node.inputs) largest = std::max(largest, sizes[input]);
+    sizes.push_back(largest);
+  }
+  return sizes;
+}
+
 /// The known nodes to store: those that something unknown reads, perhaps through nodes that stay.
 std::vector<bool> find_stored(const ir::Graph& graph, const std::vector<bool>& is_known,
-                              FunctionRef<bool(const ir::Node&)> stays) {
+                              FunctionRef<bool(NodeId)> stays) {
   std::vector<bool> is_read(graph.size());
   std::vector<bool> is_stored(graph.size());
   for (const NodeId output : graph.outputs) is_read[output] = true;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     const ir::Node& node = graph[id];
-    is_stored[id] = is_read[id] && is_known[id] && !node.inputs.empty() && !stays(node);
+    is_stored[id] = is_read[id] && is_known[id] && !node.inputs.empty() && !stays(id);
     for (const NodeId input : node.inputs) is_read[input] = is_read[input] || (is_read[id] && !is_stored[id]);
   }
   return is_stored;
@@ -84,8 +92,12 @@ Arrays compute(const BoundGraph& bound, const std::vector<NodeId>& wanted, runti
 
 void Folder::fold_constants(BoundGraph& bound) {
   constexpr std::int64_t kAlwaysSmall = 16;  // as in a trace
-  const std::vector<bool> is_known = find_known(bound, Held::Kind::Constant, kAlwaysSmall, 1);
-  const auto stays = [](const ir::Node& node) { return node.op == ir::Op::Broadcast; };
+  const std::vector<bool> is_known = find_known(bound, Held::Kind::Constant, [&](const ir::Node& node) {
+    const auto is_as_large = [&](NodeId input) { return bound.graph[input].spec.size() >= node.spec.size(); };
+    return node.op != ir::Op::CheckIndex &&
+           (node.spec.size() <= kAlwaysSmall || std::ranges::any_of(node.inputs, is_as_large));
+  });
+  const auto stays = [&](NodeId id) { return bound.graph[id].op == ir::Op::Broadcast; };
   runtime::Backend& host = runtime::host_backend();
   fold(bound, is_known, find_stored(bound.graph, is_known, stays), host, detail::options_for(host),
        Held::Kind::Constant);
@@ -94,9 +106,14 @@ void Folder::fold_constants(BoundGraph& bound) {
 void Folder::fold_weights(BoundGraph& bound, runtime::Backend& backend, const compiler::Options& options) {
   constexpr std::int64_t kAlwaysSmall = 1 << 16;
   constexpr int kGrowth = 4;
-  const std::vector<bool> is_known = find_known(bound, Held::Kind::Unchanging, kAlwaysSmall, kGrowth);
+  const std::vector<bool> is_known =
+      find_known(bound, Held::Kind::Unchanging, [](const ir::Node&) { return true; });
+  const std::vector<std::int64_t> sources = find_largest_sources(bound.graph);
   // A product's order of sums follows its operands' strides, so a view must stay one.
-  const auto stays = [](const ir::Node& node) { return ir::is_view(node.op); };
+  const auto stays = [&](NodeId id) {
+    const ir::Node& node = bound.graph[id];
+    return ir::is_view(node.op) || node.spec.size() > std::max(kAlwaysSmall, kGrowth * sources[id]);
+  };
   fold(bound, is_known, find_stored(bound.graph, is_known, stays), backend, options, Held::Kind::Unchanging);
 }
 

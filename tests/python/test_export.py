@@ -56,6 +56,24 @@ def test_every_precision(policy, path):
     assert_same_bits(model, shipped(model, path), data_for(model, 5, 9))
 
 
+def test_what_follows_from_the_weights_alone_is_computed_once(path):
+    sources, targets = np.random.default_rng(0).integers(0, 500, (2, 9000))
+
+    class Network(layers.Layer):
+        def build(self, shape):
+            self.nodes = self.add_weight((500, 16))
+
+        def call(self, chosen):
+            return ops.take(ops.segment_sum(ops.take(self.nodes, sources, 0), targets, 500), chosen, 0)
+
+    model, x = chain((), Network(), dtype="int32"), np.int32([3, 499])
+    loaded = shipped(model, path)
+    assert_same_bits(model, loaded, x)
+    with sk.profile() as profile:
+        loaded.predict(x)
+    assert 0 < sum(layer.bytes for layer in profile.layers) < 500 * 16 * 4
+
+
 def test_a_quantised_model(path):
     model = unsettled(chain((7,), layers.Embedding(9, 32), layers.Dense(48), dtype="int32"))
     model.quantize("int8")

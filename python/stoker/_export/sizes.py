@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FORMULAS: dict[str, Callable[..., Any]] = {
     "add": np.add,
     "multiply": np.multiply,
     "divide": np.divide,
@@ -76,7 +76,7 @@ def _unless_fixed(kind: str, operands: Sequence[Size | float], values: np.ndarra
 def combine(kind: str, *operands: Size | float) -> Any:
     """A Size, or a number if it is the same at all sizes."""
     with np.errstate(all="ignore"):
-        return _unless_fixed(kind, operands, np.asarray(_FUNCTIONS[kind](*map(samples, operands))))
+        return _unless_fixed(kind, operands, np.asarray(FORMULAS[kind](*map(samples, operands))))
 
 
 def product(extents: Iterable[Extent]) -> Extent:

@@ -16,6 +16,7 @@ import numpy as np
 from stoker import _core
 from stoker._arrays.assumptions.source_code import is_foreign
 from stoker._core import serving
+from stoker._export.sizes import FORMULAS
 
 Sizes = tuple[int, ...]
 Term = Any  # a number, or (function, *terms). An extent is (None, its value)
@@ -24,15 +25,6 @@ _STEPS_SEARCHED = 70_000
 # More changes than an export has variants for, so that a branch which recurs is refused and never cut short.
 _MOST_CHANGES = 40
 _MOST_TRACES = 40
-_FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": np.add,
-    "multiply": np.multiply,
-    "divide": np.divide,
-    "floor_divide": np.floor_divide,
-    "max": np.maximum,
-    "min": np.minimum,
-    "sqrt": lambda x, _: np.sqrt(x),
-}
 _patching = threading.RLock()
 
 
@@ -137,7 +129,8 @@ class _Search:
             kind, a, b, value = self._formulas[number]
             if kind in ("number", "axis"):
                 return value if kind == "number" else sizes[a]
-            known[number] = _FORMULAS[kind](self._formula(a, sizes, known), self._formula(b, sizes, known))
+            operands = [a] if kind == "sqrt" else [a, b]
+            known[number] = FORMULAS[kind](*(self._formula(x, sizes, known) for x in operands))
         return known[number]
 
     def _changes(self, term: Term, traced_at: Sizes, through: Sizes, axis: int) -> list[Sizes]:
