@@ -2,6 +2,8 @@
 
 #include "compile/blocking.h"
 #include "compile/emit.h"
+#include "compile/join.h"
+#include "compile/long_lines.h"
 #include "compile/memory.h"
 #include "compile/monitor.h"
 #include "compile/recompute.h"
@@ -11,12 +13,16 @@ namespace stoker::compiler {
 
 Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Options& options) {
   PassMonitor monitor(options.debug, graph);
-  const std::optional<ir::Graph> blocked =
-      options.optimize && options.abilities.blocks_rows ? block_rows(graph, options) : std::nullopt;
-  ir::Graph simplest = lower(blocked ? *blocked : graph, options);
+  const Abilities& abilities = options.abilities;
+  const bool holds_lines = abilities.longest_line != nullptr;
+  std::optional<ir::Graph> cut;
+  if (options.optimize && abilities.blocks_rows) cut = block_rows(graph, options);
+  if (holds_lines) cut = cut_long_variances(graph, abilities);
+  ir::Graph simplest = lower(cut ? *cut : graph, options);
+  if (holds_lines) simplest = cut_long_sums(simplest, abilities);
   monitor.after("lower", simplest);
   simplest = simplify(std::move(simplest), options.optimize);
-  if (options.optimize) simplest = recompute_cheap_values(std::move(simplest));
+  if (options.optimize) simplest = recompute_cheap_values(std::move(simplest), abilities);
   monitor.after("simplify", simplest);
   const Layout layout = lay_out(simplest, updated);
   monitor.after("layout", layout);
@@ -25,7 +31,8 @@ Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Opti
   const Schedule order = schedule(layout, clusters, options);
   monitor.after("schedule", layout, order);
   Plan plan = emit(layout, order);
-  plan_memory(plan, options.optimize, options.narrow_elements, options.abilities.reuse_delay);
+  if (options.optimize && holds_lines) join_kernels(plan, abilities);
+  plan_memory(plan, options.optimize, options.narrow_elements, abilities.reuse_delay);
   monitor.after("plan", plan);
 
   plan.allows_tf32 = options.allows_tf32;

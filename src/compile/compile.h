@@ -1,5 +1,5 @@
-// Graph to plan: block, lower, simplify, lay out, cluster, schedule, emit, plan memory. Rounding changes only
-// through the backend's Abilities, and then by the shapes alone.
+// Graph to plan: block, lower, simplify, lay out, cluster, schedule, emit, join, plan memory. Rounding
+// changes only through the backend's Abilities, and then by the shapes alone.
 #pragma once
 
 #include "compile/plan.h"

@@ -62,9 +62,14 @@ double flops_of(const ir::Node& node, const ir::Specs& inputs) {
 double flops_of(const Kernel& kernel) {
   double flops = kernel.node ? flops_of(*kernel.node, kernel.input_specs()) : 0;
   if (kernel.program) {
-    const auto computes = [](const Instruction& instruction) { return ir::is_tabled(instruction.op); };
-    flops +=
-        static_cast<double>(std::ranges::count_if(kernel.program->code, computes) * kernel.program->size);
+    const ElementProgram& program = *kernel.program;
+    const std::vector<bool> is_of_line = program.find_line_values();
+    for (std::size_t id = 0; id < program.code.size(); ++id) {
+      const Op op = program.code[id].op;
+      if (op == Op::Reduce) flops += static_cast<double>(program.size);
+      if (ir::is_tabled(op))
+        flops += static_cast<double>(is_of_line[id] ? program.size / program.lines->extent : program.size);
+    }
   }
   for (const Plan& region : kernel.regions) {
     for (const Kernel& inner : region.kernels) flops += trip_count(*kernel.node) * flops_of(inner);

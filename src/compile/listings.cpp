@@ -47,11 +47,20 @@ std::string kernel_listing(const Kernel& kernel) {
   for (const View& view : kernel.outputs) lines += text("    writes ", view_text(view), "\n");
   if (!kernel.program) return lines;
   const ElementProgram& program = *kernel.program;
-  lines += text("  for each of ", program.size, " elements\n");
+  lines += text("  for each of ", program.size, " elements",
+                program.lines
+                    ? text(", in lines of ", program.lines->extent, " that step by ", program.lines->inner)
+                    : "",
+                "\n");
   for (std::size_t i = 0; i < program.code.size(); ++i)
     lines += text("    v", i, " = ", instruction_text(program, program.code[i]), "\n");
-  for (const auto& [instruction, view] : program.outputs)
-    lines += text("    store v", instruction, " in ", view_text(view), "\n");
+  for (const auto& [instruction, view, padding] : program.outputs) {
+    lines += text("    store v", instruction, " in ", view_text(view));
+    if (padding)
+      lines += text(", padded with ", ir::element_text(padding->fill, view.spec.dtype), " to ",
+                    padding->whole.spec);
+    lines += "\n";
+  }
   return lines;
 }
 

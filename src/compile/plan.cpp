@@ -56,6 +56,20 @@ LeftOperand LeftOperand::of(const ir::Node& matmul, const View& view) {
   return {{view, 0, first_row}, {view, first_row, first_depth}, {view, first_depth, rank}};
 }
 
+std::vector<bool> ElementProgram::find_line_values() const {
+  std::vector<bool> is_of_line(code.size());
+  for (std::size_t id = 0; lines && id < code.size(); ++id) {
+    const Instruction& step = code[id];
+    if (step.op == ir::Op::Parameter) {
+      is_of_line[id] = inputs[step.operands[0]].spec.size() != size;
+    } else if (step.op != ir::Op::Iota) {
+      is_of_line[id] = step.op == ir::Op::Reduce ||
+                       std::ranges::all_of(step.operands, [&](int operand) { return is_of_line[operand]; });
+    }
+  }
+  return is_of_line;
+}
+
 ir::Specs Kernel::input_specs() const {
   if (program && program->is_prologue)
     return {
@@ -74,7 +88,8 @@ std::vector<View> Kernel::reads() const {
 std::vector<View> Kernel::writes() const {
   std::vector<View> views = outputs;
   if (program) {
-    for (const auto& output : program->outputs) views.push_back(output.view);
+    for (const auto& output : program->outputs)
+      views.push_back(output.padding ? output.padding->whole : output.view);
   }
   return views;
 }
@@ -87,8 +102,11 @@ std::string describe_operations(const Kernel& kernel) {
   if (!kernel.program) return line;
   std::string names;
   for (const Instruction& instruction : kernel.program->code) {
-    if (ir::is_elementwise(instruction.op))
+    if (ir::is_elementwise(instruction.op) || instruction.op == ir::Op::Reduce)
       names += text(names.empty() ? "" : " ", ir::name_of(instruction.op));
+  }
+  for (const auto& output : kernel.program->outputs) {
+    if (output.padding) names += names.empty() ? "pad" : " pad";
   }
   if (kernel.program->is_prologue) return text("[", names, "] ", line);
   return text(line, line.empty() ? "[" : " [", names, "]");

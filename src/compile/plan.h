@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/graph.h"
+#include "graph/shapes.h"
 
 namespace stoker::compiler {
 
@@ -51,13 +52,22 @@ struct LeftOperand {
 ///   Parameter  reads `inputs[operands[0]]`
 ///   Constant   is `bits`
 ///   Result     is the element that the kernel's main node has just produced
+///   Reduce     is its operand, combined over the position's line
 struct Instruction {
   ir::Op op = ir::Op::Constant;
   DType dtype = DType::Float32;
   std::vector<int> operands;
   ir::ElementBits bits{};
+  ir::Combine combine = ir::Combine::Sum;
 
   bool operator==(const Instruction&) const = default;
+};
+
+/// The rest of an array that has an output inside it.
+struct Padding {
+  View whole;
+  Shape before, steps;  // as in a Pad
+  ir::ElementBits fill;
 };
 
 /// Scalar code that runs once for each of `size` positions. Every view has `size` elements, in a
@@ -67,7 +77,8 @@ struct Instruction {
 struct ElementProgram {
   struct Output {
     int instruction;
-    View view;
+    View view;  // dense, unless it is padded
+    std::optional<Padding> padding;
   };
 
   std::int64_t size = 0;
@@ -75,6 +86,11 @@ struct ElementProgram {
   std::vector<View> inputs;
   std::vector<Output> outputs;
   bool is_prologue = false;  // the last instruction then gives the main node's input
+  /// How the positions form lines, if it reduces. A view may then have an element for each line instead.
+  std::optional<AxisSplit> lines;
+
+  /// Which instructions have one value for a whole line.
+  std::vector<bool> find_line_values() const;
 };
 
 /// What a backend wants of the compiler, beyond what every backend gets.
@@ -85,6 +101,10 @@ struct Abilities {
   bool blocks_rows = false;          // see compile/blocking.h
   /// An array's bytes stay unused for so many kernels after its last reader, so that those may run beside it.
   int reuse_delay = 0;
+  bool has_spare_arithmetic = false;  // so much that even an erf is cheaper to repeat than to store
+  /// If given, element programs may pad their outputs, and reduce lines of up to so many elements that are
+  /// `inner` apart. See compile/join.h and compile/long_lines.h.
+  std::int64_t (*longest_line)(std::int64_t inner) = nullptr;
 };
 
 struct Plan;

@@ -13,10 +13,11 @@ using ir::Node;
 using ir::NodeId;
 using ir::Op;
 
-constexpr int kMostRepeatedWork = 7;
 constexpr std::int64_t kSmallestRepeated = 4096;
 
-int work_of(Op op) {
+int most_repeated_work(const Abilities& abilities) { return abilities.has_spare_arithmetic ? 16 : 7; }
+
+int work_of(Op op, const Abilities& abilities) {
   switch (op) {
     case Op::Reshape: return 0;
     case Op::Negative:
@@ -27,7 +28,8 @@ int work_of(Op op) {
     case Op::Cast:
     case Op::Iota: return 1;
     case Op::Uniform: return 4;
-    default: return kMostRepeatedWork + 1;
+    default:
+      return abilities.has_spare_arithmetic && ir::is_tabled(op) ? 4 : most_repeated_work(abilities) + 1;
   }
 }
 
@@ -35,7 +37,8 @@ int work_of(Op op) {
 /// anyway.
 class CheapValues {
  public:
-  explicit CheapValues(const Graph& graph) : graph_(graph), values_(graph.size()) {
+  CheapValues(const Graph& graph, const Abilities& abilities)
+      : graph_(graph), abilities_(abilities), values_(graph.size()) {
     for (const NodeId output : graph.outputs) values_[under_reshapes(output)].is_stored = true;
     for (const Node& reader : graph.nodes) {
       if (reader.op == Op::Reshape) continue;
@@ -73,7 +76,7 @@ class CheapValues {
     Facts& facts = values_[id];
     if (node.op == Op::Reshape) facts = values_[node.inputs[0]];
     if (node.op == Op::Reshape || facts.is_stored || node.spec.size() < kSmallestRepeated) return;
-    facts.work = work_of(node.op);
+    facts.work = work_of(node.op, abilities_);
     for (const NodeId input : node.inputs) {
       if (is_small(input, node.spec.size())) continue;
       const Facts& given = values_[input];
@@ -87,20 +90,21 @@ class CheapValues {
         return;
       facts.source = source;
     }
-    facts.is_cheap = facts.work <= kMostRepeatedWork;
+    facts.is_cheap = facts.work <= most_repeated_work(abilities_);
   }
 
   const Graph& graph_;
+  const Abilities& abilities_;
   std::vector<Facts> values_;
 };
 
 }  // namespace
 
-Graph recompute_cheap_values(Graph graph) {
+Graph recompute_cheap_values(Graph graph, const Abilities& abilities) {
   if (std::ranges::none_of(graph.nodes,
                            [](const Node& node) { return node.spec.size() >= kSmallestRepeated; }))
     return graph;
-  const CheapValues cheap(graph);
+  const CheapValues cheap(graph, abilities);
   Graph result;
   std::vector<NodeId> copies(graph.size());
   const auto copy = [&](const auto& self, NodeId id) -> NodeId {

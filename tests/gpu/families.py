@@ -25,6 +25,11 @@ FAMILIES = {
     "rows": (lambda a: (a.sum(1), a.max(1), sk.argmin(a, 1)), [(5, 300)]),
     "columns": (lambda a: (a.sum(0), sk.argmax(a, 0)), [(90, 37)]),
     "two rounds": (lambda a: (a * a).mean(), [(20001,)]),
+    "lines in registers": (
+        lambda a: (*with_gradients(lambda x: sk.softmax(x * x.mean(1, keepdims=True)))(a), sk.softmax(a, 0)),
+        [(21, 300)],
+    ),
+    "sums in parts": (lambda a: (a.mean(0), (a * a).mean(0)), [(520, 33)]),
     "running totals and sorting": (
         lambda a: (sk.cumsum(a, 0), sk.sort(a, 0), sk.argsort(sk.floor(a), 1)),
         [(37, 11)],

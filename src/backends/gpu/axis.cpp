@@ -1,8 +1,8 @@
 // Kernels that walk along one axis. Nothing uses atomics, so the shape alone fixes every order.
 #include <algorithm>
-#include <bit>
 
 #include "backends/gpu/helpers.h"
+#include "backends/gpu/lines.h"
 #include "backends/gpu/sort.h"
 
 namespace stoker::gpu {
@@ -11,10 +11,8 @@ namespace {
 using ir::Combine;
 using ir::Op;
 
-// `$group` threads share each of a block's `$lines` lines, and take every `$group`th element.
-// Neighbouring threads read neighbouring elements, whichever axis that is along.
-constexpr std::string_view kReduction = R"(const int member = $member, slot = $slot;
-const idx line = block * $lines + slot, first = line / $inner % $parts * $length;
+constexpr std::string_view kReduction =
+    R"(const idx line = block * $lines + slot, first = line / $inner % $parts * $length;
 const idx count = $extent - first < $length ? $extent - first : $length;
 const idx start = (line / ($inner * $parts) * $extent + first) * $inner + line % $inner;
 const bool has_work = line < $line_count && member < count;
@@ -32,18 +30,22 @@ $share
 if (line < $line_count && member == 0) $y[line] = $result;
 )";
 
-constexpr std::string_view kCombineInGroup = R"(LOCAL $T* const bests = (LOCAL $T*)shared;
+constexpr std::string_view kSharedBests = R"(LOCAL $T* const bests = (LOCAL $T*)shared;
 LOCAL i32* const wheres = (LOCAL i32*)(bests + 256);
-bests[member * $lines + slot] = best;
-wheres[member * $lines + slot] = where;
+)";
+
+// The first `$takers` members take what the others of the first `$givers` have found.
+constexpr std::string_view kCombineInGroup =
+    R"(if (member < $givers) bests[member * $lines + slot] = best, wheres[member * $lines + slot] = where;
 BARRIER;
-if (has_work && member == 0) {
-for (int n = 1; n < $group && n < count; ++n) {
+if (has_work && member < $takers) {
+for (int n = member + $takers; n < $givers && n < count; n += $takers) {
 const $T next = bests[n * $lines + slot];
 const i32 there = wheres[n * $lines + slot];
 $take
 }
-})";
+}
+)";
 
 // A thread runs through one part of a line, from the total of the parts before it.
 constexpr std::string_view kRunningTotal = R"(const idx part = i / $inner % $parts, first = part * $length;
@@ -56,10 +58,6 @@ if (first + n == 0) best = next; else $take
 $y[start + n * $inner] = best;
 }
 )";
-
-std::int64_t power_of_two_from(std::int64_t count) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
-}
 
 struct Reduction {
   const ir::Node& node;
@@ -88,9 +86,9 @@ struct Reduction {
     const auto [outer, extent, inner] = split;
     const std::int64_t length = ceil_div(extent, parts);
     const std::int64_t line_count = outer * parts * inner;
-    const std::int64_t largest_group = kBlockThreads / std::min<std::int64_t>(power_of_two_from(inner), 32);
-    const std::int64_t group = length <= 16 ? 1 : std::min(power_of_two_from(length / 8), largest_group);
-    const std::int64_t lines = kBlockThreads / group;
+    const LineSharing sharing(length, inner);
+    const std::int64_t group = sharing.group;
+    const std::int64_t lines = sharing.lines;
     const std::string type = compute_type(dtype);
     const std::string find_next = prologue != nullptr
                                       ? prologue->code
@@ -107,14 +105,19 @@ struct Reduction {
         {"lines", lines},
         {"line_count", line_count},
         {"take", take_next(length / group)},
-        {"member", inner == 1 ? text("t % ", group) : text("t / ", lines)},
-        {"slot", inner == 1 ? text("t / ", group) : text("t % ", lines)},
         {"if_empty", node.combine() == Combine::Product ? 1 : 0},
         {"result", node.op == Op::ArgReduce ? "where" : "best"}};
-    names.emplace_back("share", group > 1 ? expand(kCombineInGroup, names) : "");
-    return {.code = expand(kReduction, names),
+    std::string share = group > 1 ? expand(kSharedBests, names) : "";
+    std::int64_t depth = 8 + length / group;
+    for (std::int64_t givers = group; givers > 1;) {
+      const std::int64_t takers = givers > LineSharing::kLastTotals ? LineSharing::kLastTotals : 1;
+      share += expand(kCombineInGroup, joined({{"givers", givers}, {"takers", takers}}, names));
+      depth += std::exchange(givers, takers) / takers;
+    }
+    names.emplace_back("share", share);
+    return {.code = sharing.declaration() + expand(kReduction, names),
             .blocks = ceil_div(line_count, lines),
-            .depth = 8 + length / group + group,
+            .depth = depth,
             .shared_bytes = group > 1 ? 12 * kBlockThreads : 0,
             .reach = (outer + lines) * std::max(extent, parts) * inner,
             .reads = prologue != nullptr ? prologue->reads : std::vector{from},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/gpu/lines.h"
 #include "backends/gpu/loop.h"
 #include "graph/composite.h"
 #include "graph/composites/attention.h"
@@ -136,6 +137,10 @@ bool Backend::multiplies(DType narrow) const {
   if (narrow == DType::Float16) return driver_->has_tensor_cores();
   if (narrow == DType::BFloat16) return driver_->has_tensor_cores() || driver_->dialect() == Dialect::OpenCl;
   return narrow == DType::Int8;
+}
+
+compiler::Abilities Backend::abilities() const {
+  return {.reuse_delay = 8, .has_spare_arithmetic = true, .longest_line = longest_held_line};
 }
 
 std::unique_ptr<runtime::Executable> Backend::load(const compiler::Plan& plan) {

@@ -28,7 +28,7 @@ class Backend final : public runtime::Backend {
   void synchronize_with_others() override;
   bool claims(const ir::Node& composite, const ir::Specs& inputs) const override;
   bool multiplies(DType narrow) const override;
-  compiler::Abilities abilities() const override { return {.reuse_delay = 8}; }
+  compiler::Abilities abilities() const override;
   std::unique_ptr<runtime::Executable> load(const compiler::Plan& plan) override;
   std::unique_ptr<runtime::Loop> make_loop(runtime::BatchReader& reader) override;
 

@@ -12,7 +12,7 @@ namespace {
 using ir::Op;
 
 std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context) {
-  if (!kernel.node) return {element_task(*kernel.program, context)};
+  if (!kernel.node) return {(kernel.program->lines ? line_task : element_task)(*kernel.program, context)};
   if (needs_steering(kernel, context.backend())) return {control_task(kernel, context)};
   switch (kernel.node->op) {
     case Op::Matmul: return matmul_tasks(kernel, context);
@@ -41,6 +41,18 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
   }
 }
 
+/// The last of a kernel's tasks runs its program, and the padding of its outputs is written beside that.
+std::vector<Task> with_padding(std::vector<Task> tasks, const compiler::Kernel& kernel,
+                               const TaskContext& context) {
+  if (!kernel.program) return tasks;
+  const std::size_t last = tasks.size() - 1;
+  for (const auto& output : kernel.program->outputs) {
+    if (output.padding) tasks = joined(std::move(tasks), padding_tasks(output, context));
+  }
+  for (Task& task : std::span(tasks).subspan(last)) task.family = &kernel;
+  return tasks;
+}
+
 std::string name_operations(const compiler::Plan& plan) {
   constexpr std::size_t kLongest = 120;
   std::string names;
@@ -60,7 +72,7 @@ std::vector<Task> tasks_of(const compiler::Plan& plan, TaskContext& context) {
     auto site = runtime::site_of(kernel, plan);
     const auto rest = runtime::without_work(*site);
     const bool is_one_loop = !kernel.regions.empty() && !needs_steering(kernel, context.backend());
-    for (Task& task : tasks_for(kernel, context)) {
+    for (Task& task : with_padding(tasks_for(kernel, context), kernel, context)) {
       task.site =
           is_one_loop && task.on_host ? runtime::with_regions(*rest, kernel) : std::exchange(site, rest);
       tasks.push_back(std::move(task));

@@ -44,6 +44,13 @@ $status[1] = first_bad;
 *(GLOBAL $T*)($status + 2) = $x[first_bad];
 })";
 
+// A gap's place is its number plus the count of elements that lie before it.
+constexpr std::string_view kFillGap =
+    R"(const idx gap = i / $inner % $gaps, outer = i / $inner / $gaps, past = gap - $before;
+const idx place = gap + (past < 0 ? 0 : past < $inner_gaps ? past / $between + 1 : $extent);
+$y[$at_outer + place * $inner + i % $inner] = $fill;
+)";
+
 // It divides twice, since a product of two literals would overflow as an int, however wide `idx` is.
 Task gather(const Kernel& kernel, const TaskContext& context) {
   const Shape& shape = kernel.node->spec.shape;
@@ -173,6 +180,34 @@ std::vector<Task> check_index(const Kernel& kernel, TaskContext& context) {
 }
 
 }  // namespace
+
+// A task for each padded axis, at the places that the output has on the axes before it.
+std::vector<Task> padding_tasks(const compiler::ElementProgram::Output& output, const TaskContext& context) {
+  const auto& [whole, before, steps, fill] = *output.padding;
+  const DType dtype = whole.spec.dtype;
+  std::vector<Task> tasks;
+  View corner = whole;
+  for (int axis = 0; axis < rank_of(whole.spec.shape); ++axis) {
+    const compiler::StridedAxes outer(output.view, 0, axis);
+    const std::int64_t extent = output.view.spec.shape[axis];
+    const std::int64_t gaps = whole.spec.shape[axis] - extent;
+    if (gaps == 0) continue;
+    Task& task = tasks.emplace_back();
+    context.declare(task, {}, {whole});
+    task.cover(outer.size() * gaps * whole.strides[axis],
+               expand(kFillGap, {{"y", context.pointer(corner)},
+                                 {"inner", whole.strides[axis]},
+                                 {"gaps", gaps},
+                                 {"before", before[axis]},
+                                 {"extent", extent},
+                                 {"between", std::max<std::int64_t>(steps[axis] - 1, 1)},
+                                 {"inner_gaps", (extent - 1) * (steps[axis] - 1)},
+                                 {"at_outer", strided_offset(outer, "outer")},
+                                 {"fill", encode(dtype, literal(dtype, fill.data()))}}));
+    corner.offset += before[axis] * whole.strides[axis];
+  }
+  return tasks;
+}
 
 std::vector<Task> indexing_tasks(const Kernel& kernel, TaskContext& context) {
   switch (kernel.node->op) {

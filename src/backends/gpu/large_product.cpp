@@ -208,7 +208,8 @@ bool uses_tensor_cores(const Product& p, const Tiling& tiling, bool is_large, Ta
 /// For each of `lanes` positions from `lanes * i`, whose products are `staged`.
 std::string deliver_staged(const Product& p, const Storage* held, std::int64_t lanes,
                            const TaskContext& context, Task& task) {
-  if (held == nullptr && lanes == 1) return "const f32 product = *staged;\n" + p.finish(context, task);
+  if (held == nullptr && lanes == 1)
+    return "const f32 product = *staged;\n" + delivery_statements(p.kernel, context, task);
   if (held == nullptr && p.kernel.program)
     return element_statements_for_four(*p.kernel.program, "const f32 product = staged[lane];\n", context,
                                        task);

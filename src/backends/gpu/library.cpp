@@ -50,7 +50,9 @@ struct LibraryEpilogue {
 
   static std::optional<LibraryEpilogue> of(const Product& p, const TaskContext& context) {
     const compiler::ElementProgram& program = *p.kernel.program;
-    if (program.outputs.size() != 1 || context.is_parameter(program.outputs[0].view)) return std::nullopt;
+    if (program.outputs.size() != 1 || program.outputs[0].padding ||
+        context.is_parameter(program.outputs[0].view))
+      return std::nullopt;
     LibraryEpilogue epilogue;
     const compiler::Instruction* last = &program.code[program.outputs[0].instruction];
     epilogue.has_relu = last->op == Op::Relu;

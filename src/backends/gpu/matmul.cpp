@@ -86,7 +86,7 @@ std::vector<Task> tiled_tasks(const Product& p, TaskContext& context) {
     delivery = pointer_to(held, type) + "[i] = product;\n";
     tasks.push_back(p.finishing_task(held, parts, context));
   } else {
-    delivery = p.finish(context, tasks[0]);
+    delivery = delivery_statements(p.kernel, context, tasks[0]);
   }
 
   const bool a_along_k = p.a.depth.strides.back() == 1;
@@ -146,12 +146,6 @@ Product::Product(const compiler::Kernel& kernel)
       columns(b.spec.shape.back()),
       depth(a.depth.size()) {}
 
-std::string Product::finish(const TaskContext& context, Task& task) const {
-  if (kernel.program) return element_statements(*kernel.program, context, task);
-  context.declare(task, {}, kernel.outputs);
-  return context.pointer(kernel.outputs[0]) + "[i] = product;\n";
-}
-
 Task Product::finishing_task(const Storage& held, std::int64_t parts, const TaskContext& context) const {
   const std::string type = compute_type(dtype);
   Task task{.depth = 16 + parts, .reach = parts * size(), .reads = {held}};
@@ -162,7 +156,7 @@ Task Product::finishing_task(const Storage& held, std::int64_t parts, const Task
               {"parts", parts},
               {"sum", combined(ir::Combine::Sum, dtype, "product",
                                text(pointer_to(held, type), "[part * ", size(), " + i]"))}});
-  task.cover(size(), sum + finish(context, task));
+  task.cover(size(), sum + delivery_statements(kernel, context, task));
   return task;
 }
 

@@ -29,8 +29,6 @@ struct Product {
     return b.spec.dtype == DType::Float32 && context.allows_tf32();
   }
 
-  /// Statements that deliver `product` for position `i`.
-  std::string finish(const TaskContext& context, Task& task) const;
   /// Sums `parts` whole products that lie one after another, and delivers the sum.
   Task finishing_task(const Storage& held, std::int64_t parts, const TaskContext& context) const;
 };

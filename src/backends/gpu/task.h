@@ -109,8 +109,14 @@ std::string element_statements(const compiler::ElementProgram& program, const Ta
 std::string element_statements_for_four(const compiler::ElementProgram& program, const std::string& before,
                                         const TaskContext& context, Task& task);
 
+/// Statements that give `product` at position `i` to the kernel's epilogue, or else to its output.
+std::string delivery_statements(const compiler::Kernel& kernel, const TaskContext& context, Task& task);
+
 // A family of kernels each.
 Task element_task(const compiler::ElementProgram& program, const TaskContext& context);
+Task line_task(const compiler::ElementProgram& program, const TaskContext& context);
+/// They write all of a padded output's array but the output itself.
+std::vector<Task> padding_tasks(const compiler::ElementProgram::Output& output, const TaskContext& context);
 std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context);
 bool has_library_convolution(const ir::Node& node, const ir::Specs& inputs, Backend& backend);
 std::vector<Task> library_convolution_tasks(const compiler::Kernel& kernel, TaskContext& context);
