@@ -55,8 +55,13 @@ bool needs_kernel(Op op) {
   return !ir::is_view(op) && op != Op::Parameter && op != Op::Constant && op != Op::Result;
 }
 
+bool is_product(Op op) {
+  return op == Op::Matmul || op == Op::WinogradConv || op == Op::Conv || op == Op::ConvInputGradient ||
+         op == Op::ConvKernelGradient;
+}
+
 bool takes_epilogue(const ir::Graph& graph, const ir::Node& node, const Abilities& abilities) {
-  return node.op == Op::Matmul || node.op == Op::WinogradConv || ir::is_sparse_product(node) ||
+  return is_product(node.op) || ir::is_sparse_product(node) ||
          (abilities.sums_rows && node.op == Op::Scatter && ir::sums_rows(node, graph[node.inputs[1]].spec));
 }
 

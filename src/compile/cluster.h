@@ -13,6 +13,9 @@ namespace stoker::compiler {
 
 bool needs_kernel(ir::Op op);
 
+/// A product, or a convolution that a backend has claimed.
+bool is_product(ir::Op op);
+
 /// Whether elementwise work on the node's result can run in its kernel.
 bool takes_epilogue(const ir::Graph& graph, const ir::Node& node, const Abilities& abilities);
 /// Likewise for the work that gives its input.

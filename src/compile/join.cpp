@@ -4,6 +4,8 @@
 #include <ranges>
 #include <utility>
 
+#include "compile/cluster.h"
+
 namespace stoker::compiler {
 namespace {
 
@@ -159,7 +161,7 @@ class Joiner {
     if (kernel.does_nothing() || std::ranges::any_of(kernel.writes(), is_update)) return std::nullopt;
     if (!kernel.node) return kernel.program;
     const ir::Node& node = *kernel.node;
-    if (node.op == Op::Matmul) {
+    if (is_product(node.op)) {
       if (kernel.program) return kernel.program;
       return ElementProgram{node.spec.size(), {{Op::Result, node.spec.dtype}}, {}, {{0, kernel.outputs[0]}}};
     }

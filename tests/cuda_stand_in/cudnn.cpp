@@ -1,4 +1,6 @@
-// The cuDNN calls that Stoker makes: float32 convolutions with the channels last.
+// The cuDNN calls that Stoker makes: convolutions with the channels last.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 #include <cudnn.h>
 
 #include <array>
@@ -16,8 +18,15 @@ struct cudnnContext {
 
 struct cudnnTensorStruct {
   std::int64_t count, channels, height, width;
+  cudnnDataType_t type;
 
   std::int64_t size() const { return count * channels * height * width; }
+  std::int64_t bytes() const { return size() * (type == CUDNN_DATA_FLOAT ? 4 : 2); }
+  void with_elements(const Range& range, const auto& use) const {
+    if (type == CUDNN_DATA_HALF) return use(static_cast<__half*>(range.use()));
+    if (type == CUDNN_DATA_BFLOAT16) return use(static_cast<__nv_bfloat16*>(range.use()));
+    use(static_cast<float*>(range.use()));
+  }
   std::int64_t at(std::int64_t n, std::int64_t row, std::int64_t column) const {
     return ((n * height + row) * width + column) * channels;
   }
@@ -49,10 +58,11 @@ cudnnStatus_t destroy(const void* handle) {
 }
 
 template <class T>
-cudnnStatus_t describe(T* handle, cudnnTensorFormat_t format, cudnnDataType_t type, const T& shape) {
+cudnnStatus_t describe(T* handle, cudnnTensorFormat_t format, const T& shape) {
   return status_of("cudnnSetDescriptor", [&] {
-    require(format == CUDNN_TENSOR_NHWC && type == CUDNN_DATA_FLOAT && shape.size() > 0,
-            CUDA_ERROR_NOT_SUPPORTED, "the stand-in takes float32 with the channels last");
+    const std::set types{CUDNN_DATA_FLOAT, CUDNN_DATA_HALF, CUDNN_DATA_BFLOAT16};
+    require(format == CUDNN_TENSOR_NHWC && types.contains(shape.type) && shape.size() > 0,
+            CUDA_ERROR_NOT_SUPPORTED, "the stand-in takes floats of 16 and 32 bits, with the channels last");
     live(handle) = shape;
   });
 }
@@ -77,6 +87,9 @@ struct Convolution {
     require(y.count == x.count && y.channels == w.count && x.channels == w.channels &&
                 y.height == positions(0, x.height, w.height) && y.width == positions(1, x.width, w.width),
             CUDA_ERROR_INVALID_VALUE, "the output has the size that the convolution gives");
+    require(x.type == w.type && x.type == y.type, CUDA_ERROR_NOT_SUPPORTED, "the three arrays have one type");
+    require(x.type != CUDNN_DATA_BFLOAT16 || current_context()->capability >= 80, CUDA_ERROR_NOT_SUPPORTED,
+            "bfloat16 needs compute capability 8.0");
   }
 
   /// Visits the channels of an input pixel, those of a tap of one filter, and the output that they meet in.
@@ -100,10 +113,11 @@ struct Convolution {
     const auto result = static_cast<std::size_t>(wanted);
     std::array<std::vector<double>, 3> all;
     for (std::size_t i = 0; i < 3; ++i) {
-      const auto* given = static_cast<const float*>(ranges[i].use());
       all[i].resize(sizes[i], machine().planned_failures.contains("library arithmetic") ? 1 : 0);
-      for (std::int64_t n = 0; i != result && n < sizes[i]; ++n)
-        all[i][n] = how.math == CUDNN_FMA_MATH ? given[n] : to_tf32(given[n]);
+      x.with_elements(ranges[i], [&](const auto* given) {
+        for (std::int64_t n = 0; i != result && n < sizes[i]; ++n)
+          all[i][n] = how.math == CUDNN_FMA_MATH ? float{given[n]} : to_tf32(given[n]);
+      });
     }
     for_each_meeting([&](std::int64_t pixel, std::int64_t tap, std::int64_t output) {
       double* const in = all[0].data() + pixel;
@@ -113,7 +127,9 @@ struct Convolution {
       for (std::int64_t c = 0; wanted == Wanted::Kernel && c < x.channels; ++c) weights[c] += in[c] * out;
       for (std::int64_t c = 0; wanted == Wanted::Output && c < x.channels; ++c) out += in[c] * weights[c];
     });
-    std::ranges::copy(all[result], static_cast<float*>(ranges[result].use()));
+    x.with_elements(ranges[result], [&](auto* to) {
+      for (const double sum : all[result]) *to++ = static_cast<float>(sum);
+    });
   }
 };
 
@@ -161,8 +177,9 @@ struct Call {
                 "an array starts on 16 bytes");
         return Range(context, reinterpret_cast<std::uintptr_t>(data), bytes);
       };
-      const std::vector ranges{range(arrays[0], 4 * c.x.size()), range(arrays[1], 4 * c.w.size()),
-                               range(arrays[2], 4 * c.y.size()), range(workspace, workspace_bytes)};
+      const std::vector ranges{range(arrays[0], c.x.bytes()), range(arrays[1], c.w.bytes()),
+                               range(arrays[2], c.y.bytes()), range(workspace, workspace_bytes)};
+      if (c.x.type != CUDNN_DATA_FLOAT) count("16-bit convolution");
       enqueue(handle->stream, [=] {
         std::memset(ranges[3].use(), 0xFF, kWorkspaceBytes);
         c.compute(wanted, ranges);
@@ -197,12 +214,12 @@ cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t han
 
 cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t handle, cudnnTensorFormat_t format,
                                          cudnnDataType_t type, int n, int c, int h, int w) {
-  return describe(handle, format, type, {n, c, h, w});
+  return describe(handle, format, {n, c, h, w, type});
 }
 
 cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t handle, cudnnDataType_t type,
                                          cudnnTensorFormat_t format, int k, int c, int h, int w) {
-  return describe(handle, format, type, {{k, c, h, w}});
+  return describe(handle, format, {{k, c, h, w, type}});
 }
 
 cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t handle, int pad_h, int pad_w,

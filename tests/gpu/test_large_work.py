@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import stand_in
 from nvrtc import compile_with_real_nvrtc
+from parallel_support import data_parallel
 
 import stoker as sk
 from stoker._core import Program, Spec
@@ -35,6 +36,31 @@ def test_a_product_takes_its_operands_as_they_are_and_float32_its_epilogue_too(p
     large_work.check(name, precision)
     fused = int(precision == "float32")
     assert [stand_in.count(key) - count for key, count in before.items()] == [1, fused, 1 - fused]
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_a_16_bit_convolution_and_its_gradients_go_to_cudnn_as_they_are(precision):
+    name = "convolution"
+    source_of(name, precision)  # which brings on the trial
+    before = stand_in.count("16-bit convolution")
+    large_work.check(name, precision)
+    assert stand_in.count("16-bit convolution") == before + 3
+
+
+def test_replicas_sum_a_16_bit_kernels_gradient_before_it_is_rounded():
+    """Each one's share is beyond float16, and the two cancel."""
+    layer = keras.layers.Conv2D(512, 1, use_bias=False, kernel_initializer="zeros", dtype="mixed_float16")
+    model = keras.Sequential([keras.Input((23, 23, 512)), layer])
+    model.compile(keras.optimizers.SGD(1.0), lambda y, p: (y * p).sum((1, 2, 3)), auto_scale_loss=False)
+    x = np.full((2, 23, 23, 512), 32, "float32")
+    for name in ("cuda:1", "cuda:0"):
+        with sk.device(name):
+            source_of("convolution", "float16")  # which brings on the trials
+    before = stand_in.count("cudnnConvolution")
+    with data_parallel(["cuda:0", "cuda:1"]):
+        model.train_on_batch(x, x * np.reshape([1, -0.875], (2, 1, 1, 1)))
+    assert stand_in.count("cudnnConvolution") == before + 4
+    np.testing.assert_array_equal(layer.kernel, -23 * 23 * 32 * 2)
 
 
 @pytest.mark.parametrize("name", large_work.OWN_WORK)

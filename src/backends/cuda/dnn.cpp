@@ -23,17 +23,21 @@ class DnnCall final : public gpu::LibraryCall {
   DnnCall(Library<CudnnApi>& dnn, const gpu::LibraryConvolution& c)
       : dnn_(dnn),
         api_(*dnn.api),
+        type_(c.dtype == DType::Float32   ? kDnnFloat32
+              : c.dtype == DType::Float16 ? kDnnFloat16
+                                          : kDnnBFloat16),
         input_(images(c.input)),
         output_(images(c.output)),
         kernel_(create(api_.create_kernel, api_.destroy_kernel)),
         convolution_(create(api_.create_convolution, api_.destroy_convolution)),
         way_(direction(c.op)) {
     const auto [filters, height, width, channels] = c.kernel;
-    described(
-        api_.set_kernel(kernel_.get(), kDnnFloat32, kDnnChannelsLast, filters, channels, height, width));
+    described(api_.set_kernel(kernel_.get(), type_, kDnnChannelsLast, filters, channels, height, width));
     described(api_.set_convolution(convolution_.get(), c.padding[0], c.padding[1], c.strides[0], c.strides[1],
                                    c.dilations[0], c.dilations[1], kDnnCrossCorrelation, kDnnFloat32));
-    described(api_.set_math(convolution_.get(), c.allows_tf32 ? kDnnTf32 : kDnnExact));
+    described(api_.set_math(convolution_.get(), type_ != kDnnFloat32 ? kDnnTensorCores
+                                                : c.allows_tf32      ? kDnnTf32
+                                                                     : kDnnExact));
   }
 
   /// By cuDNN's estimates, since timings would make the choice differ from run to run.
@@ -81,7 +85,7 @@ class DnnCall final : public gpu::LibraryCall {
   Descriptor images(const std::array<int, 4>& shape) const {
     const auto [batch, height, width, channels] = shape;
     Descriptor made = create(api_.create_images, api_.destroy_images);
-    described(api_.set_images(made.get(), kDnnChannelsLast, kDnnFloat32, batch, channels, height, width));
+    described(api_.set_images(made.get(), kDnnChannelsLast, type_, batch, channels, height, width));
     return made;
   }
 
@@ -98,6 +102,7 @@ class DnnCall final : public gpu::LibraryCall {
 
   Library<CudnnApi>& dnn_;
   const CudnnApi& api_;
+  int type_;
   Descriptor input_, output_, kernel_, convolution_;
   Direction way_;
   int algorithm_ = 0;

@@ -35,9 +35,12 @@ namespace stoker::cuda {
   X(kBlasAlignmentOfC, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7) \
   X(kBlasAlignmentOfD, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 8) \
   X(kDnnFloat32, CUDNN_DATA_FLOAT, 0)                                 \
+  X(kDnnFloat16, CUDNN_DATA_HALF, 2)                                  \
+  X(kDnnBFloat16, CUDNN_DATA_BFLOAT16, 9)                             \
   X(kDnnChannelsLast, CUDNN_TENSOR_NHWC, 1)                           \
   X(kDnnCrossCorrelation, CUDNN_CROSS_CORRELATION, 1)                 \
   X(kDnnTf32, CUDNN_DEFAULT_MATH, 0)                                  \
+  X(kDnnTensorCores, CUDNN_TENSOR_OP_MATH, 1)                         \
   X(kDnnExact, CUDNN_FMA_MATH, 3)                                     \
   X(kDnnDeterministic, CUDNN_DETERMINISTIC, 1)                        \
   X(kDnnLastForwardProduct, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, 2)       \

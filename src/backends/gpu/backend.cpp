@@ -118,12 +118,13 @@ void Backend::report() {
 }
 
 bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
-  if (!ir::is_all_float32(composite, inputs)) return false;
+  const bool is_float32 = ir::is_all_float32(composite, inputs);
   switch (composite.op) {
     case ir::Op::Attention:
-    case ir::Op::AttentionGradient: return has_attention_kernel({composite, inputs});
+    case ir::Op::AttentionGradient: return is_float32 && has_attention_kernel({composite, inputs});
     case ir::Op::Recurrence:
-    case ir::Op::RecurrenceGradient: return has_recurrence_kernel(ir::RecurrenceDims(composite));
+    case ir::Op::RecurrenceGradient:
+      return is_float32 && has_recurrence_kernel(ir::RecurrenceDims(composite));
     case ir::Op::Conv:
     case ir::Op::ConvInputGradient:
     case ir::Op::ConvKernelGradient: return has_library_convolution(composite, inputs, trials_.backend());

@@ -25,12 +25,13 @@ struct LibraryProduct {
   bool has_bias = false, has_relu = false;
 };
 
-/// Float32 images of [batch, height, width, channels], and a kernel of [filters, height, width, channels].
-/// All start on 16 bytes.
+/// Images of [batch, height, width, channels], and a kernel of [filters, height, width, channels].
+/// All start on 16 bytes. Sums are in float32, and are then rounded to the dtype.
 struct LibraryConvolution {
   ir::Op op;  // Conv, or one of its gradients
   std::array<int, 4> input, kernel, output;
   std::array<int, 2> padding, strides, dilations;  // the padding is the same at both ends
+  DType dtype;                                     // of all three arrays
   bool allows_tf32;
 };
 

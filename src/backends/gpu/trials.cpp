@@ -54,12 +54,13 @@ ir::Values trial_products(ir::Graph& graph, const FastPath& path) {
 }
 
 /// All three, with nothing square or symmetric that could hide an exchange of axes.
-ir::Values trial_convolutions(ir::Graph& graph) {
-  const Value x = trial_noise(graph, {2, 9, 12, 16}, 1);
-  const Value kernel = trial_noise(graph, {3, 2, 16, 24}, 2);
-  const Value g = trial_noise(graph, {2, 5, 10, 24}, 3);
-  const auto convolve = [](ir::Op op, Value a, Value b, const Shape& size) {
-    return ir::add_composite(op, {a, b}, ir::ConvAttributes{{{2, 1, 1}, {1, 2, 0}}, 1, size}.list())[0];
+ir::Values trial_convolutions(ir::Graph& graph, DType dtype) {
+  const Value x = ir::cast(trial_noise(graph, {2, 9, 12, 16}, 1), dtype);
+  const Value kernel = ir::cast(trial_noise(graph, {3, 2, 16, 24}, 2), dtype);
+  const Value g = ir::cast(trial_noise(graph, {2, 5, 10, 24}, 3), dtype);
+  const auto convolve = [&](ir::Op op, Value a, Value b, const Shape& size) {
+    const ir::ConvAttributes how{{{2, 1, 1}, {1, 2, 0}}, 1, size};
+    return ir::widened(ir::cast(ir::add_composite(op, {a, b}, how.list())[0], dtype));
   };
   return {convolve(ir::Op::Conv, x, kernel, {5, 10}), convolve(ir::Op::ConvInputGradient, g, kernel, {9, 12}),
           convolve(ir::Op::ConvKernelGradient, x, g, {3, 2})};
@@ -108,7 +109,7 @@ bool Trials::passes(const FastPath& path) const {
   // The library does not promise to keep a NaN, and the ReLU then costs only a pass of its own.
   if (!fault.empty() && path.kind != Kind::LibraryRelu) {
     runtime::warn(text(path.name(), " failed its first trial on ", backend_.info().name, ": ", fault,
-                       " A plain kernel does that work, more slowly. Please report this, with what `stoker "
+                       " Another kernel does that work, more slowly. Please report this, with what `stoker "
                        "doctor` prints."));
   }
   return fault.empty();
@@ -116,8 +117,8 @@ bool Trials::passes(const FastPath& path) const {
 
 std::string Trials::run(const FastPath& path) const {
   ir::Graph graph;
-  ir::Values results =
-      path.kind == Kind::LibraryConvolution ? trial_convolutions(graph) : trial_products(graph, path);
+  ir::Values results = path.kind == Kind::LibraryConvolution ? trial_convolutions(graph, path.dtype)
+                                                             : trial_products(graph, path);
   for (Value& result : results) result = ir::reshape(result, {result.size()});
   const Value all = ir::concatenate(results, 0);
   graph.outputs = {all.id};
@@ -132,8 +133,10 @@ std::string Trials::run(const FastPath& path) const {
       throw Error("it has no algorithm for ordinary shapes.");
     return values;
   };
+  const bool is_rounded =
+      path.tf32 || (path.kind == Kind::LibraryConvolution && path.dtype != DType::Float32);
   try {
-    return trial_difference(attempt(&path), attempt(nullptr), path.tf32 ? 2e-2 : 1e-4);
+    return trial_difference(attempt(&path), attempt(nullptr), is_rounded ? 2e-2 : 1e-4);
   } catch (const OutOfMemoryError&) {
     throw;  // which says nothing of the path
   } catch (const Error& error) {
