@@ -2,12 +2,15 @@
 
 import signal
 
+import keras
 import numpy as np
 import pytest
+import stand_in
 from loop_support import W, check_ctrl_c, check_decoding, decay, unrolled
 
 import stoker as sk
 from stoker._core import parts
+from stoker._keras.training import epochs
 
 
 @pytest.mark.parametrize(
@@ -33,6 +36,25 @@ def test_the_gradient_of_a_while_loop(device):
     with sk.device("cpu"):
         wanted = sk.grad(lambda w: unrolled(w, 8))(sk.array(W)).numpy()
     np.testing.assert_allclose(sk.compile(sk.grad(decay))(sk.array(W)), wanted, rtol=1e-4)
+
+
+def test_the_work_around_a_while_loop_is_replayed(monkeypatch):
+    class Halved(keras.layers.Layer):
+        def call(self, x):
+            return keras.ops.while_loop(lambda x: x.max() > 1, lambda x: x / 2, x * 3) + 1
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
+    model = keras.Sequential([keras.Input((1 << 14,)), Halved()])
+    x = np.random.default_rng(0).uniform(0, np.arange(1, 10)[:, None], (9, 1 << 14)).astype("float32")
+    with sk.device("cpu"):
+        expected = model.predict(x, 1, verbose=0)
+    before = stand_in.count("cuGraphLaunch")
+    with pytest.warns(match="this step has control flow"):
+        np.testing.assert_array_equal(model.predict(x, 1, verbose=0), expected)
+    assert stand_in.count("cuGraphLaunch") >= before + 8
 
 
 @pytest.mark.filterwarnings("ignore:this step has control flow")

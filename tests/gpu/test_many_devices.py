@@ -11,6 +11,7 @@ from support import assert_same_weights, classifier, labelled_rows
 from tiled_support import check_stacks_beyond_the_limit
 
 import stoker as sk
+from stoker._keras.training import epochs
 
 CUDA = ["cuda:0", "cuda:1", "cuda:2"]
 OPENCL = ["opencl:0", "opencl:1", "opencl:2"]
@@ -34,6 +35,23 @@ def test_data_parallel_training_gives_the_results_of_one_device(name, rows, devi
     sums = stand_in.count("ncclAllReduce")
     check_against_one_device(name, rows, devices)
     assert (stand_in.count("ncclAllReduce") > sums) == set(devices).issubset(CUDA)
+
+
+@pytest.mark.parametrize("devices", [CUDA[:2], ["cuda:0", "cpu"]], ids=["NCCL", "through the host"])
+def test_a_replicas_step_is_replayed_from_sum_to_sum(devices, monkeypatch):
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
+    x, y = labelled_rows(8 * 41, 300)
+    model, expected = classifier("sgd", (300,)), classifier("sgd", (300,))
+    with sk.device("cpu"):
+        expected.fit(x / 9, y, batch_size=8, verbose=0)
+    watched = "cuGraphLaunch", "cuLaunchKernel", "kernels run"
+    before = np.array([stand_in.count(name) for name in watched])
+    with data_parallel(devices):
+        model.fit(x / 9, y, batch_size=8, verbose=0)
+    graphs, launches, kernels = [stand_in.count(name) for name in watched] - before
+    assert graphs >= 39 * sum(name in CUDA for name in devices)
+    assert launches < kernels / 2
+    assert_agree(model.get_weights(), expected.get_weights())
 
 
 def test_the_one_line_takes_every_card():
@@ -117,6 +135,8 @@ def test_stacks_beyond_every_devices_limit(devices, tmp_path, capsys):
 def test_the_next_tile_is_copied_before_the_product_of_this_one_is_waited_for():
     a = np.ones((1, 32, 640), "float32")
     sk.memory.set_limit(sk.memory.stats("cuda:0").in_use + 50_000, "cuda:0")
+    # Loading a kernel may evict another, which waits for the card.
+    sk.matmul_batches(a, a.swapaxes(1, 2), ["cuda:0"], verbose=False)
     stand_in.history()
     np.testing.assert_array_equal(sk.matmul_batches(a, a.swapaxes(1, 2), ["cuda:0"], verbose=False), 640)
     history = stand_in.history()

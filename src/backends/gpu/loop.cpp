@@ -83,13 +83,29 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t batch) {
   return step;
 }
 
+void Loop::queue_stretches(Step& step, const std::vector<void*>& bindings, std::int64_t count,
+                           FunctionRef<void()> before_waiting) {
+  if (step.recorded_bindings != bindings) {
+    step.stretches.clear();
+    step.recorded_bindings.clear();
+  }
+  if (step.recorded_bindings.empty() && count > 1) {
+    step.stretches = step.sequence->record_stretches(bindings);
+    step.recorded_bindings = bindings;
+  }
+  for (std::int64_t i = 0; i < count; ++i) step.sequence->queue(bindings, before_waiting, step.stretches);
+}
+
 void Loop::queue_group(Step& step, const std::vector<void*>& bindings, std::int64_t count) {
   Driver& driver = backend_.driver();
+  const auto check = [&] { checks_of(*step.executable).rethrow(driver, bindings); };
   const auto queue_each = [&] {
-    for (std::int64_t i = 0; i < count; ++i)
-      step.sequence->queue(bindings, [&] { checks_of(*step.executable).rethrow(driver, bindings); });
+    for (std::int64_t i = 0; i < count; ++i) step.sequence->queue(bindings, check);
   };
-  if (count < feed_->group_steps() || count == 1 || !step.sequence->can_be_recorded()) return queue_each();
+  // A profile times each launch of such a step.
+  if (!step.sequence->can_be_recorded())
+    return runtime::is_profiling() ? queue_each() : queue_stretches(step, bindings, count, check);
+  if (count < feed_->group_steps() || count == 1) return queue_each();
   if (step.recorded_bindings != bindings) {
     step.recording = driver.record(queue_each);
     step.recorded_bindings = bindings;

@@ -2,6 +2,10 @@
 //
 // Steps are queued in rounds, each as long as the time that is left. Within a round, a group of
 // steps is one replay of a recording. The host looks at the device only when a round ends.
+//
+// A replica's sums stay out of its recordings, so its step is a replay from each sum to the next. Inside a
+// graph, NCCL may deadlock with several cards in one process, and needs every rank to record at the same
+// step.
 #pragma once
 
 #include "backends/gpu/device_feed.h"
@@ -25,13 +29,16 @@ class Loop final : public runtime::Loop {
     std::int64_t longest_round = 0;
     std::vector<std::shared_ptr<runtime::Buffer>> kept;  // each output, for every step of a round
     double seconds = 0;                                  // as last measured
-    std::unique_ptr<Recording> recording;
+    std::unique_ptr<Recording> recording;                // of a whole group
+    std::vector<Sequence::Stretch> stretches;            // of a step that cannot be recorded whole
     std::vector<void*> recorded_bindings;
   };
 
   Step& step_for(const runtime::Steps& steps, std::int64_t batch);
   void run_round(Step& step, const runtime::Steps& steps, std::int64_t& position, std::int64_t count);
   void queue_group(Step& step, const std::vector<void*>& bindings, std::int64_t count);
+  static void queue_stretches(Step& step, const std::vector<void*>& bindings, std::int64_t count,
+                              FunctionRef<void()> before_waiting);
 
   Backend& backend_;
   runtime::BatchReader& reader_;

@@ -60,7 +60,7 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
     if (on_host == tasks.end()) break;
     items.push_back({.on_host = on_host->on_host,
                      .waits_for_device = on_host->waits_for_device,
-                     .is_timed = on_host->can_be_recorded,
+                     .can_be_recorded = on_host->can_be_recorded,
                      .site = on_host->site});
     first = on_host + 1;
   }
@@ -75,21 +75,44 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
   return complete_source(dialect, code, has_long_indices);
 }
 
-void Sequence::queue(Bindings bindings, FunctionRef<void()> before_waiting) const {
+void Sequence::queue_item(const Item& item, Bindings bindings) const {
+  if (item.on_host) return item.on_host(bindings);
+  std::vector<void*> arguments;
+  for (const int binding : item.bindings) arguments.push_back(bindings[binding]);
+  module_->launch(item.kernel, item.blocks, arguments);
+}
+
+void Sequence::queue(Bindings bindings, FunctionRef<void()> before_waiting,
+                     std::span<const Stretch> recorded) const {
   const runtime::Span span(kQueueing);
   const std::shared_ptr<Stream> stream = backend_->own_stream();
-  std::vector<void*> arguments;
   for (int i = 0; i < std::ssize(items_); ++i) {
+    if (!recorded.empty() && recorded[0].first == i) {
+      recorded[0].recording->replay();
+      i = recorded[0].end - 1;
+      recorded = recorded.subspan(1);
+      continue;
+    }
     const Item& item = items_[i];
-    const auto queue_item = [&] {
-      if (item.on_host) return item.on_host(bindings);
-      arguments.clear();
-      for (const int binding : item.bindings) arguments.push_back(bindings[binding]);
-      module_->launch(item.kernel, item.blocks, arguments);
-    };
+    const auto queue_it = [&] { queue_item(item, bindings); };
     if (item.waits_for_device) before_waiting();
-    item.is_timed ? stream->stopwatch().time_launch(times_, i, queue_item) : queue_item();
+    item.can_be_recorded ? stream->stopwatch().time_launch(times_, i, queue_it) : queue_it();
   }
+}
+
+std::vector<Sequence::Stretch> Sequence::record_stretches(Bindings bindings) const {
+  std::vector<Stretch> stretches;
+  for (int first = 0, end = 0; first < std::ssize(items_); first = end + 1) {
+    for (end = first; end < std::ssize(items_) && items_[end].can_be_recorded;) ++end;
+    if (end == first || (end == first + 1 && !items_[first].on_host)) continue;  // one launch gains nothing
+    std::unique_ptr<Recording> recording = backend_->driver().record([&] {
+      Stopwatch::leave_untimed([&] {
+        for (int i = first; i < end; ++i) queue_item(items_[i], bindings);
+      });
+    });
+    if (recording) stretches.push_back({first, end, std::move(recording)});
+  }
+  return stretches;
 }
 
 bool Sequence::never_waits() const { return std::ranges::none_of(items_, &Item::waits_for_device); }

@@ -8,12 +8,21 @@ namespace stoker::gpu {
 
 class Sequence {
  public:
+  /// The launches from `first` to `end`, as a recording.
+  struct Stretch {
+    int first, end;
+    std::unique_ptr<Recording> recording;
+  };
+
   Sequence(const std::vector<Task>& tasks, Backend& backend);
 
   static std::string source_of(const std::vector<Task>& tasks, Dialect dialect);
 
   /// `before_waiting` is called ahead of each task that reads the device's results.
-  void queue(Bindings bindings, FunctionRef<void()> before_waiting) const;
+  void queue(Bindings bindings, FunctionRef<void()> before_waiting,
+             std::span<const Stretch> recorded = {}) const;
+  /// What lies between the tasks that cannot be recorded, such as sums across devices. It must have run once.
+  std::vector<Stretch> record_stretches(Bindings bindings) const;
 
   bool never_waits() const;
   bool can_be_recorded() const { return can_be_recorded_; }
@@ -26,12 +35,13 @@ class Sequence {
     std::vector<int> bindings;
     std::function<void(Bindings)> on_host;
     bool waits_for_device = false;
-    bool is_timed = true;
+    bool can_be_recorded = true;
     std::shared_ptr<const runtime::Site> site;
   };
 
   /// Returns the source of the launches that it lists in `items`.
   static std::string write(const std::vector<Task>& tasks, Dialect dialect, std::vector<Item>& items);
+  void queue_item(const Item& item, Bindings bindings) const;
 
   Backend* backend_;
   std::vector<Item> items_;

@@ -42,6 +42,11 @@ void Stopwatch::time_steps(const std::shared_ptr<LaunchTimes>& times, std::int64
   runtime::is_profiling() ? time({times, -1, steps}, queue_work) : queue_work();
 }
 
+void Stopwatch::leave_untimed(FunctionRef<void()> queue_work) {
+  const TimedScope scope;
+  queue_work();
+}
+
 void Stopwatch::time(Timing timing, FunctionRef<void()> queue_work) {
   timing.start = driver_.mark(queue_, true);
   queue_work();

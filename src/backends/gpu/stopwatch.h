@@ -27,6 +27,8 @@ class Stopwatch {
   void time_steps(const std::shared_ptr<LaunchTimes>& times, std::int64_t steps,
                   FunctionRef<void()> queue_work);
   void time_copy(FunctionRef<void()> queue_work) { time_steps(nullptr, 0, queue_work); }
+  /// Calls `queue_work` with no timing of its launches, as a recording needs.
+  static void leave_untimed(FunctionRef<void()> queue_work);
 
   /// Waits for what was timed, and adds it to the profile.
   void flush();
