@@ -40,7 +40,7 @@ AFTER = {
     "custom-training.md": """
 assert scale(x, np.float32([2])).tolist() == (2 * x).tolist()
 own = Model(model.inputs[0], model.outputs[0])
-own.compile("sgd", "mse")
+own.compile("sgd", "mse", metrics=["mae"])
 assert own.fit(x, y).history["loss"][0] > 0
 """,
     "watching.md": 'assert os.path.getsize("comparison.html") and os.listdir("logs")',

@@ -86,3 +86,17 @@ def test_a_seed_reaches_a_model_that_was_loaded(tmp_path):
         return loaded.get_weights()[0].tolist()
 
     assert trained(1) != trained(2) == trained(2)
+
+
+def test_the_first_model_of_a_functional_subclass_shuffles_as_the_later_ones():
+    class Own(keras.Model):
+        pass
+
+    def losses():
+        keras.utils.set_random_seed(0)
+        inputs, x = keras.Input((6,)), np.random.default_rng(0).random((64, 6))
+        model = Own(inputs, keras.layers.Dense(1)(inputs))
+        model.compile("adam", "mse")
+        return model.fit(x, x[:, :1], epochs=2, verbose=0).history
+
+    assert losses() == losses()

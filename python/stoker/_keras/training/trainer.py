@@ -50,7 +50,8 @@ class StokerTrainer(BaseTrainer):
         self.train_function: StepFunction | None = None
         self.test_function: StepFunction | None = None
         self.predict_function: StepFunction | None = None
-        self._shuffle_seed = make_default_seed()
+        if "_shuffle_seed" not in vars(self):  # Keras comes here twice for a functional subclass's first model
+            self._shuffle_seed = make_default_seed()
         self._epochs_begun = 0
         self._has_warned_of_eager_steps = False
         self._seed_call_heeded = seeding.latest

@@ -1,4 +1,4 @@
-"""Hold a device to NumPy on the table of operations, and to the CPU on a short training."""
+"""Check a device's results: each operation against NumPy, and a short training against the CPU."""
 
 import argparse
 import functools
