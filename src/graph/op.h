@@ -54,7 +54,7 @@ enum class Op : std::uint8_t {
   SparseKernelGradient,  // (g, padded image) {SparseAttributes}: [parts to sum, filters, taps..., channels]
   // Likewise: see graph/winograd.h.
   WinogradWeights,  // (kernel[3, 3, channels, filters]) {tile}: [tile + 2, tile + 2, channels, filters]
-  WinogradConv,     // (x, those weights) {tile, before}
+  WinogradConv,     // (x, those weights, [kernel]) {tile, before}: the kernel serves infinite inputs
   WinogradKernelGradient,  // (x, g) {tile, before}: [parts to sum, 3, 3, channels, filters]
 
 // Composites: see graph/composite.h.

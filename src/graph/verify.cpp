@@ -161,7 +161,7 @@ class NodeVerifier {
         wide(takes(1).dtype), node_.get(attr::low), node_.get(attr::high);
         return {DType::Int32, in_[0].shape};
       case Op::WinogradWeights: return {wide(takes(1).dtype), spec_.shape};
-      case Op::WinogradConv:
+      case Op::WinogradConv: takes(in_.size() == 3 ? 3 : 2); return {wide(shared_dtype()), spec_.shape};
       case Op::WinogradKernelGradient:
       case Op::SparseInputGradient:
       case Op::SparseKernelGradient: takes(2); return {wide(shared_dtype()), spec_.shape};

@@ -69,8 +69,9 @@ Value as_winograd_convolution(const Node& node, const Values& inputs, int tile) 
   }
   const Shape shape{tile + 2, tile + 2, kernel.shape()[2], kernel.shape()[3]};
   const Value weights = add_node(Op::WinogradWeights, {kernel.dtype(), shape}, {kernel}, {attr::tile(tile)});
-  return add_node(Op::WinogradConv, node.spec, {inputs[0], weights},
-                  {attr::tile(tile), attr::before(before)});
+  Values operands{inputs[0], weights};
+  if (!node.attributes.contains(attr::is_gradient)) operands.push_back(kernel);
+  return add_node(Op::WinogradConv, node.spec, operands, {attr::tile(tile), attr::before(before)});
 }
 
 }  // namespace stoker::ir

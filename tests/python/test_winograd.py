@@ -39,3 +39,13 @@ def test_a_pixel_reaches_only_its_own_windows():
     y = np.asarray(ops.conv(x, RANDOM.normal(size=(3, 3, 32, 32)).astype("float32"), padding="same"))
     y[0, 4:7, 7:10] = y[1, 5:8, 2:5] = 0
     assert not y.any()
+
+
+@pytest.mark.parametrize("convolve", [ops.conv, ops.conv_transpose])
+def test_an_infinite_pixel_gives_what_the_plain_sum_does(convolve):
+    x = RANDOM.normal(size=(8, 15, 17, 32)).astype("float32")
+    x[0, 0, 0, 3], x[1, 14, 16, 0], x[2, 6, 6, 1], x[2, 7, 7, 9] = np.inf, -np.inf, np.inf, np.inf
+    kernel = RANDOM.normal(size=(3, 3, 32, 32)).astype("float32")
+    found, exact = (convolve(x.astype(t), kernel.astype(t), padding="same") for t in ("float32", "float64"))
+    assert np.isinf(exact).any()
+    np.testing.assert_allclose(found, exact, rtol=0, atol=1e-3)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backends/cpu/lane_program.h"
 #include "backends/cpu/memory.h"
@@ -69,7 +70,9 @@ class WinogradTiles {
         lines_in_image_(ceil_div(y_[1], tile_)),
         tiles_in_line_(ceil_div(y_[2], tile_)),
         transforms_(&transforms_of(*kernel.node, context)),
-        gemm_(context.simd().gemm) {
+        gemm_(context.simd().gemm),
+        row_kernels_(context.simd().rows),
+        has_kernel_(kernel.node->inputs.size() > 2) {
     constexpr std::int64_t kNearElements = 96 << 10;
     const std::int64_t fewest = points_ * x_[3] * y_[3] > 2 * kNearElements ? 96 : 48;
     const std::int64_t tiles = std::max(fewest, kNearElements / (points_ * (x_[3] + y_[3])));
@@ -117,6 +120,7 @@ class WinogradTiles {
         rows.find(0, 0, i * tile_, tile_, work.dropped, to);
         transforms_->output(from.data(), to.data(), y_[3]);
       }
+      if (has_kernel_) recompute_nans(bindings, line / lines_in_image_, top, rows);
       if (epilogue) epilogue->run(start, rows.height * y_[2] * y_[3], rows.data);
     }
   }
@@ -171,6 +175,28 @@ class WinogradTiles {
             all + both + 2 * pixel};
   }
 
+  /// The transforms subtract a pixel from itself, which makes NaN of an infinity that the plain sum keeps.
+  void recompute_nans(Bindings bindings, std::int64_t image, std::int64_t top, const Images& rows) const {
+    const std::int64_t count = rows.height * y_[2] * y_[3];
+    float total = 0;
+    row_kernels_->sum_each_row(rows.data, 1, count, &total);
+    if (!std::isnan(total)) return;
+    const Images x(inputs_[0].in<float>(bindings), x_);
+    Points window;
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (const std::int64_t pixel = i / y_[3]; i % y_[3] == 0)
+        x.find(image, top + pixel / y_[2] - before_[0], pixel % y_[2] - before_[1], 3, nullptr, window);
+      if (!std::isnan(rows.data[i])) continue;
+      const float* weights = inputs_[2].in<float>(bindings) + i % y_[3];
+      float sum = 0;
+      for (std::int64_t k = 0; k < 9 * x_[3] && !std::isnan(sum); ++k) {
+        const float* pixel = window[k / x_[3]];
+        sum += (pixel != nullptr ? pixel[k % x_[3]] : 0) * weights[k * y_[3]];
+      }
+      rows.data[i] = sum;
+    }
+  }
+
   void for_each_tile(std::int64_t first, std::int64_t last, const auto& visit) const {
     for (std::int64_t line = first, row = 0; line < last; ++line) {
       const std::int64_t image = line / lines_in_image_;
@@ -211,6 +237,8 @@ class WinogradTiles {
   std::int64_t lines_in_image_, tiles_in_line_, lines_in_group_ = 1;
   const WinogradTransforms* transforms_;
   const GemmKernels* gemm_;
+  const RowKernels* row_kernels_;
+  bool has_kernel_;
 };
 
 void transform_weights(const compiler::Kernel& kernel, const JobContext& context, Job& job) {
