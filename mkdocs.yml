@@ -80,4 +80,5 @@ not_in_nav: |
   /examples/
   /include/
   /scripts/
+  /src/
   /tests/

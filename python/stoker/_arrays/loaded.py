@@ -18,6 +18,13 @@ _KERAS_BATCH_SIZE = 32
 class LoadedModel:
     """An exported model, as `sk.load` gives it. Any number of threads may use it at once.
 
+    Args:
+        file: What `sk.load` has read. Call that, and not this class.
+
+    Attributes:
+        input_names: The names of the inputs, in the order that `predict` takes them in a list.
+        output_names: The names of the outputs.
+
     Example:
         >>> keras.Sequential([keras.Input((3,), name="x"), keras.layers.Dense(2, name="y")]).export(
         ...     "model.stoker", format="stoker", verbose=False)
