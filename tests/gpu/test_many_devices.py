@@ -74,12 +74,13 @@ def test_each_replica_streams_its_share_of_data_that_does_not_fit(shuffle):
 
 
 def test_gradients_are_on_their_way_while_the_backward_pass_goes_on():
-    model = keras.Sequential([keras.Input((256,)), *(layers.Dense(256, "tanh") for _ in range(4))])
-    model.compile("sgd", "mse")
     x = np.ones((4, 256), "float32")
-    with data_parallel(CUDA[:2]):
-        stand_in.history()
-        model.train_on_batch(x, x)
+    for _ in range(2):  # the first loads the kernels, which may wait for the card
+        model = keras.Sequential([keras.Input((256,)), *(layers.Dense(256, "tanh") for _ in range(4))])
+        model.compile("sgd", "mse")
+        with data_parallel(CUDA[:2]):
+            stand_in.history()
+            model.train_on_batch(x, x)
     history = stand_in.history()
     queued = "".join({"queued 0": "k", "queued sum": "S"}.get(line, "") for line in history)
     assert re.search("k+S(k+S){2,}k+$", queued), queued

@@ -1,4 +1,7 @@
-"""The stand-in runs nothing until it is waited for, so it shows what waits for what."""
+"""The stand-in runs nothing until it is waited for, so it shows what waits for what.
+
+Loading a kernel may unload an old one, which waits for the card. So these tests load theirs beforehand.
+"""
 
 import threading
 
@@ -17,11 +20,15 @@ def kernels_run():
 
 
 def test_calls_return_at_once_and_a_read_waits_for_its_own_device_alone():
-    results = []
-    stand_in.history()
-    for name in ("cuda:0", "cuda:1"):
+    def result_on(name):
         with sk.device(name):
-            results.append(sk.take(sk.array(A) @ sk.array(A) * 2, np.array([0, 1]), 0))
+            return sk.take(sk.array(A) @ sk.array(A) * 2, np.array([0, 1]), 0)
+
+    names = ("cuda:0", "cuda:1")
+    for name in names:
+        result_on(name).numpy()
+    stand_in.history()
+    results = [result_on(name) for name in names]
     assert kernels_run() == []
     np.testing.assert_array_equal(results[1], (A @ A * 2)[:2])
     assert set(kernels_run()) == {"kernel 1"}
@@ -87,6 +94,7 @@ def test_a_peer_copy_waits_for_nothing_and_outlives_its_source(target):
 
 def test_streams_run_apart_until_an_event_joins_them():
     x = sk.array(A)
+    sk.exp(x).numpy(), sk.sin(x).numpy(), (x + 1).numpy()
     first, second = sk.Stream(), sk.Stream()
     with first:
         sk.exp(x)

@@ -53,7 +53,7 @@ def counts_during(action, *names):
     return {name: stand_in.count(name) - count for name, count in zip(names, before, strict=True)}
 
 
-@pytest.mark.parametrize(("name", "most"), [("mlp", 8), ("tabular", 8), ("cnn", 24), ("transformer", 99)])
+@pytest.mark.parametrize(("name", "most"), [("mlp", 8), ("tabular", 8), ("cnn", 24), ("transformer", 45)])
 def test_a_step_is_few_kernels_and_nothing_else(name, most):
     workload = WORKLOADS[name]()
     rows = 32 if most == 8 else 1  # the stand-in is slow

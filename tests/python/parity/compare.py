@@ -1,7 +1,10 @@
 """Holds Stoker's training, on the current device, to Keras on JAX."""
 
+import os
 import pickle
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from processes import run_python
@@ -10,13 +13,13 @@ from parity import float64, runs
 
 
 def run_on_jax(script, folder):
-    path = folder / "jax.pickle"
-    run_python(
-        f"import runpy; runpy.run_path({script.__file__!r}, run_name='__main__')",
-        path,
-        KERAS_BACKEND="jax",
-        JAX_PLATFORMS="cpu",
-    )
+    """The stages of one run of scripts/test share the results."""
+    path = Path(os.environ.get("JAX_RESULTS", folder), f"{script.__name__}-{keras.__version__}.pickle")
+    if not path.exists():
+        draft = path.with_suffix(f".{os.getpid()}")
+        code = f"import runpy; runpy.run_path({script.__file__!r}, run_name='__main__')"
+        run_python(code, draft, KERAS_BACKEND="jax", JAX_PLATFORMS="cpu")
+        draft.replace(path)
     backend, results = pickle.loads(path.read_bytes())
     assert backend == "jax"
     return results
