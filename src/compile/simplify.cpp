@@ -191,6 +191,13 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
   return definition.decompose(node, stays_narrow ? inputs : wide);
 }
 
+/// A pass of its own, so that rows which only products read are dead before they would be made dense.
+std::optional<Graph> with_sparse_products(const Graph& graph, const Options& options) {
+  if (!options.optimize || std::ranges::count(graph.nodes, Op::SparseToDense, &Node::op) == 0)
+    return std::nullopt;
+  return rewrite(graph, ir::as_sparse_product);
+}
+
 }  // namespace
 
 std::vector<bool> find_live(const Graph& graph) {
@@ -230,10 +237,7 @@ Graph lower(const Graph& graph, const Options& options) {
     if (is_new && options.optimize && is_loop(whole.node().op)) results->second = carry_parts(whole);
     return results->second.empty() ? Value{} : results->second[index];
   };
-  // A pass of its own, so that rows which only products read are dead before they would be made dense.
-  std::optional<Graph> sparse;
-  if (options.optimize && std::ranges::count(graph.nodes, Op::SparseToDense, &Node::op) > 0)
-    sparse = rewrite(graph, ir::as_sparse_product);
+  const std::optional<Graph> sparse = with_sparse_products(graph, options);
   Graph result = rewrite(sparse ? *sparse : graph, [&](const Node& node, const Values& inputs) {
     const Value replacement = lowered(node, inputs);
     has_changed |= static_cast<bool>(replacement);

@@ -59,7 +59,7 @@ HostReader::HostReader(const HostView& layout, DType to)
       swapped_bytes_(layout.byte_swapped ? from_bytes_ / (is_complex(layout.spec.dtype) ? 2 : 1) : 0) {
   merge_axes(shape_, byte_strides_);
   constexpr std::int64_t kShortRow = 8;
-  if (swapped_bytes_ > 0 || shape_.size() != 2 || !(is_column_major() || shape_[1] <= kShortRow)) return;
+  if (swapped_bytes_ > 0 || shape_.size() != 2 || (!is_column_major() && shape_[1] > kShortRow)) return;
   const DType from = layout.spec.dtype;
   if (from == to && to_bytes_ == 4) convert_rows_ = convert_by_columns<std::uint32_t, std::uint32_t>;
   if (from == to && to_bytes_ == 8) convert_rows_ = convert_by_columns<std::uint64_t, std::uint64_t>;
