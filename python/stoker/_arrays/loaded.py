@@ -41,6 +41,11 @@ class LoadedModel:
         self.output_names = [port.name for port in function.outputs]
         self._inputs = ports.Inputs(function.inputs, self._notes["inputs"], "x")
         self._outputs = json.loads(self._notes["outputs"])
+        self._training_inputs = [
+            ports.Inputs(self._model.function("train").inputs, self._notes[name], name)
+            for name in ("x", "y", "sample_weight")
+            if name in self._notes
+        ]
         # None for a free batch axis.
         first = {port.shape[0] if port.shape else 0 for port in function.inputs}
         self._fixed_rows = None if first == {-1} else first.pop() if len(first) == 1 else 0
@@ -131,8 +136,8 @@ class LoadedModel:
             y = [y[name] for name in self.output_names]
         arrays = [
             array
-            for name, given in (("x", x), ("y", y), ("sample_weight", sample_weight))
-            for array in ports.Inputs(function.inputs, self._notes[name], name)(given)
+            for inputs, given in zip(self._training_inputs, (x, y, sample_weight), strict=True)
+            for array in inputs(given)
         ]
         logs = zip(function.outputs, self._run("train", arrays), strict=True)
         return {port.name: value if value.ndim else float(value) for port, value in logs}

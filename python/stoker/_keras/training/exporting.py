@@ -124,15 +124,16 @@ class Export:
         if self._spreads:
             options = {"training": False} if model._call_has_training_arg else {}
             step, data = Step(function, lambda arguments: model(*arguments, **options)), self._inputs
-        self._outputs = self._add("predict", step._traced, data, self._names, signatures.output_names)
+        self._predict, self._outputs = self._add(
+            "predict", step._traced, data, self._names, signatures.output_names
+        )
         self._notes["inputs"] = _numbered(flatten(self._inputs)[1])
         self._notes["outputs"] = _numbered(self._outputs)
 
     def add_training(self, target_signature: Any, weight_signature: Any) -> None:
         model = self._model
         model._assert_compile_called("export(training=True)")
-        predict = self._exporter.finish({}).description.functions["predict"]
-        ports = predict.outputs
+        ports = self._predict.outputs
         outputs = self._outputs.unflatten(
             Spec(port.dtype, tuple(None if n < 0 else n for n in port.shape)) for port in ports
         )
@@ -149,7 +150,7 @@ class Export:
                     names.append(signatures.unused(name, names))
         data = pack_x_y_sample_weight(*parts.values())
         seeding.apply_latest(model)
-        build(model, "train", lambda: _as_traced(predict.variants[0], *parts.values()))
+        build(model, "train", lambda: _as_traced(self._predict.variants[0], *parts.values()))
         step = StepFunction(model, "train").alone
         self._add("train", step._traced, data, names, signatures.output_names)
 
@@ -160,8 +161,8 @@ class Export:
         data: Any,
         names: list[str],
         name_outputs: Callable[[Any, Any], list[str]],
-    ) -> Structure:
-        """Gives the structure of the outputs."""
+    ) -> tuple[serving.Function, Structure]:
+        """Gives the function, and the structure of its outputs."""
         specs, structure = flatten(data)
         returned: list[Structure] = []
 
@@ -190,7 +191,7 @@ class Export:
         try:
             function = self._exporter.add_function(name, traced, ports, output_names, [])
             if points := branch_points(function, traced):
-                self._exporter.add_function(name, traced, ports, output_names, points)
+                function = self._exporter.add_function(name, traced, ports, output_names, points)
         except _core.TraceError as error:
             raise NotImplementedError(
                 f"export: {who_looked(error) or _suspected_layers(self._model)} needs Python while the "
@@ -207,7 +208,7 @@ class Export:
                 f"export cannot trace the model's {name} step with {given}, where None is a free axis such "
                 f"as the batch. Give the shapes and dtypes that it takes, with {remedy}. It raised: {error}"
             ) from error
-        return returned[0]
+        return function, returned[0]
 
     def finish(self) -> serving.ModelFile:
         for role, variables in variables_by_role(self._model, "y" in self._notes).items():

@@ -50,9 +50,8 @@ class StokerTrainer(BaseTrainer):
         self.train_function: StepFunction | None = None
         self.test_function: StepFunction | None = None
         self.predict_function: StepFunction | None = None
-        if "_shuffle_seed" not in vars(
-            self
-        ):  # Keras comes here twice for a functional subclass's first model
+        # Keras comes here twice for a functional subclass's first model.
+        if "_shuffle_seed" not in vars(self):
             self._shuffle_seed = make_default_seed()
         self._epochs_begun = 0
         self._has_warned_of_eager_steps = False

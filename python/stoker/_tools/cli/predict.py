@@ -48,9 +48,8 @@ def _write(path: Path, outputs: dict[str, np.ndarray]) -> None:
         if path.suffix == ".npy":
             np.save(draft, next(iter(arrays.values())))
         else:
-            with zipfile.ZipFile(
-                draft, "w"
-            ) as archive:  # savez would take an output "file" for its own argument
+            # savez would take an output "file" for its own argument.
+            with zipfile.ZipFile(draft, "w") as archive:
                 for name, array in arrays.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, array)
