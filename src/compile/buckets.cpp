@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "compile/rewrite.h"
 #include "compile/schedule.h"
-#include "compile/simplify.h"
 #include "graph/value.h"
 
 namespace stoker::compiler {

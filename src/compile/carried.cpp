@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/rewrite.h"
 #include "compile/simplify.h"
 
 namespace stoker::compiler {

@@ -1,6 +1,6 @@
 #include "compile/long_lines.h"
 
-#include "graph/value.h"
+#include "compile/rewrite.h"
 
 namespace stoker::compiler {
 namespace {
@@ -61,18 +61,11 @@ Value variance_in_parts(Value x, const AxisSplit& lines, std::int64_t length) {
 
 /// `replace` is given each float32 node of `op` with its input, and returns its elements, or nothing.
 Graph with_replaced(const Graph& graph, Op op, const std::function<Value(const Node&, Value)>& replace) {
-  Graph result;
-  std::vector<ir::NodeId> copies;
-  for (Node node : graph.nodes) {
-    for (ir::NodeId& input : node.inputs) input = copies[input];
-    result.current_origin = node.origin;
-    const bool is_wanted = node.op == op && node.spec.dtype == DType::Float32;
-    const Value other = is_wanted ? replace(node, {&result, node.inputs[0]}) : Value{};
-    copies.push_back(other ? ir::reshape(other, node.spec.shape).id : result.add(std::move(node)));
-  }
-  result.current_origin = nullptr;
-  for (const ir::NodeId output : graph.outputs) result.outputs.push_back(copies[output]);
-  return result;
+  return rewrite(graph, [&](const Node& node, const ir::Values& inputs) {
+    const Value other =
+        node.op == op && node.spec.dtype == DType::Float32 ? replace(node, inputs[0]) : Value{};
+    return other ? ir::reshape(other, node.spec.shape) : other;
+  });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compile/carried.h"
+#include "compile/rewrite.h"
 #include "graph/composite.h"
 #include "graph/composites/sparse_rows.h"
 #include "graph/convert.h"
@@ -20,27 +21,6 @@ using ir::NodeId;
 using ir::Op;
 using ir::Value;
 using ir::Values;
-
-/// Copies the live nodes of `source`. `replace` may give another value in place of a copy.
-Graph rewrite(const Graph& source, const std::function<Value(const Node&, const Values&)>& replace) {
-  const std::vector<bool> live = find_live(source);
-  Graph graph;
-  std::vector<NodeId> copies(source.size(), ir::kNoNode);
-  for (NodeId id = 0; id < source.size(); ++id) {
-    if (!live[id]) continue;
-    Node node = source[id];
-    Values inputs;
-    for (NodeId& input : node.inputs) {
-      input = copies[input];
-      inputs.push_back({&graph, input});
-    }
-    graph.current_origin = node.origin;
-    const Value replacement = inputs.empty() ? Value{} : replace(node, inputs);
-    copies[id] = replacement ? replacement.id : graph.add(std::move(node));
-  }
-  for (const NodeId output : source.outputs) graph.outputs.push_back(copies[output]);
-  return graph;
-}
 
 Value reshaped_once(Value x, const Shape& shape) {
   return ir::reshape(x.node().op == Op::Reshape ? x.input(0) : x, shape);
@@ -195,21 +175,10 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
 std::optional<Graph> with_sparse_products(const Graph& graph, const Options& options) {
   if (!options.optimize || std::ranges::count(graph.nodes, Op::SparseToDense, &Node::op) == 0)
     return std::nullopt;
-  return rewrite(graph, ir::as_sparse_product);
+  return rewrite(graph, &ir::as_sparse_product);
 }
 
 }  // namespace
-
-std::vector<bool> find_live(const Graph& graph) {
-  std::vector<bool> live(graph.size());
-  for (const NodeId id : graph.outputs) live[id] = true;
-  for (const NodeId id : graph.parameters) live[id] = true;
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
-    if (!live[id]) continue;
-    for (const NodeId input : graph[id].inputs) live[input] = true;
-  }
-  return live;
-}
 
 Graph lower(const Graph& graph, const Options& options) {
   bool has_changed = false;
@@ -247,7 +216,7 @@ Graph lower(const Graph& graph, const Options& options) {
   return result;
 }
 
-Graph with_identities(const Graph& graph) { return rewrite(graph, apply_identities); }
+Graph with_identities(const Graph& graph) { return rewrite(graph, &apply_identities); }
 
 Graph lower_for_splitting(const Graph& graph) {
   const auto has_rule = [](const Node& node, const ir::Specs&) {

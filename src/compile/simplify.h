@@ -16,7 +16,4 @@ ir::Graph lower_for_splitting(const ir::Graph& graph);
 /// Shares equal nodes, and drops dead ones. Barriers must be kept if the graph is to be simplified again.
 ir::Graph simplify(ir::Graph graph, bool optimize, bool keeps_barriers = false);
 
-/// The parameters, and the nodes that an output depends on.
-std::vector<bool> find_live(const ir::Graph& graph);
-
 }  // namespace stoker::compiler

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compile/simplify.h"
+#include "compile/rewrite.h"
 #include "graph/free_sizes.h"
 #include "graph/text.h"
 #include "serve/checking.h"
@@ -14,32 +14,16 @@ namespace {
 using ir::NodeId;
 using ir::Op;
 
-/// Calls `replace` on each live node, with its inputs already replaced. It gives the node that takes its
-/// place.
-ir::Graph rebuilt(const ir::Graph& source, FunctionRef<NodeId(ir::Graph&, ir::Node, NodeId)> replace) {
-  const std::vector<bool> is_live = compiler::find_live(source);
-  ir::Graph graph;
-  std::vector<NodeId> copies(source.size(), ir::kNoNode);
-  for (NodeId id = 0; id < source.size(); ++id) {
-    if (!is_live[id]) continue;
-    ir::Node node = source[id];
-    for (NodeId& input : node.inputs) input = copies[input];
-    copies[id] = replace(graph, std::move(node), id);
-  }
-  for (const NodeId output : source.outputs) graph.outputs.push_back(copies[output]);
-  return graph;
-}
-
 /// Without what only gradients needed.
 ir::Graph portable(const ir::Graph& source) {
-  const ir::Graph forward = rebuilt(source, [](ir::Graph& graph, ir::Node node, NodeId) {
+  const ir::Graph forward = compiler::rebuild(source, [](ir::Graph& graph, ir::Node node, NodeId) {
     if (node.op == Op::StopGradient || (node.op == Op::Copy && !node.attributes.contains(ir::attr::barrier)))
       return node.inputs[0];
     if (node.op == Op::Result && graph[node.inputs[0]].op == Op::Custom)
       return graph[node.inputs[0]].inputs[node.get(ir::attr::index)];
     return graph.add(std::move(node));
   });
-  return rebuilt(forward, [](ir::Graph& graph, ir::Node node, NodeId) {
+  return compiler::rebuild(forward, [](ir::Graph& graph, ir::Node node, NodeId) {
     if (!is_portable(node.op)) {
       throw NotImplementedError(text(
           "export: ", layer_text(node), " uses '", node.label.empty() ? ir::name_of(node.op) : node.label,
@@ -78,7 +62,7 @@ Variant with_tensors(const detail::Recording& recording, TensorTable& tensors) {
   Variant variant{.updated = std::vector<int>(recording.written.size())};
   std::map<int, NodeId> parameter_of;
   std::int64_t parameters = 0;
-  variant.graph = rebuilt(source, [&](ir::Graph& graph, ir::Node node, NodeId id) {
+  variant.graph = compiler::rebuild(source, [&](ir::Graph& graph, ir::Node node, NodeId id) {
     if (node.op != Op::Parameter || parameters++ < inputs) return graph.add(std::move(node));
     const std::int64_t number = parameters - 1 - inputs;
     const auto written = std::ranges::find(recording.written, number);
@@ -185,7 +169,7 @@ std::vector<int> formulas_of_extents(const ir::Node& node) {
 }
 
 ir::Graph with_formulas(const ir::Graph& graph, std::span<const int>& formulas) {
-  const ir::Graph marked = rebuilt(graph, [&](ir::Graph& result, ir::Node node, NodeId) {
+  const ir::Graph marked = compiler::rebuild(graph, [&](ir::Graph& result, ir::Node node, NodeId) {
     Shape pairs;
     std::int64_t place = 0;
     map_numbers(node, [&](const Number& number) {
@@ -203,8 +187,8 @@ ir::Graph with_formulas(const ir::Graph& graph, std::span<const int>& formulas) 
                              formulas_of_extents(node) == formulas_of_extents(*input);
     return is_needless ? node.inputs[0] : result.add(std::move(node));
   });
-  return rebuilt(marked,
-                 [](ir::Graph& result, ir::Node node, NodeId) { return result.add(std::move(node)); });
+  return compiler::rebuild(
+      marked, [](ir::Graph& result, ir::Node node, NodeId) { return result.add(std::move(node)); });
 }
 
 std::string layer_text(const ir::Node& node) {

@@ -110,8 +110,8 @@ void Sampler::untie(std::size_t axis) {
     for (std::size_t i = 1; i < std::min(places.size(), kMostPlaces); ++i)
       *places[i] = static_cast<int>(((set >> (i - 1)) & 1U) != 0 ? added : axis);
     if (sample_with(added, 2 * base_[axis]) != nullptr ||
-        Sampler::sample_with(added, std::max<std::int64_t>(base_[axis] / 2, 3)) != nullptr)
-      return Sampler::untie(axis);
+        sample_with(added, std::max<std::int64_t>(base_[axis] / 2, 3)) != nullptr)
+      return untie(axis);
   }
   for (int* place : places) *place = static_cast<int>(axis);
   base_.pop_back();
@@ -148,7 +148,7 @@ void Sampler::find_step(std::size_t axis) {
       return;
     }
   }
-  Sampler::refuse(axis, text("the model takes a size of ", base, " there, and none near it"));
+  refuse(axis, text("the model takes a size of ", base, " there, and none near it"));
 }
 
 std::int64_t Sampler::size_at(std::size_t axis, std::int64_t count) const {

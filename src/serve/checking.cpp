@@ -43,9 +43,7 @@ void check_convolution(const ir::Node& node, const Specs& in) {
          "it takes two arrays of one dtype, with two axes more than its window");
   for (const auto& [stride, dilation, before] : conv.window_axes)
     demand(stride > 0 && dilation > 0 && before >= 0, "its strides and dilations must be positive");
-  const Shape& x = node.op == Op::ConvInputGradient ? node.spec.shape : in[0].shape;
-  const Shape& kernel = node.op == Op::ConvKernelGradient ? node.spec.shape : in[1].shape;
-  const Shape& y = node.op == Op::Conv ? node.spec.shape : in[node.op == Op::ConvInputGradient ? 0 : 1].shape;
+  const auto [x, kernel, y] = ir::ConvShapes::of(node, in);
   demand(conv.groups > 0 && is_modest(conv.groups) && x[0] == y[0] && y.back() == kernel.back() &&
              x.back() == kernel[rank] * conv.groups && y.back() % conv.groups == 0,
          "its channels, filters and groups do not agree");

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "array/program_state.h"
-#include "compile/simplify.h"
+#include "compile/rewrite.h"
 #include "graph/text.h"
 #include "serve/model_file.h"
 

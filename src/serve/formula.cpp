@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "compile/rewrite.h"
 #include "graph/convert.h"
 #include "stoker/error.h"
 
@@ -96,18 +97,13 @@ bool is_identity(const ir::Node& node, const ArraySpec& input) {
 }
 
 ir::Graph specialized(const ir::Graph& graph, std::span<const double> values) {
-  ir::Graph result;
-  std::vector<ir::NodeId> copies;
-  for (const ir::Node& general : graph.nodes) {
+  return compiler::rebuild(graph, [&](ir::Graph& result, const ir::Node& general, ir::NodeId) {
     ir::Node node = with_values(general, values);
-    for (ir::NodeId& input : node.inputs) input = copies[input];
     for (auto& region : node.regions)
       region = std::make_shared<const ir::Graph>(specialized(*region, values));
     const bool is_needless = !node.inputs.empty() && is_identity(node, result[node.inputs[0]].spec);
-    copies.push_back(is_needless ? node.inputs[0] : result.add(std::move(node)));
-  }
-  for (const ir::NodeId output : graph.outputs) result.outputs.push_back(copies[output]);
-  return result;
+    return is_needless ? node.inputs[0] : result.add(std::move(node));
+  });
 }
 
 }  // namespace stoker::serve

@@ -12,10 +12,7 @@ constexpr std::size_t kMostConvolutionScratch = 256 << 20;
 /// As the library takes it, if it does.
 std::optional<LibraryConvolution> describe_convolution(const ir::Node& node, const ir::Specs& inputs) {
   auto [axes, groups, size] = ir::ConvAttributes::of(node);
-  Shape input = node.op == Op::ConvInputGradient ? node.spec.shape : inputs[0].shape;
-  Shape kernel = node.op == Op::ConvKernelGradient ? node.spec.shape : inputs[1].shape;
-  Shape output =
-      node.op == Op::Conv ? node.spec.shape : inputs[node.op == Op::ConvInputGradient ? 0 : 1].shape;
+  auto [input, kernel, output] = ir::ConvShapes::of(node, inputs);
   if (axes.size() == 1) {
     axes.emplace(axes.begin());
     input = with_new_axis(input, 1), kernel = with_new_axis(kernel, 0), output = with_new_axis(output, 1);

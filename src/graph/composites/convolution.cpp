@@ -256,6 +256,14 @@ const Composite kConv = kConvolutionFamily;
 const Composite kConvInputGradient = kConvolutionFamily;
 const Composite kConvKernelGradient = kConvolutionFamily;
 
+ConvShapes ConvShapes::of(const Node& node, const Specs& inputs) {
+  const Shape& first = inputs[0].shape;
+  const Shape& second = inputs[1].shape;
+  if (node.op == Op::Conv) return {first, second, node.spec.shape};
+  if (node.op == Op::ConvInputGradient) return {node.spec.shape, second, first};
+  return {first, node.spec.shape, second};
+}
+
 ConvAttributes ConvAttributes::of(const Node& node) {
   ConvAttributes attributes{.groups = node.get(kGroups), .output_size = node.get(kOutputSize)};
   for (std::size_t i = 0; i < attributes.output_size.size(); ++i)

@@ -25,4 +25,11 @@ struct ConvAttributes {
   Attributes list() const;
 };
 
+/// Those of the forward convolution, for any of the three.
+struct ConvShapes {
+  Shape input, kernel, output;
+
+  static ConvShapes of(const Node& node, const Specs& inputs);
+};
+
 }  // namespace stoker::ir
