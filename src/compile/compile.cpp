@@ -6,6 +6,7 @@
 #include "compile/long_lines.h"
 #include "compile/memory.h"
 #include "compile/monitor.h"
+#include "compile/pools.h"
 #include "compile/recompute.h"
 #include "compile/simplify.h"
 
@@ -21,6 +22,7 @@ Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Opti
   ir::Graph simplest = lower(cut ? *cut : graph, options);
   if (holds_lines) simplest = cut_long_sums(simplest, abilities);
   monitor.after("lower", simplest);
+  if (options.optimize && holds_lines) simplest = unroll_max_pools(std::move(simplest));
   simplest = simplify(std::move(simplest), options.optimize);
   if (options.optimize) simplest = recompute_cheap_values(std::move(simplest), abilities);
   monitor.after("simplify", simplest);

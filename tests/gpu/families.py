@@ -62,6 +62,7 @@ FAMILIES = {
         with_gradients(lambda x, k: parts.pool(parts.conv(x, k, 1, 1, VALID), 3, 2, VALID, False)),
         [(2, 7, 6, 3), (2, 2, 1, 3)],
     ),
+    "max pooling": (with_gradients(lambda x: parts.pool(sk.relu(x), 2, 2, VALID, False)), [(2, 6, 4, 5)]),
     "attention": (
         with_gradients(lambda q, k, bias: parts.attention(q, k, k * 0.5, bias, is_causal=True)),
         [(1, 37, 2, 6), (1, 37, 2, 6), (37, 37)],

@@ -96,6 +96,41 @@ def test_padding_is_written_around_whatever_computes_the_inside(device):
     np.testing.assert_equal([y.numpy() for y in sk.compile(padded)(x, w)], expected)
 
 
+@pytest.mark.parametrize(
+    ("shape", "size", "strides", "padding"),
+    [
+        ((3, 12, 20), 2, 2, "valid"),
+        ((2, 6, 9, 5), 3, 3, "valid"),
+        ((2, 7, 5, 4), 2, 2, "valid"),
+        ((2, 7, 6, 4), 3, 2, "same"),
+        ((1, 4, 4, 4, 3), 2, 2, "valid"),
+    ],
+    ids=str,
+)
+def test_a_max_pool_notes_its_winners_as_it_finds_them(shape, size, strides, padding, device):
+    def pooled(x):
+        def pool(x):
+            return ops.max_pool(x, size, strides, padding)
+
+        def weighed(y):
+            return (y * (sk.arange(y.size) + 1).reshape(y.shape)).sum()
+
+        # After a ReLU, with none, and under a mask that is not its input's.
+        losses = [
+            lambda x: weighed(pool(sk.relu(x))),
+            lambda x: weighed(pool(x)),
+            lambda x: weighed(pool(sk.where(x[::-1, ::-1] > 0, x, 0))),
+        ]
+        return pool(x), pool(sk.relu(x)), *(sk.grad(loss)(x) for loss in losses)
+
+    x = RANDOM.integers(-3, 2, shape).astype("float32")  # with many ties
+    x.flat[::17], x.flat[5::23], x.flat[3::29] = np.nan, -np.inf, np.inf
+    assert not [k for k in summary_of(pooled, shape).kernels if "fold" in k.operations]
+    with sk.device("cpu"):
+        expected = [y.numpy() for y in sk.compile(pooled)(x)]
+    np.testing.assert_equal([y.numpy() for y in sk.compile(pooled)(x)], expected)
+
+
 # The last column is what each step moved in Stoker 0.1.0.
 @pytest.mark.parametrize(
     ("name", "launches", "megabytes"),
@@ -105,6 +140,7 @@ def test_padding_is_written_around_whatever_computes_the_inside(device):
         ("gpt", 100, 1285),
         ("unet", 155, 597),
         ("mixer", 66, 581),
+        ("conv1d", 14, 43.5),
     ],
 )
 def test_a_workloads_launches_and_bytes(name, launches, megabytes):
