@@ -68,7 +68,7 @@ def _quietly(check, *arguments):
 
 
 def ops(device):
-    """each family of kernels, large products and convolutions, and the op table"""
+    """each family of kernels, large work in each precision, and the op table"""
     for name in families.FAMILIES:
         yield Case(f"family: {name}", partial(families.check, name))
     for name in large_work.WORK:
@@ -146,7 +146,7 @@ def _finds_a_planted_fault(tool):
 
 
 def _is_clean(tool, call):
-    findings = _findings(tool, f"import families; families.{call}")
+    findings = _findings(tool, f"import families, large_work; {call}")
     assert not findings, findings
 
 
@@ -155,9 +155,14 @@ def sanitizer(device):
     tools = ["memcheck", "racecheck", "synccheck"] if device.startswith("cuda") else ["oclgrind"]
     yield Case(f"{tools[0]} finds a planted fault", partial(_finds_a_planted_fault, tools[0]))
     for tool in tools:
-        yield Case(f"{tool}: training", partial(_is_clean, tool, "train_a_little()"), 240)
+        yield Case(f"{tool}: training", partial(_is_clean, tool, "families.train_a_little()"), 240)
         for name in families.FAMILIES:
-            yield Case(f"{tool}: {name}", partial(_is_clean, tool, f"check({name!r})"))
+            yield Case(f"{tool}: {name}", partial(_is_clean, tool, f"families.check({name!r})"))
+    # oclgrind would take many minutes over most of these.
+    own = large_work.OWN_WORK | large_work.OWN_ATTENTION | large_work.RECURRENCES
+    for tool in tools if device.startswith("cuda") else []:
+        for name in own:
+            yield Case(f"{tool}: {name}", partial(_is_clean, tool, f"large_work.check({name!r}, 'tf32')"))
 
 
 def _bench(name):

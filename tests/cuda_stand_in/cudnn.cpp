@@ -1,32 +1,18 @@
-// The cuDNN calls that Stoker makes: convolutions with the channels last.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <cudnn.h>
-
+// cuDNN's handles, and its convolutions with the channels last.
 #include <array>
 #include <cstring>
 
-#include "machine.h"
+#include "dnn.h"
 
 using namespace stand_in;  // NOLINT(google-build-using-namespace)
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
-struct cudnnContext {
-  CUcontext context;
-  CUstream stream = nullptr;
-};
-
 struct cudnnTensorStruct {
   std::int64_t count, channels, height, width;
   cudnnDataType_t type;
 
   std::int64_t size() const { return count * channels * height * width; }
   std::int64_t bytes() const { return size() * (type == CUDNN_DATA_FLOAT ? 4 : 2); }
-  void with_elements(const Range& range, const auto& use) const {
-    if (type == CUDNN_DATA_HALF) return use(static_cast<__half*>(range.use()));
-    if (type == CUDNN_DATA_BFLOAT16) return use(static_cast<__nv_bfloat16*>(range.use()));
-    use(static_cast<float*>(range.use()));
-  }
   std::int64_t at(std::int64_t n, std::int64_t row, std::int64_t column) const {
     return ((n * height + row) * width + column) * channels;
   }
@@ -43,10 +29,6 @@ namespace {
 
 constexpr std::size_t kWorkspaceBytes = 1 << 16;
 constexpr int kRightAlgorithm = 1;
-
-cudnnStatus_t status_of(const char* name, const std::function<void()>& body) {
-  return call(name, body) == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
-}
 
 template <class T>
 cudnnStatus_t make(T** handle) {
@@ -114,7 +96,7 @@ struct Convolution {
     std::array<std::vector<double>, 3> all;
     for (std::size_t i = 0; i < 3; ++i) {
       all[i].resize(sizes[i], machine().planned_failures.contains("library arithmetic") ? 1 : 0);
-      x.with_elements(ranges[i], [&](const auto* given) {
+      with_elements(x.type, ranges[i], [&](const auto* given) {
         for (std::int64_t n = 0; i != result && n < sizes[i]; ++n)
           all[i][n] = how.math == CUDNN_FMA_MATH ? float{given[n]} : to_tf32(given[n]);
       });
@@ -127,7 +109,7 @@ struct Convolution {
       for (std::int64_t c = 0; wanted == Wanted::Kernel && c < x.channels; ++c) weights[c] += in[c] * out;
       for (std::int64_t c = 0; wanted == Wanted::Output && c < x.channels; ++c) out += in[c] * weights[c];
     });
-    x.with_elements(ranges[result], [&](auto* to) {
+    with_elements(x.type, ranges[result], [&](auto* to) {
       for (const double sum : all[result]) *to++ = static_cast<float>(sum);
     });
   }
@@ -163,9 +145,6 @@ struct Call {
                       std::array<const void*, 3> arrays) const {
     return status_of("cudnnConvolution", [&] {
       const Convolution c = described();
-      CUcontext context = live(handle).context;
-      require(context == current_context(), CUDA_ERROR_INVALID_CONTEXT,
-              "a handle is used in its own context");
       require(algorithm == kRightAlgorithm, CUDA_ERROR_NOT_SUPPORTED,
               "the algorithm is deterministic, and no transform");
       require(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
@@ -173,9 +152,7 @@ struct Call {
       require(workspace_bytes >= kWorkspaceBytes, CUDA_ERROR_INVALID_VALUE,
               "the workspace is as large as was asked for");
       const auto range = [&](const void* data, std::size_t bytes) {
-        require(reinterpret_cast<std::uintptr_t>(data) % 16 == 0, CUDA_ERROR_MISALIGNED_ADDRESS,
-                "an array starts on 16 bytes");
-        return Range(context, reinterpret_cast<std::uintptr_t>(data), bytes);
+        return aligned_range(handle, data, bytes);
       };
       const std::vector ranges{range(arrays[0], c.x.bytes()), range(arrays[1], c.w.bytes()),
                                range(arrays[2], c.y.bytes()), range(workspace, workspace_bytes)};
@@ -190,7 +167,7 @@ struct Call {
 
 }  // namespace
 
-std::size_t cudnnGetVersion() { return 1; }
+std::size_t cudnnGetVersion() { return std::stoul(setting("STAND_IN_CUDNN", "92800")); }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   return status_of("cudnnCreate", [&] {

@@ -55,6 +55,16 @@ static void warp_mma(float* c, const float* a, const float* b) {
   stand_in_barrier();
 }
 
+// shfl.bfly, likewise.
+static float warp_exchange(float x, int lanes) {
+  static float all[256];
+  all[threadIdx.x] = x;
+  stand_in_barrier();
+  x = all[threadIdx.x ^ lanes];
+  stand_in_barrier();
+  return x;
+}
+
 #define MATH(name)                                 \
   template <class... T>                            \
   static inline float name(float x, T... more) {   \

@@ -62,9 +62,11 @@ void load(CUmod_st& module, const std::string& source) {
                             ? std::stoi(match[1])
                             : 1024;
   std::string entries;
-  for (std::size_t at = source.find("\nKERNEL "); at != std::string::npos;
-       at = source.find("\nKERNEL ", at + 1)) {
-    const std::string heading = source.substr(at + 8, source.find(')', at) - at - 8);
+  for (std::size_t at = source.find("KERNEL "); at != std::string::npos;
+       at = source.find("KERNEL ", at + 1)) {
+    const std::string_view before = std::string_view(source).substr(0, at);
+    if (!before.ends_with('\n') && !before.ends_with("\nGREEDY_")) continue;
+    const std::string heading = source.substr(at + 7, source.find(')', at) - at - 7);
     const std::string name = heading.substr(0, heading.find('('));
     const int parameters = static_cast<int>(std::ranges::count(heading, '*'));
     require(parameters * sizeof(void*) <= kLargestParameters, CUDA_ERROR_INVALID_IMAGE,

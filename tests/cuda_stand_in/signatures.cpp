@@ -37,6 +37,9 @@ STOKER_CUDNN_FUNCTIONS(STOKER_CHECK)
 
 #define STOKER_CHECK_CONSTANT(name, theirs, number) static_assert(ours::name == (theirs), #theirs);
 STOKER_LIBRARY_CONSTANTS(STOKER_CHECK_CONSTANT)
+// The handle's attributes are deprecated, but older versions need them.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+STOKER_CUDNN_GRAPH_CONSTANTS(STOKER_CHECK_CONSTANT)
 static_assert((ours::kBlasBias | ours::kBlasRelu) == CUBLASLT_EPILOGUE_RELU_BIAS);
 static_assert(offsetof(ours::BlasSuggestion, scratch_bytes) ==
               offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize));

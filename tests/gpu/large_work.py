@@ -1,23 +1,42 @@
-"""Products and convolutions that are large enough for a library, or for our largest tiles."""
+"""Work that is large enough for a library, or for our largest tiles."""
 
 import numpy as np
 
 import stoker as sk
-from stoker._core import parts
+from stoker._core import Program, Spec, parts
 
 SAME = parts.Padding.SAME
 
 
+def with_gradients(function):
+    """The signs are exact in every precision."""
+
+    def signed_sum(inputs):
+        y = function(*inputs)
+        return (y * (sk.arange(y.size) % 3 - 1).astype(y.dtype).reshape(y.shape)).sum()
+
+    return lambda *inputs: (function(*inputs), *sk.grad(signed_sum)(list(inputs)))
+
+
 def convolved(strides, dilations):
-    def with_gradients(x, kernel):
-        y = parts.conv(x[1:], kernel, strides, dilations, SAME)
-        signs = (sk.arange(y.size) % 3 - 1).astype(y.dtype).reshape(y.shape)
-        return y, *sk.grad(lambda a: (parts.conv(*a, strides, dilations, SAME) * signs).sum())(
-            [x[1:], kernel]
-        )
+    convolve = with_gradients(lambda x, kernel: parts.conv(x, kernel, strides, dilations, SAME))
+    return lambda x, kernel: convolve(x[1:], kernel)
 
-    return with_gradients
 
+def attended(**options):
+    return with_gradients(lambda q, k, v: parts.attention(q, k, v, scale=0.5, **options))
+
+
+def recurrent(cell, states, is_masked):
+    def layer(x, weights, state):
+        dropout = (sk.concatenate([state] * (weights.shape[1] // len(weights)), 1) > 0).astype(x.dtype)
+        options = {"mask": x[..., 0] > -0.5, "dropout": dropout} if is_masked else {}
+        return parts.recurrence(cell, x, weights / 16, [state, -state][:states], **options)[0]
+
+    return with_gradients(layer)
+
+
+PADDING = np.arange(333) < np.reshape([300, 0, 333], (3, 1, 1, 1))  # one row has no keys at all
 
 # name: (function, shapes of its inputs)
 LIBRARY_WORK = {
@@ -37,10 +56,46 @@ OWN_WORK = {
     "product cut along its depth": (lambda a, b: a.T @ b + 1, [(16500, 40), (16500, 24)]),
     "strided convolution": (convolved(2, 1), [(9, 48, 44, 8), (3, 3, 8, 20)]),
 }
-WORK = LIBRARY_WORK | OWN_WORK
+# cuDNN takes these in 16 bits, and our tensor-core kernel in TF32.
+PLAIN_ATTENTION = {
+    "attention": (attended(), [(4, 270, 3, 72), (4, 333, 3, 72), (4, 333, 3, 56)]),
+    "causal attention": (attended(is_causal=True), [(4, 350, 4, 40), (4, 333, 4, 40), (4, 333, 4, 40)]),
+}
+OWN_ATTENTION = {
+    "attention with a mask and dropout": (
+        attended(mask=PADDING, dropout=0.25, dropout_key=[5, 6]),
+        [(3, 400, 4, 50), (3, 333, 4, 50), (3, 333, 4, 35)],
+    ),
+    "causal attention with the widest heads": (
+        attended(is_causal=True),
+        [(2, 250, 4, 127), (2, 290, 4, 127), (2, 290, 4, 128)],
+    ),
+}
+RECURRENCES = {
+    "wide LSTM": (recurrent(parts.Cell.LSTM, 2, False), [(4, 5, 1800), (450, 1800), (5, 450)]),
+    "wide GRU with a mask and dropout": (
+        recurrent(parts.Cell.GRU, 1, True),
+        [(5, 3, 2060), (515, 1545), (3, 515)],
+    ),
+    "wide simple cell on one row": (
+        recurrent(parts.Cell.SIMPLE, 1, False),
+        [(3, 1, 777), (777, 777), (1, 777)],
+    ),
+}
+WORK = LIBRARY_WORK | OWN_WORK | PLAIN_ATTENTION | OWN_ATTENTION | RECURRENCES
 
 # Errors allowed, relative to a result's largest element. The 16-bit floats round their results.
 PRECISIONS = {"float32": 3e-6, "tf32": 2e-3, "bfloat16": 2**-6, "float16": 2**-9}
+
+
+def source_of(name, dtype="float32"):
+    function, shapes = WORK[name]
+
+    def listed(inputs):
+        results = function(*inputs)
+        return list(results) if isinstance(results, tuple) else [results]
+
+    return Program(listed, [Spec(shape, dtype) for shape in shapes]).summarize().source
 
 
 def check(name, precision):

@@ -7,11 +7,11 @@ import large_work
 import numpy as np
 import pytest
 import stand_in
+from large_work import source_of
 from nvrtc import compile_with_real_nvrtc
 from parallel_support import data_parallel
 
 import stoker as sk
-from stoker._core import Program, Spec
 from stoker._keras.training import epochs
 
 
@@ -78,15 +78,6 @@ def test_our_large_tiles(name, device):
 def test_our_tensor_core_kernel(name, precision):
     assert large_work.check(name, precision) > 1e-5
     assert "warp_mma(sums" in source_of(name, "float32" if precision == "tf32" else precision)
-
-
-def source_of(name, dtype="float32"):
-    function, shapes = large_work.WORK[name]
-    return (
-        Program(lambda x: keras.tree.flatten(function(*x)), [Spec(shape, dtype) for shape in shapes])
-        .summarize()
-        .source
-    )
 
 
 @pytest.mark.parametrize("architecture", ["80", "90", "120"])

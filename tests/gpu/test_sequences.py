@@ -1,4 +1,5 @@
 import keras
+import large_work
 import numpy as np
 import pytest
 import stand_in
@@ -76,10 +77,10 @@ def test_launches_do_not_grow_with_the_sequence(layer, monkeypatch):
 
     def kernels(length):
         model = keras.Sequential(
-            [keras.Input((length, 2)), layers.Masking(), layer(256, recurrent_dropout=0.1)]
+            [keras.Input((length, 2)), layers.Masking(), layer(200, recurrent_dropout=0.1)]
         )
         model.compile("sgd", "mse")
-        batch = np.ones((1, length, 2), "float32"), np.ones((1, 256), "float32")
+        batch = np.ones((1, length, 2), "float32"), np.ones((1, 200), "float32")
         model.train_on_batch(*batch)
         before = stand_in.count("kernels run")
         model.train_on_batch(*batch)
@@ -87,6 +88,37 @@ def test_launches_do_not_grow_with_the_sequence(layer, monkeypatch):
 
     # Small tasks share a launch, so a short sequence may take one or two fewer.
     assert kernels(240) <= kernels(120) + 2 < 20
+
+
+@pytest.mark.parametrize("name", large_work.RECURRENCES)
+def test_a_wide_layer_takes_one_product_and_one_kernel_for_each_step(name, device):
+    large_work.check(name, "float32")
+    if device == "cuda:0":
+        before = stand_in.count("cublasLtMatmul"), stand_in.count("kernels run")
+        large_work.check(name, "float32")
+        steps = large_work.WORK[name][1][0][0]
+        assert stand_in.count("cublasLtMatmul") - before[0] == 2 * steps
+        assert stand_in.count("kernels run") - before[1] <= 2 * steps + 8
+
+
+def test_a_wide_layer_trains_inside_a_graph_and_can_be_profiled(monkeypatch):
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
+    x = np.random.default_rng(0).normal(size=(68, 3, 2)) * (np.arange(68 * 3).reshape(68, 3, 1) % 5 > 0)
+
+    def trained(device):
+        with sk.device(device):
+            keras.utils.set_random_seed(0)
+            model = keras.Sequential([layers.Masking(), layers.GRU(256, recurrent_dropout=0.2, name="wide")])
+            model.compile(keras.optimizers.SGD(3.0), "mse")
+            with sk.profile() as profile:
+                model.fit(x, np.ones((68, 256)), batch_size=2, verbose=0)
+            assert "wide" in str(profile)
+            return model.get_weights()
+
+    before = stand_in.count("cuGraphLaunch")
+    for ours, theirs in zip(trained("cuda:0"), trained("cpu"), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert stand_in.count("cuGraphLaunch") == before + 1
 
 
 def test_a_large_batch_gives_each_block_several_rows():

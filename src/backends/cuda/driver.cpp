@@ -327,7 +327,7 @@ class Driver final : public gpu::Driver {
   }
   bool has_tensor_cores() const override { return card_.capability >= 80; }
   std::optional<std::string> load_library(gpu::Library library) override {
-    return library == gpu::Library::Products ? blas_.load() : dnn_.load();
+    return library == gpu::Library::Blas ? blas_.load() : dnn_.load();
   }
   std::unique_ptr<gpu::LibraryCall> plan(const gpu::LibraryProduct& product,
                                          std::int64_t most_scratch) override {
@@ -336,6 +336,10 @@ class Driver final : public gpu::Driver {
   std::unique_ptr<gpu::LibraryCall> plan(const gpu::LibraryConvolution& convolution,
                                          std::int64_t most_scratch) override {
     return plan_convolution(dnn_, convolution, most_scratch);
+  }
+  std::unique_ptr<gpu::LibraryCall> plan(const gpu::LibraryAttention& attention,
+                                         std::int64_t most_scratch) override {
+    return plan_attention(dnn_, attention, most_scratch);
   }
 
  private:

@@ -55,5 +55,8 @@ std::unique_ptr<gpu::LibraryCall> plan_product(Library<CublasApi>& blas, const g
 std::unique_ptr<gpu::LibraryCall> plan_convolution(Library<CudnnApi>& dnn,
                                                    const gpu::LibraryConvolution& convolution,
                                                    std::int64_t most_scratch);
+std::unique_ptr<gpu::LibraryCall> plan_attention(Library<CudnnApi>& dnn,
+                                                 const gpu::LibraryAttention& attention,
+                                                 std::int64_t most_scratch);
 
 }  // namespace stoker::cuda

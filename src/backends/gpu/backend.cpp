@@ -6,7 +6,6 @@
 #include "backends/gpu/loop.h"
 #include "graph/composite.h"
 #include "graph/composites/attention.h"
-#include "graph/composites/recurrence.h"
 #include "runtime/disk_cache.h"
 
 namespace stoker::gpu {
@@ -34,7 +33,8 @@ Backend::Backend(std::unique_ptr<Driver> driver)
                      for (void* block : blocks) driver_->release(block);
                    },
                .stream = [this] { return stream(); }}),
-      modules_(kLoadedModules) {}
+      modules_(kLoadedModules),
+      library_calls_(kLoadedModules) {}
 
 void Backend::upload(runtime::Buffer& to, std::size_t bytes, FunctionRef<void(void*)> fill) {
   const auto staged = std::make_unique_for_overwrite<std::byte[]>(bytes);
@@ -118,13 +118,12 @@ void Backend::report() {
 }
 
 bool Backend::claims(const ir::Node& composite, const ir::Specs& inputs) const {
-  const bool is_float32 = ir::is_all_float32(composite, inputs);
   switch (composite.op) {
     case ir::Op::Attention:
-    case ir::Op::AttentionGradient: return is_float32 && has_attention_kernel({composite, inputs});
+    case ir::Op::AttentionGradient:
+      return composite.result_specs()[0].dtype == DType::Float32 && has_attention_kernel({composite, inputs});
     case ir::Op::Recurrence:
-    case ir::Op::RecurrenceGradient:
-      return is_float32 && has_recurrence_kernel(ir::RecurrenceDims(composite));
+    case ir::Op::RecurrenceGradient: return ir::is_all_float32(composite, inputs);
     case ir::Op::Conv:
     case ir::Op::ConvInputGradient:
     case ir::Op::ConvKernelGradient: return has_library_convolution(composite, inputs, trials_.backend());
@@ -152,16 +151,28 @@ std::unique_ptr<runtime::Loop> Backend::make_loop(runtime::BatchReader& reader) 
   return std::make_unique<Loop>(*this, reader);
 }
 
+template <class T>
+std::shared_ptr<T> Backend::kept_while_queued(std::unique_ptr<T> code) {
+  if (!code) return nullptr;
+  return {code.release(), [this](const T* unloaded) {
+            try {
+              synchronize();
+            } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing more
+            }
+            delete unloaded;
+          }};
+}
+
+std::shared_ptr<LibraryCall> Backend::plan(const LibraryAttention& attention, std::int64_t most_scratch) {
+  const auto& [is_backward, batch, heads, queries, keys, width, value_width, dtype, scale, is_causal] =
+      attention;
+  const std::string key = text(Shape{batch, heads, queries, keys, width, value_width, most_scratch}, dtype,
+                               is_backward, is_causal, literal(DType::Float32, scale));
+  return library_calls_.find_or_make(
+      key, [&] { return kept_while_queued(driver_->plan(attention, most_scratch)); });
+}
+
 std::shared_ptr<const Module> Backend::module_for(const std::string& source, int kernels) {
-  const auto kept_while_queued = [this](std::unique_ptr<Module> module) {
-    return std::shared_ptr<const Module>(module.release(), [this](const Module* unloaded) {
-      try {
-        synchronize();
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a failed device runs nothing more
-      }
-      delete unloaded;
-    });
-  };
   return modules_.find_or_make(source, [&]() -> std::shared_ptr<const Module> {
     if (!driver_->has_float64() && source.find("f64", source.find(" idx;")) != std::string::npos) {
       throw NotImplementedError(text(info().name, " (", info().model,

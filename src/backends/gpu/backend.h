@@ -42,10 +42,16 @@ class Backend final : public runtime::Backend {
   /// From memory, else from the disk cache, else from the compiler.
   std::shared_ptr<const Module> module_for(const std::string& source, int kernels);
 
+  /// As the driver's, but remembered: the library compiles each, and a model's layers often share one.
+  std::shared_ptr<LibraryCall> plan(const LibraryAttention& attention, std::int64_t most_scratch);
+
   Trials& trials() { return trials_; }
 
  private:
   std::vector<std::shared_ptr<Stream>> live_streams();
+  /// Waits for the device before it destroys `code`.
+  template <class T>
+  std::shared_ptr<T> kept_while_queued(std::unique_ptr<T> code);
 
   std::unique_ptr<Driver> driver_;
   std::shared_ptr<Stream> default_stream_;
@@ -54,6 +60,7 @@ class Backend final : public runtime::Backend {
   std::vector<std::weak_ptr<Stream>> other_streams_;
   runtime::MemoryPool memory_;
   LruCache<const Module> modules_;
+  LruCache<LibraryCall> library_calls_;
   Trials trials_{*this};
 };
 

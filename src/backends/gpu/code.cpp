@@ -17,6 +17,7 @@ namespace {
 // Asked for only two blocks per multiprocessor, the assembler does not spill to fit more.
 constexpr std::string_view kCudaPrelude =
     R"(#define KERNEL extern "C" __global__ void __launch_bounds__(256, 2)
+#define GREEDY_KERNEL extern "C" __global__ void __launch_bounds__(256, 1)
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -61,6 +62,7 @@ asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0, %1, %2, %3
 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
 : "r"(as_uint(a[0])), "r"(as_uint(a[1])), "r"(as_uint(a[2])), "r"(as_uint(a[3])), "r"(as_uint(b[0])), "r"(as_uint(b[1])));
 }
+FUNCTION f32 warp_exchange(f32 x, int lanes) { return __shfl_xor_sync(0xFFFFFFFFU, x, lanes); }
 #endif
 )cuda";
 

@@ -169,6 +169,10 @@ class Driver : public Resource {
                                             std::int64_t /*most_scratch*/) {
     return nullptr;
   }
+  virtual std::unique_ptr<LibraryCall> plan(const LibraryAttention& /*attention*/,
+                                            std::int64_t /*most_scratch*/) {
+    return nullptr;
+  }
 
  private:
   virtual std::unique_ptr<Event> make_event(Queue queue, bool is_timed) = 0;

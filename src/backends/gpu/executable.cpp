@@ -26,7 +26,7 @@ std::vector<Task> tasks_for(const compiler::Kernel& kernel, TaskContext& context
     case Op::Attention:
     case Op::AttentionGradient: return attention_tasks(kernel, context);
     case Op::Recurrence:
-    case Op::RecurrenceGradient: return {recurrence_task(kernel, context)};
+    case Op::RecurrenceGradient: return recurrence_tasks(kernel, context);
     case Op::Fold:
     case Op::ArgFold: return {fold_task(kernel, context)};
     case Op::Pad:

@@ -8,7 +8,7 @@
 
 namespace stoker::gpu {
 
-enum class Library : std::uint8_t { Products, Convolutions };
+enum class Library : std::uint8_t { Blas, Dnn };
 
 /// Float32 c = a b, with the bias added to each row, and then perhaps a ReLU.
 struct LibraryProduct {
@@ -35,6 +35,30 @@ struct LibraryConvolution {
   bool allows_tf32;
 };
 
+/// Tokens of [batch, tokens, heads, width] in a 16-bit float, and a float32 for each query of each head. All
+/// start on 16 bytes.
+struct LibraryAttention {
+  /// The arrays of a call. The forward pass ends with the statistics, which it writes and the gradient reads.
+  enum Place : std::uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kResult,
+    kStatistics,
+    kIncoming,
+    kRowProducts,
+    kQueryGradient,
+    kKeyGradient,
+    kValueGradient
+  };
+
+  bool is_backward;
+  std::int64_t batch, heads, queries, keys, width, value_width;
+  DType dtype;
+  double scale;
+  bool is_causal;
+};
+
 /// A deterministic algorithm that has been chosen. It allocates nothing, so it can be recorded.
 class LibraryCall {
  public:
@@ -44,7 +68,8 @@ class LibraryCall {
   virtual ~LibraryCall() = default;
 
   virtual std::int64_t scratch_bytes() const = 0;
-  /// `arrays` are the two operands, the result, and any bias. The scratch starts on 256 bytes.
+  /// Of a product or a convolution, `arrays` are the two operands, the result, and any bias. The scratch
+  /// starts on 256 bytes.
   virtual void queue(std::span<const ir::Place> arrays, ir::Place scratch) = 0;
 };
 

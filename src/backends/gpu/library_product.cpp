@@ -15,7 +15,7 @@ std::optional<LibraryProduct::Operand> library_operand(const compiler::StridedAx
                                                        const Strides& strides, const Storage& place,
                                                        DType dtype) {
   const bool is_transposed = strides[1] != 1;
-  const std::int64_t leading = strides[is_transposed ? 1 : 0];
+  const std::int64_t leading = is_transposed ? strides[1] : shape[0] == 1 ? shape[1] : strides[0];
   if ((is_transposed && strides[0] != 1) || leading < shape[is_transposed ? 0 : 1] ||
       batch.shape.size() > 1 || batch.strides[0] < 0)
     return std::nullopt;
@@ -71,7 +71,7 @@ std::vector<Task> library_product_tasks(const Product& p, TaskContext& context) 
   const bool is_large = std::min({p.rows, p.columns, p.depth}) >= 64 &&
                         static_cast<double>(p.size()) * static_cast<double>(p.depth) >= kLeastLibraryWork;
   const auto admits = [&](FastPath::Kind kind) {
-    return backend.trials().admits({kind, dtype, p.takes_tf32(context)}, is_large);
+    return backend.trials().admits({kind, dtype, p.takes_tf32(context)}, is_large || p.has_own_launch);
   };
   const auto plan = [&](const LibraryEpilogue& epilogue) {
     return backend.driver().plan(

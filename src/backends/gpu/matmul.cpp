@@ -160,11 +160,14 @@ Task Product::finishing_task(const Storage& held, std::int64_t parts, const Task
   return task;
 }
 
-std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context) {
-  const Product product(kernel);
+std::vector<Task> product_tasks(const Product& product, TaskContext& context) {
   std::vector<Task> tasks = library_product_tasks(product, context);
   if (tasks.empty()) tasks = large_product_tasks(product, context);
   return tasks.empty() ? tiled_tasks(product, context) : tasks;
+}
+
+std::vector<Task> matmul_tasks(const compiler::Kernel& kernel, TaskContext& context) {
+  return product_tasks(Product(kernel), context);
 }
 
 }  // namespace stoker::gpu

@@ -16,6 +16,9 @@ struct Product {
   compiler::StridedAxes b_batch;
   DType dtype;  // of the accumulator
   std::int64_t batches, rows, columns, depth;
+  /// As in a step of a recurrence, where it waits for all before it and all after it wait for it. A library
+  /// then adds no launch, and is worth calling at any size.
+  bool has_own_launch = false;
 
   explicit Product(const compiler::Kernel& kernel);
 
@@ -32,6 +35,8 @@ struct Product {
   /// Sums `parts` whole products that lie one after another, and delivers the sum.
   Task finishing_task(const Storage& held, std::int64_t parts, const TaskContext& context) const;
 };
+
+std::vector<Task> product_tasks(const Product& product, TaskContext& context);
 
 // Each is empty for a product that it does not suit.
 std::vector<Task> library_product_tasks(const Product& product, TaskContext& context);

@@ -1,18 +1,14 @@
 // A scan that the host need not steer. Its body lies in the step's own memory and counts its turns on the
 // device, so every turn is the same launches, and a graph can replay them.
 #include <algorithm>
-#include <mutex>
 #include <numeric>
 
 #include "backends/gpu/backend.h"
-#include "backends/gpu/sequence.h"
+#include "backends/gpu/task.h"
 #include "compile/carried.h"
 
 namespace stoker::gpu {
 namespace {
-
-/// A graph holds many steps, and every launch in it takes memory and time to record.
-constexpr std::int64_t kMostRecordedTasks = 8192;
 
 /// `bytes` of `array`, at the number of such slices that the expression `turn` gives.
 struct Slice {
@@ -36,28 +32,6 @@ Task count_task(const Storage& to, const std::string& value, std::vector<Storage
   task.cover(1, text("*", pointer_to(to, "i64"), " = ", value, ";\n"));
   return task;
 }
-
-/// Queues its body once for each turn. It compiles at the first run, as every sequence does.
-class Repetition {
- public:
-  Repetition(std::vector<Task> body, std::int64_t turns, Backend& backend)
-      : body_(std::move(body)), turns_(turns), backend_(backend) {}
-
-  void queue(Bindings bindings) {
-    {
-      const std::scoped_lock lock(mutex_);
-      if (!sequence_) sequence_.emplace(body_, backend_);
-    }
-    for (std::int64_t turn = 0; turn < turns_; ++turn) sequence_->queue(bindings, {});
-  }
-
- private:
-  std::vector<Task> body_;
-  std::int64_t turns_;
-  Backend& backend_;
-  std::mutex mutex_;
-  std::optional<Sequence> sequence_;
-};
 
 class Scan {
  public:
@@ -95,7 +69,7 @@ class Scan {
       add(all, copy_task({inputs_[i]}, {context_.place_of(kernel_.inputs[i])}, inputs_[i].bytes));
     if (loop_.length > 0) {
       load_slices(all, "0", {});
-      all.push_back(repetition(turn(inner)));
+      all.push_back(repeated_task(turn(inner), loop_.length, context_.backend()));
     }
     for (std::int64_t i = 0; i < loop_.carried; ++i)
       add(all, copy_task({context_.place_of(kernel_.outputs[i])}, {inputs_[i]}, inputs_[i].bytes));
@@ -103,11 +77,7 @@ class Scan {
   }
 
  private:
-  Storage keep(std::int64_t bytes) {
-    const Storage start = context_.unborrowed_workspace();
-    return {start.binding, start.offset + std::exchange(kept_bytes_, kept_bytes_ + round_up(bytes, 256)),
-            bytes};
-  }
+  Storage keep(std::int64_t bytes) { return context_.keep_workspace(bytes, kept_bytes_); }
 
   std::int64_t slice_bytes(const Storage& whole) const {
     return whole.bytes / std::max<std::int64_t>(loop_.length, 1);
@@ -147,16 +117,6 @@ class Scan {
     load_slices(tasks, text(begun, " % ", loop_.length), {begun_});
     tasks.push_back(count_task(done_, begun, {begun_}));
     return tasks;
-  }
-
-  Task repetition(std::vector<Task> body) const {
-    Backend& backend = context_.backend();
-    Task task{.code = Sequence::source_of(body, backend.driver().dialect()), .repeated_tasks = 0};
-    for (const Task& part : body) task.repeated_tasks += loop_.length * part.repeated_tasks;
-    task.can_be_recorded = task.repeated_tasks <= kMostRecordedTasks;
-    task.on_host = [repeated = std::make_shared<Repetition>(std::move(body), loop_.length, backend)](
-                       Bindings bindings) { repeated->queue(bindings); };
-    return task;
   }
 
   const compiler::Kernel& kernel_;

@@ -55,7 +55,9 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
                        .blocks = launch.blocks,
                        .bindings = std::move(launch.bindings),
                        .site = site_of(launch.tasks)});
-      kernels.push_back(std::move(launch.parameters_and_body));
+      const bool is_greedy = std::ranges::any_of(launch.tasks, &Task::needs_all_registers);
+      kernels.push_back(text(is_greedy ? "\nGREEDY_KERNEL" : "\nKERNEL", " kernel_", kernels.size(),
+                             launch.parameters_and_body));
     }
     if (on_host == tasks.end()) break;
     items.push_back({.on_host = on_host->on_host,
@@ -71,7 +73,7 @@ std::string Sequence::write(const std::vector<Task>& tasks, Dialect dialect, std
   const bool has_long_indices =
       std::ranges::any_of(tasks, [](const Task& task) { return task.reach > kLargestShortIndex; });
   std::string code;
-  for (std::size_t i = 0; i < kernels.size(); ++i) code += text("\nKERNEL kernel_", i, kernels[i]);
+  for (const std::string& kernel : kernels) code += kernel;
   return complete_source(dialect, code, has_long_indices);
 }
 

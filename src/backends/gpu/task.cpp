@@ -86,6 +86,11 @@ std::vector<Storage> TaskContext::borrow_workspaces(const std::vector<std::int64
   return parts;
 }
 
+Storage TaskContext::keep_workspace(std::int64_t bytes, std::int64_t& kept_bytes) const {
+  const std::int64_t start = std::exchange(kept_bytes, kept_bytes + round_up(bytes, kWorkspaceAlignment));
+  return {checks().status.binding, lent_from_ + start, bytes};
+}
+
 std::int64_t TaskContext::add_check(Checks::Check check) {
   whole_->checks.all.push_back(std::move(check));
   return std::ssize(whole_->checks.all);

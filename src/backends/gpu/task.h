@@ -13,7 +13,6 @@
 
 namespace stoker::ir {
 struct AttentionDims;
-struct RecurrenceDims;
 }  // namespace stoker::ir
 
 namespace stoker::gpu {
@@ -27,9 +26,10 @@ struct Task {
   /// Statements for thread `t` of block `block`. They never return, and every thread meets each BARRIER.
   std::string code;
   std::int64_t blocks = 1;
-  std::int64_t depth = 8;         // roughly, the dependent steps that one thread takes
-  std::int64_t shared_bytes = 0;  // of the array `shared`
-  std::int64_t reach = 0;         // the largest position that it computes
+  std::int64_t depth = 8;            // roughly, the dependent steps that one thread takes
+  std::int64_t shared_bytes = 0;     // of the array `shared`
+  std::int64_t reach = 0;            // the largest position that it computes
+  bool needs_all_registers = false;  // so that a multiprocessor runs only one block at a time
   std::vector<Storage> reads;
   std::vector<Storage> writes;
   /// Tasks of one family write disjoint parts of their storage.
@@ -74,8 +74,8 @@ class TaskContext {
   Storage borrow_workspace(std::int64_t bytes);
   /// Several that do not overlap.
   std::vector<Storage> borrow_workspaces(const std::vector<std::int64_t>& sizes);
-  /// Where that workspace starts.
-  Storage unborrowed_workspace() const { return {checks().status.binding, lent_from_, 0}; }
+  /// For a loop, whose body will borrow what lies beyond the `kept_bytes` that this adds to.
+  Storage keep_workspace(std::int64_t bytes, std::int64_t& kept_bytes) const;
   std::int64_t workspace_bytes() const { return whole_->workspace_bytes; }
 
   /// The compiler puts every check before the first update, so by then these are all of them.
@@ -101,6 +101,9 @@ class TaskContext {
 /// Those of all the plan's kernels, in order.
 std::vector<Task> tasks_of(const compiler::Plan& plan, TaskContext& context);
 
+/// Queues `body` so many times. Its tasks must find for themselves which turn it is.
+Task repeated_task(std::vector<Task> body, std::int64_t turns, Backend& backend);
+
 /// Statements that run `program` at position `i`, where the kernel's main node gave `product`.
 std::string element_statements(const compiler::ElementProgram& program, const TaskContext& context,
                                Task& task);
@@ -124,8 +127,8 @@ std::vector<Task> axis_tasks(const compiler::Kernel& kernel, TaskContext& contex
 Task fold_task(const compiler::Kernel& kernel, const TaskContext& context);
 bool has_attention_kernel(const ir::AttentionDims& dims);
 std::vector<Task> attention_tasks(const compiler::Kernel& kernel, TaskContext& context);
-bool has_recurrence_kernel(const ir::RecurrenceDims& dims);
-Task recurrence_task(const compiler::Kernel& kernel, const TaskContext& context);
+std::vector<Task> recurrence_tasks(const compiler::Kernel& kernel, TaskContext& context);
+std::vector<Task> wide_recurrence_tasks(const compiler::Kernel& kernel, const TaskContext& context);
 std::vector<Task> indexing_tasks(const compiler::Kernel& kernel, TaskContext& context);
 std::vector<Task> scatter_tasks(const compiler::Kernel& kernel, TaskContext& context);
 /// Throws if the node is a kernel that has no form which the device or the host can run.

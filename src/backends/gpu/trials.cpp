@@ -5,6 +5,7 @@
 #include "backends/gpu/backend.h"
 #include "compile/compile.h"
 #include "graph/composite.h"
+#include "graph/composites/attention.h"
 #include "graph/composites/convolution.h"
 #include "graph/shapes.h"
 #include "graph/text.h"
@@ -29,6 +30,8 @@ class Attempt {
   const FastPath* path;
   int uses = 0;
 };
+
+Value flattened(Value x) { return ir::reshape(x, {x.size()}); }
 
 /// In every layout, with ragged edges, a bias and a batch.
 ir::Values trial_products(ir::Graph& graph, const FastPath& path) {
@@ -66,6 +69,42 @@ ir::Values trial_convolutions(ir::Graph& graph, DType dtype) {
           convolve(ir::Op::ConvKernelGradient, x, g, {3, 2})};
 }
 
+/// Causal and not, with ragged tiles and unequal sizes. Our kernel reads narrow heads and wide ones
+/// differently.
+ir::Values trial_attention(ir::Graph& graph, const FastPath& path) {
+  ir::Values results;
+  for (const bool is_causal : {false, true}) {
+    const std::int64_t width = is_causal ? 24 : 72;
+    const auto tokens = [&](std::int64_t count, std::int64_t columns, double seed) {
+      return ir::cast(trial_noise(graph, {2, count, 2, columns}, seed), path.dtype);
+    };
+    const ir::Values inputs{tokens(is_causal ? 136 : 40, width, 1), tokens(72, width, 2), tokens(72, 16, 3)};
+    const ir::Attributes how{ir::attr::scale(0.5), ir::attr::causal(is_causal)};
+    const Value y = ir::add_composite(ir::Op::Attention, inputs, how)[0];
+    const Value g = ir::widened(tokens(y.shape()[1], 16, 4));
+    const ir::Values gradients = ir::add_composite(ir::Op::AttentionGradient, joined(inputs, {y, g}), how);
+    results.push_back(y);
+    results.push_back(
+        ir::concatenate({flattened(gradients[0]), flattened(gradients[1]), flattened(gradients[2])}, 0));
+  }
+  return results;
+}
+
+/// One result for each use of the path.
+ir::Values trial_work(ir::Graph& graph, const FastPath& path) {
+  switch (path.kind) {
+    case Kind::LibraryConvolution: return trial_convolutions(graph, path.dtype);
+    case Kind::LibraryAttention:
+    case Kind::TensorCoreAttention: return trial_attention(graph, path);
+    default: return trial_products(graph, path);
+  }
+}
+
+std::optional<Library> library_of(Kind kind) {
+  if (kind == Kind::TensorCores || kind == Kind::TensorCoreAttention) return std::nullopt;
+  return kind == Kind::LibraryProduct || kind == Kind::LibraryRelu ? Library::Blas : Library::Dnn;
+}
+
 }  // namespace
 
 std::string FastPath::name() const {
@@ -74,6 +113,8 @@ std::string FastPath::name() const {
     case Kind::LibraryProduct: return text("cuBLASLt's product in ", precision);
     case Kind::LibraryRelu: return text("cuBLASLt's product and ReLU in ", precision);
     case Kind::LibraryConvolution: return text("cuDNN's convolution in ", precision);
+    case Kind::LibraryAttention: return text("cuDNN's attention in ", precision);
+    case Kind::TensorCoreAttention: return "attention on tensor cores";
     default: return text("the tensor-core kernel of ", rows, " by ", columns, " in ", precision);
   }
 }
@@ -95,11 +136,8 @@ bool Trials::admits(const FastPath& path, bool is_worth_it) {
 
 bool Trials::passes(const FastPath& path) const {
   Driver& driver = backend_.driver();
-  const std::optional<std::string> library =
-      path.kind == Kind::TensorCores
-          ? ""
-          : driver.load_library(path.kind == Kind::LibraryConvolution ? Library::Convolutions
-                                                                      : Library::Products);
+  const std::optional<Library> needed = library_of(path.kind);
+  const std::optional<std::string> library = needed ? driver.load_library(*needed) : "";
   if (!library) return false;
   const std::string key = text("trial of ", path.name(), " by Stoker " STOKER_VERSION " with ", *library,
                                " on ", driver.identity(), " at ", backend_.info().bus_id);
@@ -117,9 +155,8 @@ bool Trials::passes(const FastPath& path) const {
 
 std::string Trials::run(const FastPath& path) const {
   ir::Graph graph;
-  ir::Values results = path.kind == Kind::LibraryConvolution ? trial_convolutions(graph, path.dtype)
-                                                             : trial_products(graph, path);
-  for (Value& result : results) result = ir::reshape(result, {result.size()});
+  ir::Values results = trial_work(graph, path);
+  for (Value& result : results) result = flattened(result);
   const Value all = ir::concatenate(results, 0);
   graph.outputs = {all.id};
   const compiler::Options options{
@@ -134,7 +171,7 @@ std::string Trials::run(const FastPath& path) const {
     return values;
   };
   const bool is_rounded =
-      path.tf32 || (path.kind == Kind::LibraryConvolution && path.dtype != DType::Float32);
+      path.tf32 || (library_of(path.kind) == Library::Dnn && path.dtype != DType::Float32);
   try {
     return trial_difference(attempt(&path), attempt(nullptr), is_rounded ? 2e-2 : 1e-4);
   } catch (const OutOfMemoryError&) {

@@ -13,7 +13,14 @@ namespace stoker::gpu {
 class Backend;
 
 struct FastPath {
-  enum class Kind : std::uint8_t { LibraryProduct, LibraryRelu, LibraryConvolution, TensorCores };
+  enum class Kind : std::uint8_t {
+    LibraryProduct,
+    LibraryRelu,
+    LibraryConvolution,
+    LibraryAttention,
+    TensorCores,
+    TensorCoreAttention
+  };
 
   Kind kind;
   DType dtype;  // of the operands
