@@ -20,7 +20,8 @@ def test_kernels_run_inside_the_step_and_its_graph(device, monkeypatch):
     monkeypatch.setattr(epochs, "_SLICE_SECONDS", 1e9)
     graphs = stand_in.count("cuGraphLaunch")
     model = check_own_kernels()
-    assert stand_in.count("cuGraphLaunch") - graphs == (2 if device == "cuda:0" else 0)
+    # Each model has one group of 32 steps. The last 7 are replayed too, where a step is more than one launch.
+    assert stand_in.count("cuGraphLaunch") - graphs == (2 + 7 if device == "cuda:0" else 0)
     source = sk.inspect(model).source
     assert "KERNEL kernel_0" in source
     assert "void sign_step(" in source

@@ -74,6 +74,20 @@ def test_a_step_is_few_kernels_and_nothing_else(name, most):
     assert more == dict.fromkeys(more, 0)
 
 
+@pytest.mark.parametrize(("seconds", "replays"), [(1e9, 19), (0, 16)])
+def test_steps_that_fill_no_group_are_replayed_one_by_one(seconds, replays, monkeypatch):
+    """With no time for a round, each has one step, as when steps are slow."""
+    monkeypatch.setattr(epochs, "_SLICE_SECONDS", seconds)
+    x, y = labelled_rows(256 * 20)
+    model, expected = classifier(), classifier()
+    counts = counts_during(lambda: model.fit(x, y, 256, verbose=0), "cuGraphLaunch", "cuGraphInstantiate")
+    assert counts == {"cuGraphLaunch": replays, "cuGraphInstantiate": 1}
+    with sk.profile():  # which queues each launch of a single step
+        monkeypatch.setattr(epochs, "_SLICE_SECONDS", 0)
+        expected.fit(x, y, 256, verbose=0)
+    assert_same_weights(model, expected)
+
+
 @contextlib.contextmanager
 def only_this_much_more(kibibytes):
     sk.memory.release()

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <numeric>
+#include <utility>
 
 #include "backends/gpu/backend.h"
 #include "runtime/environment.h"
@@ -16,6 +17,7 @@ const runtime::Site kLoop{runtime::Activity::Compute, "the step loop"};
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kKeptBytes = 16 << 20;
+constexpr std::int64_t kStepsBeforeRecording = 4;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -83,34 +85,27 @@ Loop::Step& Loop::step_for(const runtime::Steps& steps, std::int64_t batch) {
   return step;
 }
 
-void Loop::queue_stretches(Step& step, const std::vector<void*>& bindings, std::int64_t count,
-                           FunctionRef<void()> before_waiting) {
-  if (step.recorded_bindings != bindings) {
-    step.stretches.clear();
-    step.recorded_bindings.clear();
-  }
-  if (step.recorded_bindings.empty() && count > 1) {
-    step.stretches = step.sequence->record_stretches(bindings);
-    step.recorded_bindings = bindings;
-  }
-  for (std::int64_t i = 0; i < count; ++i) step.sequence->queue(bindings, before_waiting, step.stretches);
-}
-
 void Loop::queue_group(Step& step, const std::vector<void*>& bindings, std::int64_t count) {
   Driver& driver = backend_.driver();
+  const Sequence& sequence = *step.sequence;
   const auto check = [&] { checks_of(*step.executable).rethrow(driver, bindings); };
-  const auto queue_each = [&] {
-    for (std::int64_t i = 0; i < count; ++i) step.sequence->queue(bindings, check);
+  const auto queue_each = [&](std::span<const Sequence::Stretch> recorded) {
+    for (std::int64_t i = 0; i < count; ++i) sequence.queue(bindings, check, recorded);
   };
+  Recordings& made = step.recordings;
+  if (made.bindings != bindings) made = {bindings};
+  const std::int64_t earlier = std::exchange(made.steps, made.steps + count);
+
   // A profile times each launch of such a step.
-  if (!step.sequence->can_be_recorded())
-    return runtime::is_profiling() ? queue_each() : queue_stretches(step, bindings, count, check);
-  if (count < feed_->group_steps() || count == 1) return queue_each();
-  if (step.recorded_bindings != bindings) {
-    step.recording = driver.record(queue_each);
-    step.recorded_bindings = bindings;
+  if (runtime::is_profiling() && (count == 1 || !sequence.can_be_recorded())) return queue_each({});
+  if (sequence.can_be_recorded() && count == feed_->group_steps() && count > 1) {
+    if (!made.group) made.group = driver.record([&] { queue_each({}); });
+    return made.group ? made.group->replay() : queue_each({});
   }
-  return step.recording ? step.recording->replay() : queue_each();
+  // Recording costs as much as queueing several steps, so single ones must first show that their arrays stay.
+  if (!made.stretches && (count > 1 || earlier >= kStepsBeforeRecording))
+    made.stretches = sequence.record_stretches(bindings);
+  made.stretches ? queue_each(*made.stretches) : queue_each({});
 }
 
 void Loop::run_round(Step& step, const runtime::Steps& steps, std::int64_t& position, std::int64_t count) {

@@ -1,7 +1,8 @@
 // Many steps with no copy, allocation or wait between them.
 //
 // Steps are queued in rounds, each as long as the time that is left. Within a round, a group of
-// steps is one replay of a recording. The host looks at the device only when a round ends.
+// steps is one replay of a recording, and any other step is one of its own. The host looks at the device only
+// when a round ends.
 //
 // A replica's sums stay out of its recordings, so its step is a replay from each sum to the next. Inside a
 // graph, NCCL may deadlock with several cards in one process, and needs every rank to record at the same
@@ -21,6 +22,14 @@ class Loop final : public runtime::Loop {
   void run(const runtime::Steps& steps, std::int64_t& position) override;
 
  private:
+  /// What has been recorded for one set of arrays.
+  struct Recordings {
+    std::vector<void*> bindings;
+    std::int64_t steps = 0;  // queued on them so far
+    std::unique_ptr<Recording> group;
+    std::optional<std::vector<Sequence::Stretch>> stretches;  // of a single step
+  };
+
   /// A plan with the feed's tasks before it, and the loop's own after.
   struct Step {
     std::shared_ptr<const runtime::Executable> executable;
@@ -29,16 +38,12 @@ class Loop final : public runtime::Loop {
     std::int64_t longest_round = 0;
     std::vector<std::shared_ptr<runtime::Buffer>> kept;  // each output, for every step of a round
     double seconds = 0;                                  // as last measured
-    std::unique_ptr<Recording> recording;                // of a whole group
-    std::vector<Sequence::Stretch> stretches;            // of a step that cannot be recorded whole
-    std::vector<void*> recorded_bindings;
+    Recordings recordings;
   };
 
   Step& step_for(const runtime::Steps& steps, std::int64_t batch);
   void run_round(Step& step, const runtime::Steps& steps, std::int64_t& position, std::int64_t count);
   void queue_group(Step& step, const std::vector<void*>& bindings, std::int64_t count);
-  static void queue_stretches(Step& step, const std::vector<void*>& bindings, std::int64_t count,
-                              FunctionRef<void()> before_waiting);
 
   Backend& backend_;
   runtime::BatchReader& reader_;
