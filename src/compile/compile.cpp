@@ -20,7 +20,7 @@ Plan compile(const ir::Graph& graph, const std::vector<int>& updated, const Opti
   if (options.optimize && abilities.blocks_rows) cut = block_rows(graph, options);
   if (holds_lines) cut = cut_long_variances(graph, abilities);
   ir::Graph simplest = lower(cut ? *cut : graph, options);
-  if (holds_lines) simplest = cut_long_sums(simplest, abilities);
+  if (holds_lines) simplest = cut_long_sums(guard_long_products(simplest), abilities);
   monitor.after("lower", simplest);
   if (options.optimize && holds_lines) simplest = unroll_max_pools(std::move(simplest));
   simplest = simplify(std::move(simplest), options.optimize);

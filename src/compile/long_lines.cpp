@@ -89,4 +89,18 @@ Graph cut_long_sums(const Graph& graph, const Abilities& abilities) {
   });
 }
 
+Graph guard_long_products(const Graph& graph) {
+  constexpr std::int64_t kShortestCut = 16;
+  return rewrite(graph, [&](const Node& node, const ir::Values& inputs) {
+    const Value x = inputs[0];
+    if ((node.op != Op::Reduce && node.op != Op::Cumulate) || node.combine() != ir::Combine::Product ||
+        !is_float(node.spec.dtype) || x.shape()[node.axis()] < kShortestCut)
+      return Value{};
+    const Value product = ir::add_node(node.op, node.spec, {x}, node.attributes);
+    const Value nan_unless_finite =
+        ir::add_node(node.op, node.spec, {x * 0}, node.attributes.with(ir::attr::combine(ir::Combine::Sum)));
+    return ir::select(ir::equal(product, product), product, nan_unless_finite);
+  });
+}
+
 }  // namespace stoker::compiler

@@ -12,4 +12,7 @@ ir::Graph cut_long_variances(const ir::Graph& graph, const Abilities& abilities)
 /// A sum becomes the sum of its parts' sums. After lowering.
 ir::Graph cut_long_sums(const ir::Graph& graph, const Abilities& abilities);
 
+/// A part of a product may overflow although an earlier factor is zero. That gives 0, as it does in order.
+ir::Graph guard_long_products(const ir::Graph& graph);
+
 }  // namespace stoker::compiler

@@ -99,3 +99,12 @@ def test_no_kernel_has_more_arguments_than_opencl_promises(device):
     x = RANDOM.normal(size=(400, 3)).astype("float32")
     found = sk.compile(many)(list(x))
     np.testing.assert_array_equal(found, np.where(x[::4] > x[1::4], x[2::4], x[3::4]))
+
+
+@pytest.mark.parametrize("length", [300, 70_001])
+def test_a_zero_outlasts_the_overflow_of_a_products_later_parts(length, device):
+    x = np.full((3, length), 1e3, "float32")
+    x[:, 3], x[1, 250], x[2, 250] = 0, np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(sk.cumprod(sk.array(x), 1), np.cumprod(x, 1), rtol=1e-6)
+    np.testing.assert_array_equal(sk.prod(sk.array(x), 1), [0, np.nan, np.nan])
