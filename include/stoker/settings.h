@@ -16,7 +16,7 @@ struct Settings {
   std::optional<std::string> simd;
   /// STOKER_MEMORY_LIMIT, for each device: "2GiB", "40%", or "default".
   std::optional<std::string> memory_limit;
-  /// STOKER_TF32: whether large products and convolutions on a card may round float32 operands to 10 bits.
+  /// STOKER_TF32: whether large work on a card may round float32 operands to 10 bits.
   /// Unless it is given, only programs that prefer_tf32 do, as Keras' steps do.
   std::optional<bool> tf32;
   /// STOKER_INTRA_OP_THREADS: the most of `threads` that share one operation. 0, the default, means all.
@@ -29,6 +29,9 @@ struct Settings {
 
 /// Changes the settings that `changes` names, or none if any is invalid.
 void configure(const Settings& changes);
+
+/// Undoes `tf32`, as if it had never been given.
+void reset_tf32();
 
 /// The settings in force, all filled in.
 Settings settings();

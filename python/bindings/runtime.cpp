@@ -84,6 +84,7 @@ void bind_runtime(nb::module_& m) {
                               : "False",
                     ")");
       });
+  m.def("reset_tf32", &reset_tf32);
   m.def("settings", &settings, doc("settings"));
   m.def("simd_targets", &simd_targets, doc("simd_targets"));
 }

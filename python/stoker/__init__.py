@@ -83,7 +83,7 @@ def configure(
     inter_op_threads: int | None = None,
     simd: str | None = None,
     memory_limit: str | float | None = None,
-    tf32: bool | None = None,
+    tf32: bool | str | None = None,
 ) -> None:
     """Changes the settings that you name, for the whole process.
 
@@ -97,8 +97,8 @@ def configure(
         inter_op_threads: How many independent operations may run side by side, or 0 for any number.
         simd: The CPU's instruction set, one of `sk.simd_targets()`.
         memory_limit: The most memory to take on each device: `"2GiB"`, `"40%"`, 0.4 or `"default"`.
-        tf32: Whether NVIDIA cards may round the inputs of large float32 products to 10 bits. Until it is set,
-            they do so only in Keras' steps.
+        tf32: Whether NVIDIA cards may round the inputs of large float32 products to 10 bits. With
+            `"default"`, they do so only in Keras' steps.
 
     Example:
         >>> sk.configure(threads=1)
@@ -106,4 +106,9 @@ def configure(
         1
     """
     name, limit = (None if value is None else str(value) for value in (device, memory_limit))
-    _core.configure(name, threads, simd, limit, tf32, intra_op_threads, inter_op_threads)
+    if isinstance(tf32, str) and tf32 != "default":
+        raise ValueError(f'configure: tf32 is {tf32!r}. Give True, False or "default".')
+    rounds = None if isinstance(tf32, str) else tf32
+    _core.configure(name, threads, simd, limit, rounds, intra_op_threads, inter_op_threads)
+    if tf32 == "default":
+        _core.reset_tf32()

@@ -85,6 +85,12 @@ class Registry {
     }
   }
 
+  void reset_tf32() {
+    const std::scoped_lock lock(mutex_);
+    tf32_ = std::nullopt;
+    if (std::exchange(settings_.tf32, std::nullopt)) ++version_;
+  }
+
   Settings settings() {
     const std::string device = default_backend().info().name;
     const std::scoped_lock lock(mutex_);
@@ -151,6 +157,8 @@ Backend& runtime::backend_named(std::string_view name) {
 Backend& runtime::named_or_current(std::string_view name) {
   return name.empty() ? current_backend() : backend_named(name);
 }
+
+void reset_tf32() { Registry::instance().reset_tf32(); }
 
 std::optional<bool> runtime::tf32_setting() { return Registry::instance().tf32(); }
 

@@ -130,6 +130,18 @@ def test_only_keras_steps_use_tf32_unless_it_is_set(setting, said):
     assert stand_in.run_with(ROUNDS, STOKER_TF32=setting).stdout == said + "\n"
 
 
+def test_the_tf32_setting_can_be_undone():
+    product = sk.compile(lambda x: (x @ sk.ones((512, 512))).max())
+    x = np.full((512, 512), 1 + 2**-14, "float32")
+    sk.configure(tf32=True)
+    assert product(x) == 512
+    with pytest.raises(ValueError, match='Give True, False or "default"'):
+        sk.configure(tf32="no")
+    sk.configure(tf32="default")
+    assert sk.settings().tf32 is None
+    assert product(x) > 512
+
+
 PLANS = """
 import ctypes, stoker as sk
 from stoker._core import Program, Spec, parts
