@@ -70,7 +70,7 @@ class PoolWriter {
 
   /// Of equal maxima the first wins, and so does the first NaN.
   const Pool& pool_of(const Node& fold, Value windows) {
-    const Axes axes = fold.get(ir::attr::axes);
+    const Axes& axes = fold.get(ir::attr::axes);
     Pool& pool = pools_[{windows.id, axes}];
     if (pool.most) return pool;
     const Values taps = taps_of(windows, axes);

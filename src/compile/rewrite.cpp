@@ -17,7 +17,7 @@ std::vector<bool> find_live(const Graph& graph) {
   return live;
 }
 
-Graph rebuild(const Graph& source, FunctionRef<NodeId(Graph&, Node, NodeId)> place) {
+Graph rebuild(const Graph& source, FunctionRef<NodeId(Graph&, Node&&, NodeId)> place) {
   const std::vector<bool> live = find_live(source);
   Graph graph;
   std::vector<NodeId> copies(source.size(), ir::kNoNode);
@@ -33,7 +33,7 @@ Graph rebuild(const Graph& source, FunctionRef<NodeId(Graph&, Node, NodeId)> pla
   return graph;
 }
 
-Graph rewrite(const Graph& source, FunctionRef<ir::Value(const Node&, const ir::Values&)> replace) {
+Graph rewrite(const Graph& source, const std::function<ir::Value(const Node&, const ir::Values&)>& replace) {
   return rebuild(source, [&](Graph& graph, Node node, NodeId) {
     ir::Values inputs;
     for (const NodeId input : node.inputs) inputs.push_back({&graph, input});

@@ -175,7 +175,7 @@ Values lower_composite(const Node& node, const Values& inputs, const Options& op
 std::optional<Graph> with_sparse_products(const Graph& graph, const Options& options) {
   if (!options.optimize || std::ranges::count(graph.nodes, Op::SparseToDense, &Node::op) == 0)
     return std::nullopt;
-  return rewrite(graph, &ir::as_sparse_product);
+  return rewrite(graph, ir::as_sparse_product);
 }
 
 }  // namespace
@@ -216,7 +216,7 @@ Graph lower(const Graph& graph, const Options& options) {
   return result;
 }
 
-Graph with_identities(const Graph& graph) { return rewrite(graph, &apply_identities); }
+Graph with_identities(const Graph& graph) { return rewrite(graph, apply_identities); }
 
 Graph lower_for_splitting(const Graph& graph) {
   const auto has_rule = [](const Node& node, const ir::Specs&) {

@@ -129,13 +129,12 @@ def test_the_real_cudnn_has_a_fused_kernel_for_each_graph(dtype, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ({"STAND_IN_FAIL": "library arithmetic:0:0"}, "it computed"),
-        pytest.param({"STAND_IN_CUDNN": "90500"}, "needs cuDNN 9.10.2 or newer", marks=pytest.mark.slow),
+        ({"STAND_IN_FAIL": "library arithmetic:0:0"}, "cuDNN's attention in bfloat16 failed its first trial"),
+        pytest.param({"STAND_IN_CUDNN": "90500"}, "without cuDNN 9.10.2 or newer", marks=pytest.mark.slow),
     ],
 )
-def test_our_kernel_does_the_work_of_a_cudnn_that_fails_its_trial(fault, words):
+def test_our_kernel_does_the_work_of_a_cudnn_that_is_wrong_or_old(fault, words):
     # A version of its own, so that no pass is remembered for it.
     result = plans("bfloat16", "causal attention", **{"STAND_IN_CUDNN": "92799"} | fault)
     assert result.stdout == "True\n"
-    assert "cuDNN's attention in bfloat16 failed its first trial" in result.stderr
     assert words in result.stderr

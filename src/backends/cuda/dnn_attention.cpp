@@ -7,7 +7,6 @@ namespace stoker::cuda {
 namespace {
 
 using Tensor = DnnGraph::Tensor;
-using Place = gpu::LibraryAttention::Place;
 
 /// Earlier ones have faults in these kernels.
 constexpr std::size_t kOldestVersion = 91002;
@@ -32,17 +31,17 @@ class AttentionCall final : public gpu::LibraryCall, gpu::LibraryAttention {
   }
 
  private:
-  Tensor tokens(Place place, std::int64_t count, std::int64_t columns) {
+  Tensor tokens(int place, std::int64_t count, std::int64_t columns) {
     return graph_.array(place, type_, {batch, heads, count, columns},
                         {{count * heads * columns, columns, heads * columns, 1}});
   }
 
-  Tensor transposed_keys(Place place, std::int64_t columns) {
+  Tensor transposed_keys(int place, std::int64_t columns) {
     return graph_.array(place, type_, {batch, heads, columns, keys},
                         {{keys * heads * columns, columns, 1, heads * columns}});
   }
 
-  Tensor for_each_query(Place place) { return graph_.array(place, kDnnFloat32, {batch, heads, queries, 1}); }
+  Tensor for_each_query(int place) { return graph_.array(place, kDnnFloat32, {batch, heads, queries, 1}); }
 
   Tensor masked(const Tensor& scores) {
     if (!is_causal) return scores;
@@ -98,13 +97,20 @@ class AttentionCall final : public gpu::LibraryCall, gpu::LibraryAttention {
 
 }  // namespace
 
+std::optional<std::string> load_for_attention(Library<CudnnApi>& dnn) {
+  std::optional<std::string> version = dnn.load();
+  if (!version || dnn.api->version() >= kOldestVersion) return version;
+  runtime::warn(text("large attention in 16 bits runs slower without cuDNN 9.10.2 or newer, and ",
+                     dnn.api->library.path(),
+                     " is older. Upgrade the package nvidia-cudnn-cu12 or nvidia-cudnn-cu13."));
+  return std::nullopt;
+}
+
 std::unique_ptr<gpu::LibraryCall> plan_attention(Library<CudnnApi>& dnn,
                                                  const gpu::LibraryAttention& attention,
                                                  std::int64_t most_scratch) {
   const std::scoped_lock lock(dnn.mutex);
   const Context::Guard guard(dnn.context);
-  if (dnn.api->version() < kOldestVersion)
-    throw Error("it needs cuDNN 9.10.2 or newer, so upgrade the package nvidia-cudnn-cu12 or -cu13.");
   auto call = std::make_unique<AttentionCall>(dnn, attention);
   return call->compile(most_scratch) ? std::move(call) : nullptr;
 }

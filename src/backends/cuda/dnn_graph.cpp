@@ -39,12 +39,12 @@ Tensor DnnGraph::tensor(std::int64_t id, int type, const Extents& shape,
            strides.value_or(Extents{shape[1] * shape[2] * shape[3], shape[2] * shape[3], shape[3], 1})};
   const std::int64_t alignment = 16;
   const bool yes = true;
-  std::vector<Setting> settings{{kDnnTensorId, kDnnAnInt64, 1, &id},
-                                {kDnnTensorType, kDnnADataType, 1, &type},
-                                {kDnnTensorAlignment, kDnnAnInt64, 1, &alignment},
-                                {kDnnTensorShape, kDnnAnInt64, 4, x.shape.data()},
-                                {kDnnTensorStrides, kDnnAnInt64, 4, x.strides.data()}};
-  if (flag != 0) settings.push_back({flag, kDnnABool, 1, &yes});
+  std::vector<Setting> settings{{kDnnTensorId, kDnnAnInt64, id},
+                                {kDnnTensorType, kDnnADataType, type},
+                                {kDnnTensorAlignment, kDnnAnInt64, alignment},
+                                {kDnnTensorShape, kDnnAnInt64, x.shape},
+                                {kDnnTensorStrides, kDnnAnInt64, x.strides}};
+  if (flag != 0) settings.push_back({flag, kDnnABool, yes});
   x.handle = make(kDnnTensor, settings);
   return x;
 }
@@ -64,24 +64,24 @@ Tensor DnnGraph::number(float value) {
 
 Tensor DnnGraph::matmul(const Tensor& a, const Tensor& b, const std::optional<Tensor>& result) {
   const Tensor c = result ? *result : inner(kDnnFloat32, {a.shape[0], a.shape[1], a.shape[2], b.shape[3]});
-  Handle how = make(kDnnMatmul, {{kDnnMatmulType, kDnnADataType, 1, &kDnnFloat32}});
-  operations_.push_back(make(kDnnMatmulOp, {{kDnnMatmulHow, kDnnANode, 1, &how},
-                                            {kDnnMatmulA, kDnnANode, 1, &a.handle},
-                                            {kDnnMatmulB, kDnnANode, 1, &b.handle},
-                                            {kDnnMatmulC, kDnnANode, 1, &c.handle}}));
+  Handle how = make(kDnnMatmul, {{kDnnMatmulType, kDnnADataType, kDnnFloat32}});
+  operations_.push_back(make(kDnnMatmulOp, {{kDnnMatmulHow, kDnnANode, how},
+                                            {kDnnMatmulA, kDnnANode, a.handle},
+                                            {kDnnMatmulB, kDnnANode, b.handle},
+                                            {kDnnMatmulC, kDnnANode, c.handle}}));
   return c;
 }
 
 Tensor DnnGraph::pointwise(int mode, int type, const std::vector<Tensor>& operands, const Tensor& result,
                            std::int64_t axis) {
-  std::vector<Setting> settings{{kDnnPointwiseMode, kDnnAPointwiseMode, 1, &mode},
-                                {kDnnPointwiseType, kDnnADataType, 1, &type}};
-  if (mode == kDnnIndex) settings.push_back({kDnnPointwiseAxis, kDnnAnInt64, 1, &axis});
+  std::vector<Setting> settings{{kDnnPointwiseMode, kDnnAPointwiseMode, mode},
+                                {kDnnPointwiseType, kDnnADataType, type}};
+  if (mode == kDnnIndex) settings.push_back({kDnnPointwiseAxis, kDnnAnInt64, axis});
   Handle how = make(kDnnPointwise, settings);
-  settings = {{kDnnPointwiseHow, kDnnANode, 1, &how}, {kDnnPointwiseY, kDnnANode, 1, &result.handle}};
+  settings = {{kDnnPointwiseHow, kDnnANode, how}, {kDnnPointwiseY, kDnnANode, result.handle}};
   for (std::size_t i = 0; i < operands.size(); ++i)
-    settings.push_back({std::array{kDnnPointwiseX, kDnnPointwiseB, kDnnPointwiseT}.at(i), kDnnANode, 1,
-                        &operands[i].handle});
+    settings.push_back(
+        {std::array{kDnnPointwiseX, kDnnPointwiseB, kDnnPointwiseT}.at(i), kDnnANode, operands[i].handle});
   operations_.push_back(make(kDnnPointwiseOp, settings));
   return result;
 }
@@ -100,19 +100,19 @@ Tensor DnnGraph::lower_triangle(const Tensor& x) {
 
 Tensor DnnGraph::reduce_rows(int mode, const Tensor& x) {
   const Tensor y = inner(kDnnFloat32, {x.shape[0], x.shape[1], x.shape[2], 1});
-  Handle how = make(kDnnReduction, {{kDnnReductionMode, kDnnAReductionMode, 1, &mode},
-                                    {kDnnReductionType, kDnnADataType, 1, &kDnnFloat32}});
-  operations_.push_back(make(kDnnReductionOp, {{kDnnReductionHow, kDnnANode, 1, &how},
-                                               {kDnnReductionX, kDnnANode, 1, &x.handle},
-                                               {kDnnReductionY, kDnnANode, 1, &y.handle}}));
+  Handle how = make(kDnnReduction, {{kDnnReductionMode, kDnnAReductionMode, mode},
+                                    {kDnnReductionType, kDnnADataType, kDnnFloat32}});
+  operations_.push_back(make(kDnnReductionOp, {{kDnnReductionHow, kDnnANode, how},
+                                               {kDnnReductionX, kDnnANode, x.handle},
+                                               {kDnnReductionY, kDnnANode, y.handle}}));
   return y;
 }
 
 Tensor DnnGraph::transposed(const Tensor& x, int type) {
   const auto swapped = [](const Extents& all) { return Extents{all[0], all[1], all[3], all[2]}; };
   const Tensor y = inner(type, swapped(x.shape), swapped(x.strides));
-  operations_.push_back(make(
-      kDnnReshapeOp, {{kDnnReshapeX, kDnnANode, 1, &x.handle}, {kDnnReshapeY, kDnnANode, 1, &y.handle}}));
+  operations_.push_back(
+      make(kDnnReshapeOp, {{kDnnReshapeX, kDnnANode, x.handle}, {kDnnReshapeY, kDnnANode, y.handle}}));
   return y;
 }
 
@@ -126,14 +126,13 @@ bool DnnGraph::is_deterministic(Handle configuration) const {
 }
 
 bool DnnGraph::compile(std::int64_t most_scratch) {
-  Descriptor whole =
-      try_make(kDnnGraph, {{kDnnGraphHandle, kDnnAHandle, 1, &dnn_.handle},
-                           {kDnnGraphOperations, kDnnANode, std::ssize(operations_), operations_.data()}});
+  Descriptor whole = try_make(kDnnGraph, {{kDnnGraphHandle, kDnnAHandle, dnn_.handle},
+                                          {kDnnGraphOperations, kDnnANode, operations_}});
   if (!whole) return false;
   Handle graph = descriptors_.emplace_back(std::move(whole)).get();
-  const Descriptor heuristic =
-      try_make(kDnnHeuristic, {{kDnnHeuristicGraph, kDnnANode, 1, &graph},
-                               {kDnnHeuristicMode, kDnnAHeuristicMode, 1, &kDnnEstimates}});
+  const Descriptor heuristic = try_make(
+      kDnnHeuristic,
+      {{kDnnHeuristicGraph, kDnnANode, graph}, {kDnnHeuristicMode, kDnnAHeuristicMode, kDnnEstimates}});
   if (!heuristic) return false;
   std::array<Handle, 8> suggested{};
   for (Handle& one : suggested) one = descriptors_.emplace_back(create(kDnnConfiguration)).get();
@@ -141,8 +140,8 @@ bool DnnGraph::compile(std::int64_t most_scratch) {
                                  static_cast<void*>(suggested.data()));
   for (Handle& configuration : std::span(suggested).first(count)) {
     if (!is_deterministic(configuration)) continue;
-    Descriptor plan = try_make(kDnnPlan, {{kDnnPlanHandle, kDnnAHandle, 1, &dnn_.handle},
-                                          {kDnnPlanConfiguration, kDnnANode, 1, &configuration}});
+    Descriptor plan = try_make(kDnnPlan, {{kDnnPlanHandle, kDnnAHandle, dnn_.handle},
+                                          {kDnnPlanConfiguration, kDnnANode, configuration}});
     if (!plan) continue;
     get(plan.get(), kDnnPlanScratch, kDnnAnInt64, 1, &scratch_bytes_);
     if (scratch_bytes_ > most_scratch) continue;
@@ -162,10 +161,9 @@ void DnnGraph::queue(std::span<const ir::Place> arrays, ir::Place scratch) {
     pointers.push_back(&value);
   }
   void* const workspace = pointer_at(scratch);
-  const Descriptor arguments =
-      try_make(kDnnArguments, {{kDnnArgumentIds, kDnnAnInt64, std::ssize(ids), ids.data()},
-                               {kDnnArgumentPointers, kDnnAPointer, std::ssize(ids), pointers.data()},
-                               {kDnnArgumentScratch, kDnnAPointer, 1, &workspace}});
+  const Descriptor arguments = try_make(kDnnArguments, {{kDnnArgumentIds, kDnnAnInt64, ids},
+                                                        {kDnnArgumentPointers, kDnnAPointer, pointers},
+                                                        {kDnnArgumentScratch, kDnnAPointer, workspace}});
   dnn_.check(api_.set_stream(dnn_.handle, dnn_.context.stream(gpu::Queue::Compute)), "take a stream");
   dnn_.check(api_.run_plan(dnn_.handle, plan_, arguments.get()), "run a graph");
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <ranges>
 
 #include "backends/cuda/libraries.h"
 
@@ -38,10 +39,19 @@ class DnnGraph {
   void queue(std::span<const ir::Place> arrays, ir::Place scratch);
 
  private:
+  /// It borrows its value, or its list of them.
   struct Setting {
     int attribute, type;
-    std::int64_t count;
+    std::int64_t count = 1;
     const void* values;
+
+    Setting(int attribute, int type, const auto& value)
+        : attribute(attribute), type(type), values(static_cast<const void*>(&value)) {}
+    Setting(int attribute, int type, const std::ranges::contiguous_range auto& list)
+        : attribute(attribute),
+          type(type),
+          count(std::ssize(list)),
+          values(static_cast<const void*>(list.data())) {}
   };
 
   Descriptor create(int kind) const;

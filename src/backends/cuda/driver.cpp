@@ -327,7 +327,8 @@ class Driver final : public gpu::Driver {
   }
   bool has_tensor_cores() const override { return card_.capability >= 80; }
   std::optional<std::string> load_library(gpu::Library library) override {
-    return library == gpu::Library::Blas ? blas_.load() : dnn_.load();
+    if (library == gpu::Library::Attention) return load_for_attention(dnn_);
+    return library == gpu::Library::Products ? blas_.load() : dnn_.load();
   }
   std::unique_ptr<gpu::LibraryCall> plan(const gpu::LibraryProduct& product,
                                          std::int64_t most_scratch) override {

@@ -49,6 +49,9 @@ using Descriptor = std::unique_ptr<void, Result (*)(Handle)>;
 
 inline void* pointer_at(gpu::DevicePointer place) { return reinterpret_cast<void*>(address_of(place)); }
 
+/// As `load`, which an old cuDNN also fails.
+std::optional<std::string> load_for_attention(Library<CudnnApi>& dnn);
+
 // Each is null if the library has no deterministic algorithm within that much scratch memory.
 std::unique_ptr<gpu::LibraryCall> plan_product(Library<CublasApi>& blas, const gpu::LibraryProduct& product,
                                                std::int64_t most_scratch);

@@ -8,7 +8,7 @@
 
 namespace stoker::gpu {
 
-enum class Library : std::uint8_t { Blas, Dnn };
+enum class Library : std::uint8_t { Products, Convolutions, Attention };
 
 /// Float32 c = a b, with the bias added to each row, and then perhaps a ReLU.
 struct LibraryProduct {
@@ -39,18 +39,8 @@ struct LibraryConvolution {
 /// start on 16 bytes.
 struct LibraryAttention {
   /// The arrays of a call. The forward pass ends with the statistics, which it writes and the gradient reads.
-  enum Place : std::uint8_t {
-    kQuery,
-    kKey,
-    kValue,
-    kResult,
-    kStatistics,
-    kIncoming,
-    kRowProducts,
-    kQueryGradient,
-    kKeyGradient,
-    kValueGradient
-  };
+  static constexpr int kQuery = 0, kKey = 1, kValue = 2, kResult = 3, kStatistics = 4, kIncoming = 5,
+                       kRowProducts = 6, kQueryGradient = 7, kKeyGradient = 8, kValueGradient = 9;
 
   bool is_backward;
   std::int64_t batch, heads, queries, keys, width, value_width;

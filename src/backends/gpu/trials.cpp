@@ -102,7 +102,8 @@ ir::Values trial_work(ir::Graph& graph, const FastPath& path) {
 
 std::optional<Library> library_of(Kind kind) {
   if (kind == Kind::TensorCores || kind == Kind::TensorCoreAttention) return std::nullopt;
-  return kind == Kind::LibraryProduct || kind == Kind::LibraryRelu ? Library::Blas : Library::Dnn;
+  if (kind == Kind::LibraryAttention) return Library::Attention;
+  return kind == Kind::LibraryConvolution ? Library::Convolutions : Library::Products;
 }
 
 }  // namespace
@@ -170,8 +171,9 @@ std::string Trials::run(const FastPath& path) const {
       throw Error("it has no algorithm for ordinary shapes.");
     return values;
   };
-  const bool is_rounded =
-      path.tf32 || (library_of(path.kind) == Library::Dnn && path.dtype != DType::Float32);
+  const bool gives_operand_dtype =
+      path.kind == Kind::LibraryConvolution || path.kind == Kind::LibraryAttention;
+  const bool is_rounded = path.tf32 || (gives_operand_dtype && path.dtype != DType::Float32);
   try {
     return trial_difference(attempt(&path), attempt(nullptr), is_rounded ? 2e-2 : 1e-4);
   } catch (const OutOfMemoryError&) {
