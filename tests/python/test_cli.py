@@ -68,6 +68,18 @@ def test_bench_prints_a_table_and_draws_a_chart(capsys, monkeypatch, tmp_path):
     assert {"tabular", "3.0x jax"} < set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
 
 
+def test_bench_says_when_a_peer_ran_on_another_kind_of_device(capsys, monkeypatch):
+    def seconds_of(one):
+        one.figures["is_on_gpu"] = [one.backend == "stoker"]
+        return 1e-5 if one.backend == "stoker" else 9e-5
+
+    monkeypatch.setattr(bench, "Contestant", pretending(seconds_of, []))
+    assert main(["bench", "tabular", "--peers", "jax"]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"\njax on the CPU +90 µs", printed)
+    assert printed.endswith("9.0x jax on the CPU\n")
+
+
 def test_bench_times_real_processes(capsys):
     assert main(["bench", "tabular", "--peers", "jax", "--rounds", "2"]) == 0
     assert re.search(r"tabular +#+ [\d.]+x jax\n$", capsys.readouterr().out)

@@ -57,6 +57,8 @@ class Worker:
         memory_before = _reset_peak_memory()
         figures = {"first_step": _seconds(self._workload.first(1).fit)}
         self._epoch()
+        # Each backend's tensors have a device, whose name says so if it is the CPU.
+        figures["is_on_gpu"] = "cpu" not in str(self._workload.model.weights[0].value.device).lower()
         if memory_before is not None:
             figures["added_mebibytes"] = _memory("VmHWM") - memory_before
         return figures | self.train()

@@ -81,6 +81,13 @@ def _compare(name: str, peers: list[str], rounds: int) -> list[Contestant]:
         return [ours, *theirs]
 
 
+def _label(one: Contestant, ours: Contestant) -> str:
+    """A peer that found no GPU, or only it did, is no fair match."""
+    if one.figures.get("is_on_gpu") == ours.figures.get("is_on_gpu"):
+        return one.backend
+    return f"{one.backend} on {'a GPU' if one.median('is_on_gpu') else 'the CPU'}"
+
+
 def _print_table(name: str, contestants: list[Contestant]) -> None:
     rows: list[tuple[str, ...]] = [
         (name, "Step", "x Stoker", "Predict", "One row", "First step", "fit adds", "Loss", "")
@@ -92,7 +99,9 @@ def _print_table(name: str, contestants: list[Contestant]) -> None:
         remark = ", ".join(f"{key}={value}" for key, value in one.options.items())
         if "step_at_peak" in one.figures:
             remark = f"{one.median('step_at_peak') / one.median():.0%} of the measured peak"
-        rows.append((one.backend, step, f"{ratio:.2f}", *times, f"{memory:.1f} MiB", loss, remark))
+        rows.append(
+            (_label(one, contestants[0]), step, f"{ratio:.2f}", *times, f"{memory:.1f} MiB", loss, remark)
+        )
     print("", *columns(rows, "<>>>>>>><"), sep="\n", flush=True)
 
 
@@ -133,7 +142,9 @@ def run(options: argparse.Namespace) -> int:
             status = 1
         elif rivals:
             best = min(contestants[1:], key=Contestant.median)
-            bars.append(chart.Bar(name, best.median() / contestants[0].median(), best.backend))
+            bars.append(
+                chart.Bar(name, best.median() / contestants[0].median(), _label(best, contestants[0]))
+            )
     title = "Training steps a second, against the best tuned Keras backend"
     if not bars:
         remedy = "" if peers else " Install jax, tensorflow or torch."
