@@ -44,10 +44,23 @@ def alone(monkeypatch):
     sk.configure(threads=2)
 
 
-def test_a_healthy_run_adds_up_and_has_no_findings(alone):
+@pytest.fixture
+def on_one_core(alone, monkeypatch):
+    """For runs that would share their kernels: a second thread lags while other tests hold its core."""
+    monkeypatch.setattr(sk._core, "usable_cores", lambda: 1)
+    sk.configure(threads=1)
+
+
+def test_a_healthy_run_has_no_findings(on_one_core):
     model, x = wide()
     p = profiled(lambda: model.fit(x, x, batch_size=256, epochs=10, verbose=0))
     assert p.findings == []
+    assert "No findings" in str(p)
+
+
+def test_a_run_adds_up(alone):
+    model, x = wide()
+    p = profiled(lambda: model.fit(x, x, batch_size=256, epochs=10, verbose=0))
     assert list(p.wall) == ["compute", "input", "copies", "Python", "compiling", "waiting"]
     assert min(p.wall.values()) > 0
     assert sum(p.wall.values()) == pytest.approx(p.seconds, rel=0.02)
@@ -61,7 +74,7 @@ def test_a_healthy_run_adds_up_and_has_no_findings(alone):
         assert flops[f"net/{name}", "forward"] == pytest.approx(forward, rel=0.02)
         assert flops[f"net/{name}", "backward"] == pytest.approx(backward, rel=0.02)
     assert all(layer.bytes > 0 for layer in p.layers[:4])
-    for words in ("No findings", "net/second", "backward", "GFLOP/s", "Measured peak of cpu", "cpu worker 1"):
+    for words in ("net/second", "backward", "GFLOP/s", "Measured peak of cpu", "cpu worker 1"):
         assert words in str(p)
 
 
@@ -117,7 +130,7 @@ def test_a_host_fallback():
     assert finding_of("host fallback", p).startswith("svd took")
 
 
-def test_a_batch_that_is_too_small(alone):
+def test_a_batch_that_is_too_small(on_one_core):
     model, x = wide()
     p = profiled(lambda: model.fit(x, x, batch_size=1, verbose=0))
     assert "A batch size of 1 is too small for cpu" in finding_of("small batch", p)
