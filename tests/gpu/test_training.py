@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,6 +64,8 @@ def test_a_step_is_few_kernels_and_nothing_else(name, most):
         watched = ("kernels run", "cuGraphLaunch", "cuLaunchKernel", *COPIES, *WAITS)
         return counts_during(lambda: workload.model.fit(x, y, rows, verbose=0), *watched, *ALLOCATIONS)
 
+    gc.collect()
+    sk.memory.release()  # or what earlier tests left could make the pool trim itself between two counts
     counts(33), counts(33)
     short, long = counts(33), counts(97)
     more = {name: long[name] - short[name] for name in long}
