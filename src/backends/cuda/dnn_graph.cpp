@@ -44,7 +44,7 @@ Tensor DnnGraph::tensor(std::int64_t id, int type, const Extents& shape,
                                 {kDnnTensorAlignment, kDnnAnInt64, alignment},
                                 {kDnnTensorShape, kDnnAnInt64, x.shape},
                                 {kDnnTensorStrides, kDnnAnInt64, x.strides}};
-  if (flag != 0) settings.push_back({flag, kDnnABool, yes});
+  if (flag != 0) settings.emplace_back(flag, kDnnABool, yes);
   x.handle = make(kDnnTensor, settings);
   return x;
 }
@@ -76,12 +76,12 @@ Tensor DnnGraph::pointwise(int mode, int type, const std::vector<Tensor>& operan
                            std::int64_t axis) {
   std::vector<Setting> settings{{kDnnPointwiseMode, kDnnAPointwiseMode, mode},
                                 {kDnnPointwiseType, kDnnADataType, type}};
-  if (mode == kDnnIndex) settings.push_back({kDnnPointwiseAxis, kDnnAnInt64, axis});
+  if (mode == kDnnIndex) settings.emplace_back(kDnnPointwiseAxis, kDnnAnInt64, axis);
   Handle how = make(kDnnPointwise, settings);
   settings = {{kDnnPointwiseHow, kDnnANode, how}, {kDnnPointwiseY, kDnnANode, result.handle}};
+  const std::array places{kDnnPointwiseX, kDnnPointwiseB, kDnnPointwiseT};
   for (std::size_t i = 0; i < operands.size(); ++i)
-    settings.push_back(
-        {std::array{kDnnPointwiseX, kDnnPointwiseB, kDnnPointwiseT}.at(i), kDnnANode, operands[i].handle});
+    settings.emplace_back(places.at(i), kDnnANode, operands[i].handle);
   operations_.push_back(make(kDnnPointwiseOp, settings));
   return result;
 }
