@@ -1,5 +1,4 @@
 import contextlib
-import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,7 +63,6 @@ def test_a_step_is_few_kernels_and_nothing_else(name, most):
         watched = ("kernels run", "cuGraphLaunch", "cuLaunchKernel", *COPIES, *WAITS)
         return counts_during(lambda: workload.model.fit(x, y, rows, verbose=0), *watched, *ALLOCATIONS)
 
-    gc.collect()
     sk.memory.release()  # or what earlier tests left could make the pool trim itself between two counts
     counts(33), counts(33)
     short, long = counts(33), counts(97)

@@ -38,20 +38,21 @@ def finding_of(kind, p):
 
 @pytest.fixture
 def alone(monkeypatch):
-    """As on a machine of two cores that runs nothing else, whatever this one does."""
-    monkeypatch.setattr("stoker._profile.seconds_kept_waiting", dict)
-    monkeypatch.setattr(sk._core, "usable_cores", lambda: 2)
-    sk.configure(threads=2)
+    """As on a machine of so many cores that runs nothing else, whatever this one does.
+
+    A second thread still lags while other tests hold its core, so findings on shared kernels need one core.
+    """
+
+    def pretend(cores):
+        monkeypatch.setattr("stoker._profile.seconds_kept_waiting", dict)
+        monkeypatch.setattr(sk._core, "usable_cores", lambda: cores)
+        sk.configure(threads=cores)
+
+    return pretend
 
 
-@pytest.fixture
-def on_one_core(alone, monkeypatch):
-    """For runs that would share their kernels: a second thread lags while other tests hold its core."""
-    monkeypatch.setattr(sk._core, "usable_cores", lambda: 1)
-    sk.configure(threads=1)
-
-
-def test_a_healthy_run_has_no_findings(on_one_core):
+def test_a_healthy_run_has_no_findings(alone):
+    alone(cores=1)
     model, x = wide()
     p = profiled(lambda: model.fit(x, x, batch_size=256, epochs=10, verbose=0))
     assert p.findings == []
@@ -59,6 +60,7 @@ def test_a_healthy_run_has_no_findings(on_one_core):
 
 
 def test_a_run_adds_up(alone):
+    alone(cores=2)
     model, x = wide()
     p = profiled(lambda: model.fit(x, x, batch_size=256, epochs=10, verbose=0))
     assert list(p.wall) == ["compute", "input", "copies", "Python", "compiling", "waiting"]
@@ -130,13 +132,15 @@ def test_a_host_fallback():
     assert finding_of("host fallback", p).startswith("svd took")
 
 
-def test_a_batch_that_is_too_small(on_one_core):
+def test_a_batch_that_is_too_small(alone):
+    alone(cores=1)
     model, x = wide()
     p = profiled(lambda: model.fit(x, x, batch_size=1, verbose=0))
     assert "A batch size of 1 is too small for cpu" in finding_of("small batch", p)
 
 
 def test_idle_threads_and_why(alone):
+    alone(cores=2)
     p = profiled(lambda: classifier().fit(*labelled_rows(400_000), verbose=0))
     assert "1.0 of 2 cores worked" in finding_of("idle threads", p)
     assert "too short to be worth sharing" in finding_of("idle threads", p)
